@@ -2,7 +2,8 @@
 
 import math
 import struct
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -25,6 +26,7 @@ _DTYPES = {
 _LENGTH = struct.Struct("<Q")
 _MAX_INDEX = 1 << 16
 _MAX_DIMENSIONS = 8
+_Index: TypeAlias = tuple[tuple[str, np.dtype[Any], tuple[int, ...]], ...]
 
 
 def _padding(size: int) -> int:
@@ -33,14 +35,12 @@ def _padding(size: int) -> int:
 
 def pack(arrays: Arrays) -> bytes:
     """The same arrays always give the same bytes."""
-    index = study_pb2.ArrayIndex(format=_FORMAT)
-    parts: list[bytes | memoryview] = []
-    for name, value in sorted(arrays.items()):
-        array = np.asarray(value, dtype=_DTYPES[value.dtype.name], order="C")
-        index.arrays.add(name=name, dtype=value.dtype.name, shape=array.shape)
+    named = sorted(arrays.items())
+    parts: list[bytes | memoryview] = [_head(tuple((name, a.dtype, a.shape) for name, a in named))]
+    for _, value in named:
+        array = np.asarray(value, dtype=value.dtype.newbyteorder("<"), order="C")
         parts += [array.reshape(-1).view(np.uint8).data, bytes(_padding(array.nbytes))]
-    head = index.SerializeToString(deterministic=True)
-    return b"".join([_LENGTH.pack(len(head)), head, bytes(_padding(len(head))), *parts])
+    return b"".join(parts)
 
 
 def unpack(buffer: bytes) -> dict[str, NDArray[Any]]:
@@ -49,23 +49,38 @@ def unpack(buffer: bytes) -> dict[str, NDArray[Any]]:
         (length,) = _LENGTH.unpack_from(buffer)
         if length > _MAX_INDEX:
             raise ValueError("the index is too long")
-        offset = _LENGTH.size + length
-        index = study_pb2.ArrayIndex.FromString(buffer[_LENGTH.size : offset])
-        if index.format != _FORMAT:
-            raise ValueError(f"its format is {index.format}, and this version reads {_FORMAT}")
-        offset += _padding(length)
+        offset = _LENGTH.size + length + _padding(length)
         arrays = {}
-        for entry in index.arrays:
-            if entry.dtype not in _DTYPES or len(entry.shape) > _MAX_DIMENSIONS or entry.name in arrays:
-                raise ValueError("an array has an unknown type, too many dimensions or a repeated name")
-            array = np.frombuffer(buffer, _DTYPES[entry.dtype], math.prod(entry.shape), offset)
-            arrays[entry.name] = array.reshape(tuple(entry.shape))
+        for name, dtype, shape in _index(buffer[_LENGTH.size : _LENGTH.size + length]):
+            array = arrays[name] = np.frombuffer(buffer, dtype, math.prod(shape), offset).reshape(shape)
             offset += array.nbytes + _padding(array.nbytes)
         if offset != len(buffer):
             raise ValueError("its length does not match its index")
     except (struct.error, DecodeError, ValueError, OverflowError) as error:
         raise ProtocolError(f"A buffer of arrays is malformed: {error}.") from None
     return arrays
+
+
+# Cached, as a blind pair repeats a few indexes a thousand times.
+@lru_cache(maxsize=32)
+def _head(entries: _Index) -> bytes:
+    index = study_pb2.ArrayIndex(format=_FORMAT)
+    for name, dtype, shape in entries:
+        index.arrays.add(name=name, dtype=_DTYPES[dtype.name].name, shape=shape)
+    encoded = index.SerializeToString(deterministic=True)
+    return _LENGTH.pack(len(encoded)) + encoded + bytes(_padding(len(encoded)))
+
+
+@lru_cache(maxsize=32)
+def _index(encoded: bytes) -> _Index:
+    index = study_pb2.ArrayIndex.FromString(encoded)
+    if index.format != _FORMAT:
+        raise ValueError(f"its format is {index.format}, and this version reads {_FORMAT}")
+    if len({entry.name for entry in index.arrays}) < len(index.arrays) or any(
+        entry.dtype not in _DTYPES or len(entry.shape) > _MAX_DIMENSIONS for entry in index.arrays
+    ):
+        raise ValueError("an array has an unknown type, too many dimensions or a repeated name")
+    return tuple((entry.name, _DTYPES[entry.dtype], tuple(entry.shape)) for entry in index.arrays)
 
 
 def settings_to_wire(settings: Settings) -> study_pb2.Settings:

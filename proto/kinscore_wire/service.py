@@ -13,6 +13,7 @@ from typing import Any
 
 from kinscore.errors import InputError
 from kinscore_wire.certificates import Holder
+from kinscore_wire.heap import keep_freed_memory
 
 _log = logging.getLogger(__name__)
 _STANDARD = {*vars(logging.makeLogRecord({})), "message"}
@@ -66,4 +67,5 @@ def run_until_stopped(program: Coroutine[Any, Any, None]) -> None:
             await task
         _log.info("stopped")
 
+    keep_freed_memory()
     asyncio.run(supervise())

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from kinscore.errors import KinscoreError
+from kinscore_wire.heap import keep_freed_memory
 
 # A fork shares the libraries that are already loaded, which saves a second and 100 MB a site. It is safe here
 # because it comes before any thread, key or row exists. macOS's system libraries do not allow it.
@@ -115,6 +116,7 @@ def _live(program: Program, pipe: Connection, lifeline: tuple[Connection, Connec
         signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
     lifeline[1].close()
+    keep_freed_memory()
 
     def follow_parent() -> None:
         """The line closes when the parent dies, even by SIGKILL."""
