@@ -7,9 +7,10 @@ from unittest.mock import patch
 import numpy as np
 
 from kinscore.metric.cost import solve
-from kinscore.smpc import blind, local, masked, rescale
+from kinscore.smpc import blind, local, masked, seats
 from kinscore.smpc.party import Role
 from kinscore.smpc.ring64 import signed
+from kinscore.smpc.schedule import Schedule
 from kinscore.smpc.shape import PairShape
 
 A, B, COORDINATOR = Role
@@ -40,7 +41,7 @@ def record(mode, a, b, costs, *, masks=True):
     shape = PairShape(len(a.unit), len(b.unit), a.unit.shape[1], costs.labels.shape[1])
     with ExitStack() as patches:
         if not masks:
-            patches.enter_context(patch.object(masked if mode == "masked" else rescale, "Stream", NoMasks))
+            patches.enter_context(patch.object(masked if mode == "masked" else seats, "Stream", NoMasks))
         return (_masked if mode == "masked" else _blind)(shape, a, b, costs)
 
 
@@ -60,7 +61,9 @@ def _masked(shape, a, b, costs):
 def _blind(shape, a, b, costs):
     """A holder's best estimate of a secret is the sum of its own two parts. B receives nothing to work on."""
     views = {role: View() for role in Role}
-    share, rescale_ = rescale.Holder.share, rescale.Holder.rescale
+    share, rescale = seats.Holder.share, seats.Holder.rescale
+
+    cost_format, cost_blocks = Schedule(shape, 1, 1).cost, {A: [], COORDINATOR: []}
 
     def estimate(value):
         return signed(value.parts[0] + value.parts[1], value.ring) / 2.0**value.fraction
@@ -72,10 +75,10 @@ def _blind(shape, a, b, costs):
         return value
 
     def watched_rescale(holder, summand, form):
-        value = yield from rescale_(holder, summand, form)
+        value = yield from rescale(holder, summand, form)
         # The first matrix is the cost. Every later one is a function of it.
-        if value.shape[1:] == (shape.rows_a, shape.rows_b) and not views[holder.role].cosines:
-            views[holder.role].cosines.append(1 - estimate(value)[0] / costs.feature_share)
+        if form == cost_format:
+            cost_blocks[holder.role].append(estimate(value))
         return value
 
     def observe(message):
@@ -83,6 +86,8 @@ def _blind(shape, a, b, costs):
 
     solves = len(costs.labels)
     parties = {role: blind.site(role, shape, s.unit, s.classes, solves, 1) for role, s in ((A, a), (B, b))}
-    with patch.multiple(rescale.Holder, share=watched_share, rescale=watched_rescale):
+    with patch.multiple(seats.Holder, share=watched_share, rescale=watched_rescale):
         outcomes = local.run(parties | {COORDINATOR: blind.coordinator(shape, costs, 1)}, observe)
+    for role, blocks in cost_blocks.items():
+        views[role].cosines.append(1 - np.vstack(blocks)[: shape.rows_a] / costs.feature_share)
     return views, outcomes[COORDINATOR]

@@ -13,9 +13,10 @@ from kinscore.arrays import Floats, Ints
 from kinscore.errors import InputError, ProtocolError, SolverError
 from kinscore.metric.transport import Costs, Transport
 from kinscore.smpc import sinkhorn
+from kinscore.smpc.lockstep import Strand, together
 from kinscore.smpc.party import Party, Receive, Role, Send
-from kinscore.smpc.rescale import take_seat
 from kinscore.smpc.schedule import INPUT_FRACTION, INPUT_RING, MAX_EFFORT, Schedule
+from kinscore.smpc.seats import take_seat
 from kinscore.smpc.shape import PairShape
 from kinscore.smpc.traffic import Traffic, traffic
 
@@ -30,13 +31,13 @@ def site(role: Role, shape: PairShape, unit: Floats, classes: Ints, solves: int,
     shape.check_sample(role, unit, classes)
     one_hot = np.eye(shape.classes)[classes]
     if role is Role.B:
-        yield from _run(role, shape, schedule, solves, {"right": np.hstack([unit, one_hot])})
+        yield from _run(role, shape, schedule, {"right": np.hstack([unit, one_hot])})
         return
     message = yield Receive(Role.COORDINATOR, "feature weight", {"share": (np.float64, (1,))})
     share = float(message["share"][0])
     if not 0 <= share <= 0.5:
         raise ProtocolError(f"The features' share of the cost must lie between 0 and 0.5, not {share:g}.")
-    yield from _run(role, shape, schedule, solves, {"features": -share * unit, "one_hot": one_hot}, share)
+    yield from _run(role, shape, schedule, {"features": -share * unit, "one_hot": one_hot}, share)
 
 
 def coordinator(shape: PairShape, costs: Costs, effort: int) -> Party[list[Transport]]:
@@ -49,7 +50,7 @@ def coordinator(shape: PairShape, costs: Costs, effort: int) -> Party[list[Trans
     if not (share >= 0 and labels.min() >= -1e-9 and 2 * share + labels.max() <= 1 + 1e-9):
         raise InputError("Every cost must lie between 0 and 1. Check the weights.")
     yield Send(Role.A, "feature weight", {"share": np.array([share], np.float64)})
-    opened = yield from _run(Role.COORDINATOR, shape, schedule, len(labels), {"labels": labels}, share)
+    opened = yield from _run(Role.COORDINATOR, shape, schedule, {"labels": labels}, share)
     assert opened is not None
 
     opened[:, :2] *= 2**schedule.result_halvings / schedule.columns
@@ -80,9 +81,16 @@ def tolerance(feature_share: float, label_costs: Floats) -> float:
 
 
 def _run(
-    role: Role, shape: PairShape, schedule: Schedule, solves: int, inputs: dict[str, Floats], share: float = 0
+    role: Role, shape: PairShape, schedule: Schedule, inputs: dict[str, Floats], share: float = 0
 ) -> Party[Floats | None]:
-    seat = yield from take_seat(role, schedule.dealt_size)
+    (opened,) = yield from together([_strand(role, shape, schedule, inputs, share)])
+    return opened
+
+
+def _strand(
+    role: Role, shape: PairShape, schedule: Schedule, inputs: dict[str, Floats], share: float
+) -> Strand[Floats | None]:
+    seat, solves = (yield from take_seat(role, schedule.dealt_size)), schedule.solves
     rows_a, rows_b, features, classes = shape.rows_a, shape.rows_b, shape.features, shape.classes
     shared = {}
     for name, owner, size, fraction in (

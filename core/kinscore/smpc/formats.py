@@ -5,7 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from kinscore.arrays import Floats
+from kinscore.smpc.ring64 import Words, entries, word
 
 _ROUNDING = 2
 """More than a rescaling can move a value, in units of its last place."""
@@ -34,7 +37,7 @@ class Format:
     grain_bits: int = 0
     """A cell has 2^grain_bits grains."""
 
-    @property
+    @cached_property
     def dropped(self) -> int:
         return self.source - self.fraction
 
@@ -46,41 +49,67 @@ class Format:
         span = (self.bounds[1] - self.bounds[0]) * 2**self.fraction + 2 * _ROUNDING + 1
         return math.ceil(math.log2(span / (1 - 2**-self.index_bits)))
 
-    @property
+    @cached_property
     def needs(self) -> int:
         """The bits of the ring that the source must be right in."""
         return self.dropped + self.width
 
-    @property
+    @cached_property
     def dropped_late(self) -> int:
         """The bits that are dropped only after the opening."""
         return self.dropped if self.fair else self.guard_bits
 
-    @property
+    @cached_property
     def opened_bits(self) -> int:
         return self.width + self.dropped_late
 
-    @property
+    @cached_property
     def cell(self) -> int:
         """The length of a cell is 2^cell units."""
         return self.width - self.index_bits
 
-    @property
+    @cached_property
     def grain(self) -> int:
         return self.cell - self.grain_bits
 
-    @property
+    @cached_property
     def step_bits(self) -> int:
         """The bits of a number of grains."""
         return self.ring - self.grain
 
-    @property
+    @cached_property
     def steps(self) -> int:
         """The entries of the dealt table: one for each cell but the first."""
         return 0 if self.bounds is None else (1 << self.index_bits) - 1
 
-    @property
+    @cached_property
     def lowest_start(self) -> int:
         """The lowest start of a cell that can hold the value."""
         assert self.bounds is not None
         return math.floor(self.bounds[0] * 2.0**self.fraction) - _ROUNDING - (1 << self.cell) + 1
+
+    def table(self, mask: Words) -> tuple[Words, Words]:
+        """The dealer's: the value at which the first cell starts, and the grains from there to each other."""
+        cells = np.arange(self.steps + 1, dtype=np.uint64) << word(self.cell)
+        starts = np.subtract.outer(cells - word(self.lowest_start), mask)
+        starts &= word((1 << self.width) - 1)
+        starts += word(self.lowest_start)
+        if self.bend is not None:
+            unit = 2.0**-self.fraction
+            before = np.multiply(starts.view(np.int64), unit, dtype=np.float64)
+            moves = (self.bend(before, unit * 2**self.cell) - before) / (unit * 2**self.grain)
+            starts += np.floor(moves).astype(np.int64).view(np.uint64) << word(self.grain)
+        steps = (starts[1:] - starts[0]).view(np.int64)
+        steps >>= self.grain
+        return starts[0].copy(), steps.view(np.uint64)
+
+    def step(self, steps: Words, opened: Words) -> Words:
+        """A holder's share of the grains to the cell that the opening fell in."""
+        cell = opened >> word(self.cell)
+        cell &= word(self.steps)
+        if self.steps == 1:
+            cell *= steps[0]
+            return cell
+        step = entries(steps, cell - word(1))
+        step[cell == 0] = 0
+        return step

@@ -40,5 +40,16 @@ class Receive:
     shapes: Shapes
 
 
+@dataclass(frozen=True)
+class Pace:
+    """Until it says otherwise, a `brisk` party computes for only a few milliseconds between two messages.
+
+    The party is resumed with an empty mapping.
+    """
+
+    brisk: bool
+
+
+Request: TypeAlias = Send | Receive | Pace
 Outcome = TypeVar("Outcome")
-Party: TypeAlias = Generator[Send | Receive, Arrays, Outcome]
+Party: TypeAlias = Generator[Request, Arrays, Outcome]

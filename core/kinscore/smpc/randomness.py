@@ -1,5 +1,6 @@
 """Masks, pads and shuffles: seeds from the operating system, expanded by AES-256 in counter mode."""
 
+import math
 import secrets
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,7 +15,7 @@ SEED = (np.uint8, (32,))
 """A seed's entry in `Receive.shapes`."""
 
 _Word = TypeVar("_Word", bound=np.integer[Any])
-_ZEROS = memoryview(bytes(1 << 16))
+_ZEROS = memoryview(bytes(1 << 18))
 _BLOCK = 16
 
 
@@ -31,13 +32,11 @@ class Stream:
 
     def draw(self, shape: tuple[int, ...], word: type[_Word]) -> NDArray[_Word]:
         little_endian = np.dtype(word).newbyteorder("<")
-        size = little_endian.itemsize
-        for length in shape:
-            size *= length
-        buffer = np.empty(size + _BLOCK, np.uint8)
+        size = little_endian.itemsize * math.prod(shape)
+        buffer = np.empty(size + _BLOCK, np.uint8).data
         for start in range(0, size, len(_ZEROS)):
-            self._cipher.update_into(_ZEROS[: size - start], buffer.data[start:])
-        return buffer[:size].view(little_endian).astype(word, copy=False).reshape(shape)
+            self._cipher.update_into(_ZEROS[: size - start], buffer[start:])
+        return np.ndarray(shape, little_endian, buffer).astype(word, copy=False)
 
 
 def shuffled(rows: int) -> Ints:

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
+from kinscore.smpc.curves import OPENED_BITS, Curve
 from kinscore.smpc.formats import Format
 from kinscore.smpc.ring64 import packed_size
 from kinscore.smpc.schedule import BLOCK_COLUMNS, INPUT_RING, Schedule
@@ -24,6 +26,15 @@ class Traffic:
     largest_message: int
 
 
+@dataclass(frozen=True)
+class _Step:
+    """The bytes of each swap in one direction, and those that the dealer deals."""
+
+    swaps: list[int]
+    dealt: int
+
+
+@lru_cache(maxsize=64)
 def traffic(shape: PairShape, solves: int, effort: int) -> Traffic:
     schedule = Schedule(shape, solves, effort)
     direct = [
@@ -32,42 +43,49 @@ def traffic(shape: PairShape, solves: int, effort: int) -> Traffic:
         packed_size(shape.rows_a * shape.features, INPUT_RING),
         packed_size(solves * 3, schedule.totals.ring),
     ]
-    sent, largest, hops = _OPENING_BYTES + sum(direct), max(*direct, schedule.dealt_size), _HOPS_OUTSIDE_SWAPS
+    steps = list(_steps(shape, schedule))
+    swaps = [size for step in steps for size in step.swaps]
     dealt = packed_size(shape.rows_b * (shape.features + shape.classes), INPUT_RING)
-    for times, entries, form in _rescalings(shape, schedule):
-        count = entries * solves
-        swaps = [packed_size(count, form.opened_bits)]
-        if form.steps:
-            swaps.append(packed_size(count, form.step_bits))
-        sent += times * 2 * sum(swaps)
-        dealt += times * (packed_size(count, form.ring) + packed_size(count * form.steps, form.step_bits))
-        hops += times * len(swaps)
-        largest = max(largest, *swaps)
-    sent += math.ceil(dealt / schedule.dealt_size) * schedule.dealt_size
-    return Traffic(sent, math.ceil(hops / 2), largest)
+    dealt_messages = math.ceil((dealt + sum(step.dealt for step in steps)) / schedule.dealt_size)
+    return Traffic(
+        bytes=_OPENING_BYTES + sum(direct) + 2 * sum(swaps) + dealt_messages * schedule.dealt_size,
+        round_trips=math.ceil((_HOPS_OUTSIDE_SWAPS + len(swaps)) / 2),
+        largest_message=max(*direct, *swaps, schedule.dealt_size),
+    )
 
 
-def _rescalings(shape: PairShape, s: Schedule) -> Iterator[tuple[int, int, Format]]:
-    """How often `sinkhorn` rescales how many entries of a solve, and in which format."""
-    yield 1, shape.rows_a * shape.classes, s.label_rows
-    for form in (s.cost, s.quadratic, s.quartic, s.root, s.first_kernel):
-        yield 1, s.rows * s.columns, form
-    for form in (s.half_plan, s.plan, s.kernel):
-        yield len(s.stages) - 1, s.rows * s.columns, form
-    for entries, side, miss in zip((s.rows, s.columns), s.sides, s.side_misses, strict=True):
-        factor = s.factor(side, slope=1)  # The slope changes no size.
-        for stage in s.stages:
-            for form in (s.sums, factor, stage.scaling):
-                yield len(stage.relaxations), entries, form
-        yield 1, entries, s.sums
-        yield 1, entries, miss
+def _steps(shape: PairShape, s: Schedule) -> Iterator[_Step]:
+    """Those of `sinkhorn`, in another order."""
+
+    def rescaled(entries: int, *forms: Format) -> list[_Step]:
+        return [_rescaling([s.solves * entries], form) for form in forms]
+
+    yield from rescaled(shape.rows_a * shape.classes, s.label_rows)
+    blocks = [(rows.stop - rows.start) * s.columns for _, rows in s.blocks]
+    yield from (_rescaling(blocks, form) for form in (s.cost, s.quadratic, s.quartic, s.root, s.first_kernel))
+    yield from [_rescaling(blocks, form) for form in (s.half_plan, s.plan, s.kernel)] * (len(s.stages) - 1)
+    for axis, entries in enumerate((s.rows, s.columns)):
+        curves = [update.factor for stage in s.stages for update in stage if update.axis == axis]
+        yield from (_scaling(s.solves * entries, curve) for curve in curves)
+        yield from rescaled(entries, s.sums, s.scaling) * len(curves)
+        yield from rescaled(entries, s.sums, s.side_miss)
     width = shape.features + shape.classes
     for start in range(0, width, BLOCK_COLUMNS):
         block = min(BLOCK_COLUMNS, width - start)
-        yield 1, s.columns * block, s.weighted
-        yield 1, s.rows * block, s.partner_sums
-        yield 1, s.rows * block, s.partners
-    yield 1, 2, s.totals
-    for form in (s.miss, *(form for pair in s.clamps for form in pair)):
-        yield 1, s.rows + s.columns, form
-    yield 1, 1, s.marginal_error
+        yield from rescaled(s.columns * block, s.weighted)
+        yield from rescaled(s.rows * block, s.partner_sums, s.partners)
+    yield from rescaled(2, s.totals)
+    yield from rescaled(s.rows + s.columns, s.miss, *(form for pair in s.clamps for form in pair))
+    yield from rescaled(1, s.marginal_error)
+
+
+def _rescaling(blocks: list[int], form: Format) -> _Step:
+    def size(bits: int, times: int = 1) -> int:
+        return sum(packed_size(times * count, bits) for count in blocks)
+
+    swaps = [size(form.opened_bits), size(form.step_bits)] if form.steps else [size(form.opened_bits)]
+    return _Step(swaps, size(form.ring) + size(form.step_bits, form.steps))
+
+
+def _scaling(count: int, curve: Curve) -> _Step:
+    return _Step([packed_size(count, OPENED_BITS)], packed_size(2 * curve.knots * count, curve.ring))

@@ -13,7 +13,7 @@ from kinscore.metric.cost import solve
 from kinscore.metric.sample import Sample
 from kinscore.metric.transport import Costs
 from kinscore.settings import Settings
-from kinscore.smpc import blind, local, rescale, schedule
+from kinscore.smpc import blind, local, ring64, schedule, seats, sinkhorn, stages
 from kinscore.smpc.party import Role, Send
 from kinscore.smpc.randomness import Stream
 from kinscore.smpc.ring64 import pack, signed
@@ -45,40 +45,44 @@ def sample(unit_rows):
 
 @pytest.fixture
 def brief(monkeypatch):
-    """A schedule too short to converge, for tests of what is sent."""
-    monkeypatch.setattr(schedule, "ITERATIONS", (3, 5))
+    """A schedule too short to converge, with several blocks to a kernel, for tests of what is sent."""
+    monkeypatch.setattr(schedule, "_BLOCK_ENTRIES", 200)
+    monkeypatch.setattr(stages, "ITERATIONS", (3, 5))
     monkeypatch.setattr(blind, "tolerance", lambda *_: math.inf)
 
 
 @pytest.fixture
-def secrets(monkeypatch):
-    """Every rescaled value in the clear, with its format, by adding up the holders' parts."""
-    held, original = defaultdict(list), rescale.Holder.rescale
+def plans(monkeypatch):
+    """Each update of a scaling, with the kernel and the plan after it, by adding up the holders' parts."""
+    kernels, scalings = defaultdict(list), defaultdict(list)
+    balance, rescale = sinkhorn._balance, seats.Holder.rescale
 
-    def watched(holder, summand, form):
-        value = yield from original(holder, summand, form)
-        held[holder.role].append((form, value.parts))
+    def watched_balance(seat, terms, stage, kernel):
+        kernels[seat.role].append((stage, kernel))
+        return balance(seat, terms, stage, kernel)
+
+    def watched_rescale(holder, summand, form):
+        value = yield from rescale(holder, summand, form)
+        if form.bend and form.fair:
+            scalings[holder.role].append(value)
         return value
 
     def added_up():
-        for (form, (opened, c)), (_, (_, a)) in zip(held[COORDINATOR], held[A], strict=True):
-            yield form, signed(opened + c + a, form.ring) / 2.0**form.fraction
+        updated = (
+            signed(sum(ours.parts) + theirs.parts[1], 64) / 2.0**ours.fraction
+            for ours, theirs in zip(scalings[COORDINATOR], scalings[A], strict=True)
+        )
+        for (stage, ours), (_, theirs) in zip(kernels[COORDINATOR], kernels[A], strict=True):
+            kernel = signed(ours.parts[0] + theirs.parts[0], 64) / 2.0 ** (ours.fraction + 1)
+            both = [np.ones((len(kernel), size)) for size in kernel.shape[1:]]
+            for update in stage:
+                both[update.axis] = next(updated)
+                assert 0 <= both[update.axis].min() <= both[update.axis].max() < 4096
+                yield update.axis, kernel, both[0][:, :, None] * kernel * both[1][:, None, :]
 
-    monkeypatch.setattr(rescale.Holder, "rescale", watched)
+    monkeypatch.setattr(sinkhorn, "_balance", watched_balance)
+    monkeypatch.setattr(seats.Holder, "rescale", watched_rescale)
     return added_up
-
-
-def plans(secrets, terms):
-    """The plan after every update of a scaling, in floating point."""
-    values = iter(secrets())
-    for stage in terms.stages:
-        kernel = next(value for form, value in values if form in (terms.first_kernel, terms.kernel))
-        assert kernel.min() >= 0
-        scalings = [np.full((len(kernel), size), float(stage.start)) for size in kernel.shape[1:]]
-        for step in range(2 * len(stage.relaxations)):
-            scalings[step % 2] = next(value for form, value in values if form.bend and form.fair)
-            assert 0 <= scalings[step % 2].min() <= scalings[step % 2].max() < 4096
-            yield step % 2, scalings[0][:, :, None] * kernel * scalings[1][:, None, :]
 
 
 @pytest.mark.parametrize(
@@ -102,6 +106,23 @@ def test_real_sites_agree_with_the_open_solver(shared_data, folder):
     assert_agrees(a.sample, b.sample, pair_costs(a.summary, b.summary, a.frame.layout, settings))
 
 
+def test_a_thin_stream_between_large_groups_of_duplicates_takes_the_cheapest_route():
+    # The surplus of the first row belongs to the third directly, at 1/3. By way of the second it costs 1.13.
+    rows = np.array([[1, 0], [-0.6, -0.8], [0, 1]])
+    a, b = (
+        Sample(np.repeat(rows, counts, axis=0), np.zeros(1000, np.int64))
+        for counts in ((345, 330, 325), (325, 330, 345))
+    )
+    (found,) = play(a, b, Costs(1 / 3, np.zeros((1, 1, 1))))
+    assert found.cost == pytest.approx(0.02 / 3, abs=0.0005)
+
+
+def test_an_install_without_a_compiler_agrees_too(monkeypatch):
+    monkeypatch.setattr(ring64, "COMPILED", False)
+    monkeypatch.setattr(schedule, "_BLOCK_ENTRIES", 1000)
+    assert_agrees(*HARD["two features"])
+
+
 def test_wide_rows_and_label_costs_that_are_not_symmetric_agree_with_pot(sample):
     a, b = sample(9, 1100), sample(5, 1100)
     a.unit[0] = 0
@@ -112,24 +133,27 @@ def test_wide_rows_and_label_costs_that_are_not_symmetric_agree_with_pot(sample)
 
 
 @pytest.mark.parametrize("rows", [(2, 2), (3, 400), (40, 40)])
-def test_the_sums_keep_their_bounds_on_costs_of_0_and_1(secrets, monkeypatch, rows):
+def test_the_sums_keep_their_bounds_on_costs_of_0_and_1(plans, monkeypatch, rows):
     monkeypatch.setattr(blind, "tolerance", lambda *_: math.inf)
     a, b = (Sample(np.zeros((size, 1)), (np.arange(size) == 0).astype(np.int64)) for size in rows)
     # All costs 0, all 1, one row that every column wants, and one column that every row wants.
     labels = np.array([[[0, 0], [0, 0]], [[1, 1], [1, 1]], [[1, 1], [0, 0]], [[1, 0], [1, 0]]], float)
     found = play(a, b, Costs(0, labels))
     assert [t.cost for t in found] == pytest.approx([0, 1, 1 - 1 / rows[0], 1 - 1 / rows[1]], abs=0.002)
-    terms = schedule.Schedule(PairShape(*rows, 1, 2), 4, 1)
-    for updated, plan in plans(secrets, terms):
-        sums = [plan.sum(axis=2) / terms.row_target, plan.sum(axis=1)]
-        assert sums[updated].max() <= 1.25
-        assert sums[1 - updated].max() <= 3.73
+    row_target = rows[1] / rows[0]
+    for updated, kernel, plan in plans():
+        assert kernel.min() >= 0
+        assert kernel.sum(axis=2).max() / row_target <= 1.7
+        assert kernel.sum(axis=1).max() <= 1.4
+        sums = [plan.sum(axis=2) / row_target, plan.sum(axis=1)]
+        assert sums[updated].max() <= 1.35
+        assert sums[1 - updated].max() <= 3.32
 
 
-def test_the_opened_numbers_are_those_of_the_shared_plan(brief, secrets, sample):
+def test_the_opened_numbers_are_those_of_the_shared_plan(brief, plans, sample):
     a, b = sample(20), sample(50)
     found = play(a, b)
-    *_, (_, plan) = plans(secrets, schedule.Schedule(PairShape(20, 50, 4, 2), 2, 1))
+    *_, (_, _, plan) = plans()
     plan = plan / 50
     errors = np.abs(plan.sum(axis=2) - 1 / 20).sum(axis=1) + np.abs(plan.sum(axis=1) - 1 / 50).sum(axis=1)
     label_costs = (plan * COSTS.labels[:, a.classes][:, :, b.classes]).sum(axis=(1, 2))
@@ -139,7 +163,7 @@ def test_the_opened_numbers_are_those_of_the_shared_plan(brief, secrets, sample)
 
 
 def test_an_unconverged_solve_is_no_score_and_more_effort_mends_it(monkeypatch):
-    monkeypatch.setattr(schedule, "ITERATIONS", (6,) * 8)
+    monkeypatch.setattr(stages, "ITERATIONS", (6,) * 8)
     a, b = (Sample(np.zeros((20, 1)), (np.arange(20) < sick).astype(np.int64)) for sick in (10, 11))
     costs = Costs(0, APART[1:])
     with pytest.raises(SolverError, match="Run it again with --effort 2"):
@@ -178,7 +202,7 @@ def test_each_party_receives_only_what_the_documentation_lists(brief, sample):
 
 def not_uniform(monkeypatch, looks_uniform, silenced):
     """With the streams of `silenced` all zeros, which is what is left once they take off all they know."""
-    seeds, views, swap = {}, defaultdict(list), rescale.Holder._swap
+    seeds, views, swap = {}, defaultdict(list), seats.Holder._swap
 
     class Known(Stream):
         def __init__(self, seed):
@@ -195,16 +219,15 @@ def not_uniform(monkeypatch, looks_uniform, silenced):
             yield step
 
     def watched(holder, kind, words, bits):
-        opened = yield from swap(holder, kind, words, bits)
-        views[holder.role, f"opened {kind}"].append(pack(opened, bits))
-        return opened
+        yield from swap(holder, kind, words, bits)
+        views[holder.role, f"opened {kind}"].append(pack(words, bits))
 
     def observe(message):
         if "words" in message.arrays:
             views[message.receiver, message.kind].append(message.arrays["words"])
 
-    monkeypatch.setattr(rescale, "Stream", Known)
-    monkeypatch.setattr(rescale.Holder, "_swap", watched)
+    monkeypatch.setattr(seats, "Stream", Known)
+    monkeypatch.setattr(seats.Holder, "_swap", watched)
     blank = Sample(np.zeros((32, 8)), np.zeros(32, np.int64))
     three = parties(blank, blank, Costs(1 / 3, np.zeros((4, 8, 8))))
     local.run(three | {B: dealer(three[B])}, observe)

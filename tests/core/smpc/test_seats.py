@@ -3,9 +3,10 @@ import pytest
 
 from kinscore.smpc import local
 from kinscore.smpc.formats import Format
+from kinscore.smpc.lockstep import together
 from kinscore.smpc.party import Role
-from kinscore.smpc.rescale import take_seat
 from kinscore.smpc.schedule import Schedule
+from kinscore.smpc.seats import take_seat
 from kinscore.smpc.shape import PairShape
 
 A, B, COORDINATOR = Role
@@ -22,10 +23,9 @@ def compute(function, *inputs):
             shared.append((yield from seat.share(owner, own, values.shape, fraction, 64)))
         return (yield from seat.reveal((yield from function(seat, *shared))))
 
-    outcomes = local.run({role: party(role) for role in Role})
-    assert outcomes[A] is None
-    assert outcomes[B] is None
-    return outcomes[COORDINATOR]
+    outcomes = local.run({role: together([party(role)]) for role in Role})
+    assert outcomes[A] == outcomes[B] == [None]
+    return outcomes[COORDINATOR][0]
 
 
 def rescaled(values, form):
@@ -44,16 +44,16 @@ def test_products_are_exact_whoever_owns_the_factors(first, second):
 
     def function(seat, x, y):
         z = yield from seat.rescale((x + 3).product(y + x, np.matmul) + 7, Format(0, 0, 64))
-        return (yield from seat.rescale(z.product(z - y), Format(0, 0, 64)))
+        return (yield from seat.rescale((z.factor() + 2).product(z - y), Format(1, 1, 64)))
 
     z = (x + 3) @ (y + x) + 7
-    assert np.array_equal(compute(function, (first, x, 0), (second, y, 0)), z * (z - y))
+    assert np.array_equal(compute(function, (first, x, 0), (second, y, 0)), (z + 2) * (z - y))
 
 
 @pytest.mark.parametrize("rows", [(2, 2), (2, 2000), (499, 2000), (2000, 2000)])
 def test_no_format_of_the_solver_wraps_at_the_edges_of_its_bounds(rows):
     forms = [f for f in vars(Schedule(PairShape(*rows, 1, 1), 1, 1)).values() if isinstance(f, Format)]
-    bounded = [form for form in forms if form.bounds]
+    bounded = [form for form in forms if form.bounds and not form.bend]
     assert len(bounded) >= 10
     for form in bounded:
         step = 2.0 ** -min(form.source, form.fraction + 4)
@@ -80,25 +80,45 @@ def test_fair_rounding_keeps_zero_and_turns_nothing_negative():
     assert set(result[5000:]) == {0, 1}
 
 
-@pytest.mark.parametrize("relaxation", [1, 1.9375])
-@pytest.mark.parametrize("columns", [100, 101, 104, 105, 106, 150, 199, 2000])
-def test_a_factor_is_positive_and_brings_no_sum_far_past_its_target(relaxation, columns):
+def factors(update, target, sums):
+    """What `update` makes of a scaling of 3, over 3."""
+
+    def function(seat, scaling, x):
+        scaled = yield from seat.scale(scaling, update.factor, x.summand().times(1, 42))
+        return (yield from seat.rescale(scaled, Format(scaled.fraction, scaled.fraction, scaled.ring)))
+
+    return compute(function, (B, np.full(len(sums), 3.0), 15), (A, sums * target, 20)) / 3
+
+
+@pytest.mark.parametrize("columns", [100, 101, 106, 150, 199, 2000])
+def test_a_factor_is_positive_and_brings_no_sum_far_past_its_target(columns):
     terms = Schedule(PairShape(100, columns, 1, 1), 1, 1)
-    side, sums = terms.sides[0], np.linspace(0, 3.73, 8000)
-    slope = side.slope(relaxation)
-    line = 1 + slope * side.target * (1 - sums)
-    factors = slope * rescaled(line / slope, terms.factor(side, slope))
-    assert factors.min() >= 1 / 32
-    assert factors.max() <= 2.94
-    assert (sums * factors).max() <= 1.17
-    assert np.abs(factors - line)[sums < 1.1].max() < 0.001
+    sums = np.concatenate([np.linspace(0, 3.32, 4000), np.repeat([0, 3.32], 1000)])
+    for update in {update for stage in terms.stages for update in stage}:
+        found = factors(update, terms.sides[update.axis].target, sums)
+        assert 0.19 < found.min() <= found.max() < 2.301
+        assert (sums * found).max() < 1.13
+    for stage in terms.stages[-2:]:
+        newton, last = (factors(update, terms.sides[update.axis].target, sums) for update in stage[-2:])
+        assert max((sums * newton).max(), (sums * last).max()) < 1.003
+        assert last.max() < (2.001 if stage is terms.stages[-1] else 1.001)
+
+
+@pytest.mark.parametrize("columns", [100, 101, 150])
+def test_a_balanced_sum_keeps_its_scaling_and_a_near_one_is_over_relaxed(columns):
+    terms = Schedule(PairShape(100, columns, 1, 1), 1, 1)
+    sums = np.repeat([1, 0.99, 1.001], 10_000)
+    on, below, above = factors(terms.stages[1][0], terms.sides[0].target, sums).reshape(3, -1)
+    assert np.abs(on - 1).max() < 0.001
+    assert on.mean() == pytest.approx(1, abs=2e-4)
+    assert (below.mean(), above.mean()) == pytest.approx((1.02, 0.998), abs=2e-4)
 
 
 def test_a_scaling_is_capped_and_never_raised():
-    form = Schedule(PairShape(9, 9, 1, 1), 1, 1).stages[1].scaling
+    form = Schedule(PairShape(9, 9, 1, 1), 1, 1).scaling
     values = np.arange(0, 3 * 4096.0)
     result = rescaled(values, form)
     assert result.max() < 4096
     assert np.all(result <= values)
-    assert np.all(result >= np.minimum(values, 1536))
-    assert np.array_equal(result[values <= 2048], values[values <= 2048])
+    assert np.all(result >= np.minimum(values, 2816))
+    assert np.array_equal(result[values <= 3072], values[values <= 3072])
