@@ -3,20 +3,23 @@
     python -m benchmarks.blind [--json] [--service]
 
 First the three parties run in this process, and each one's CPU time is counted. `--service` adds real agents
-and a real coordinator, each site behind a relay that counts its bytes: once at full speed, and once with
-round trips of 30 ms and 100 Mbit/s. Those times run from submitting the study to its result.
+and a real coordinator: connected directly, and then with each site behind a relay that counts its bytes and
+gives it round trips of 30 ms and 100 Mbit/s. Those times run from submitting a study to fresh processes until
+its result. POT runs just before and after each, on one thread and on all, and the faster way counts.
 """
 
 import argparse
 import json
 import math
+import os
 import tempfile
 import time
 import warnings
+from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measuring import peak_resident_mb
+from benchmarks.measuring import median_seconds, peak_resident_mb
 from kinscore.decision.local import prepare
 from kinscore.decision.pair import pair_costs
 from kinscore.metric.transport import Costs
@@ -27,7 +30,7 @@ from kinscore.smpc.shape import PairShape
 from studies.real_sites import DATA, sites
 
 PAIR = ("region_01", "region_02")
-LINKS = {"loopback": {}, "30 ms, 100 Mbit/s": {"delay": 0.015, "bits_a_second": 1e8}}
+LINKS = {"loopback": None, "30 ms, 100 Mbit/s": {"delay": 0.015, "bits_a_second": 1e8}}
 
 
 def parties(a, b, costs, effort=1):
@@ -55,21 +58,22 @@ def clocked(party, seconds, role):
 
 
 def plain_sinkhorn(a, b, costs):
-    """Its score, and the middle one of three times."""
+    """Its score, and its seconds."""
     # Not at the top: the parties' processes import this module too, and POT loads PyTorch where it can.
     import ot
 
     cost = costs.feature_share * (1 - a.unit @ b.unit.T) + costs.labels[0][a.classes][:, b.classes]
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        with warnings.catch_warnings(action="ignore"):
-            score = float(ot.sinkhorn2([], [], cost, 1e-3))
-        times.append(time.process_time() - start)
-    return score, sorted(times)[1]
+    scores = []
+
+    def solve(threads):
+        with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
+            scores.append(float((ot.sinkhorn([], [], cost, 1e-3) * cost).sum()))
+
+    seconds = min(median_seconds(partial(solve, 1), partial(solve, None), repeats=3))
+    return scores[0], seconds
 
 
-def in_memory(a, b, costs, pot_score, pot_seconds):
+def in_memory(a, b, costs, pot_score):
     seconds, sizes, hops = dict.fromkeys(Role, 0.0), [], []
 
     def observe(message):
@@ -77,19 +81,20 @@ def in_memory(a, b, costs, pot_score, pot_seconds):
         hops.append(message.hops)
 
     timed = {role: clocked(party, seconds, role) for role, party in parties(a, b, costs).items()}
-    transports = local.run(timed, observe)[Role.COORDINATOR]
+    with threadpool_limits(1):
+        transports = local.run(timed, observe)[Role.COORDINATOR]
     return {
         "run": "in memory",
         "solves": len(costs.labels),
         "off_pot": abs(transports[0].cost - pot_score),
         **{f"cpu_{role.value}": spent for role, spent in seconds.items()},
-        "all_cpu_times_pot": sum(seconds.values()) / pot_seconds,
+        "seconds": sum(seconds.values()),
         "mb": round(sum(sizes) / 1e6),
         "round_trips": math.ceil(max(hops) / 2),
     }
 
 
-def in_service(solves, link, pot_seconds):
+def in_service(solves, link):
     import psutil
 
     from tests.federation import Federation
@@ -108,13 +113,13 @@ def in_service(solves, link, pot_seconds):
         seconds = time.perf_counter() - start
         if not federation.client.result(study.id).pairs:
             raise SystemExit(f"The blind study ended without a score: {study.state}")
+        relayed = sum(relay.bytes for relay in federation.relays.values())
         return {
             "run": link,
             "solves": solves,
             "seconds": seconds,
-            "times_pot": seconds / pot_seconds,
             "cpu": sum(sum(process.cpu_times()[:2]) for process in processes) - idle,
-            "mb": round(sum(relay.bytes for relay in federation.relays.values()) / 1e6),
+            **({"mb": round(relayed / 1e6)} if relayed else {}),
             "largest_process_mb": max(peak_resident_mb(process.pid) for process in processes),
         }
 
@@ -123,28 +128,37 @@ def measure(service):
     settings = Settings(mode="open", rho=math.inf)
     a, b = prepare([sites("gusto")[name] for name in PAIR], settings)
     costs = pair_costs(a.summary, b.summary, a.frame.layout, settings)
-    pot_score, pot_seconds = plain_sinkhorn(a.sample, b.sample, costs)
-    yield {"run": "POT sinkhorn", "seconds": pot_seconds}
-    for solves in (1, 2):
-        some = Costs(costs.feature_share, costs.labels[:solves])
-        yield in_memory(a.sample, b.sample, some, pot_score, pot_seconds)
-    for link in LINKS if service else ():
-        for solves in (1, 2):
-            yield in_service(solves, link, pot_seconds)
+    pot = partial(plain_sinkhorn, a.sample, b.sample, costs)
+    pot_score, before = pot()
+    runs = [
+        partial(in_memory, a.sample, b.sample, Costs(costs.feature_share, costs.labels[:solves]), pot_score)
+        for solves in (1, 2)
+    ]
+    if service:
+        runs += [partial(in_service, solves, "loopback") for solves in (1, 2) for _ in range(3)]
+        runs += [partial(in_service, solves, "30 ms, 100 Mbit/s") for solves in (1, 2)]
+    for run in runs:
+        line, (_, after) = run(), pot()
+        yield line | {
+            "pot_seconds": (before + after) / 2,
+            "times_pot": 2 * line["seconds"] / (before + after),
+        }
+        before = after
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--service", action="store_true", help="also run real processes (Linux, 3 minutes)")
+    parser.add_argument("--service", action="store_true", help="also run real processes (Linux, 4 minutes)")
     options = parser.parse_args()
-    with threadpool_limits(1):
-        if options.json:
-            print(json.dumps(list(measure(options.service))))
-            return
-        for line in measure(options.service):
-            words = (f"{k} {v:.3g}" if isinstance(v, float) else f"{k} {v}" for k, v in line.items())
-            print(", ".join(words), flush=True)
+    # The command sets this itself, but the parties are forked from a process that has NumPy loaded already.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if options.json:
+        print(json.dumps(list(measure(options.service))))
+        return
+    for line in measure(options.service):
+        words = (f"{k} {v:.3g}" if isinstance(v, float) else f"{k} {v}" for k, v in line.items())
+        print(", ".join(words), flush=True)
 
 
 if __name__ == "__main__":

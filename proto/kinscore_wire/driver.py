@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from kinscore.arrays import Arrays, expect
 from kinscore.smpc.party import Outcome, Pace, Party, Receive, Role, Send
 from kinscore_wire.codec import pack, unpack
+from kinscore_wire.heap import return_freed_memory
 
 _Packed = tuple[Role, str, bytes]
+_HEAVY_BYTES = 32 << 20
+"""A party that has sent this much leaves much freed memory behind."""
 
 
 async def drive(
@@ -32,7 +35,7 @@ async def drive(
 
     thread, loop = ThreadPoolExecutor(1, "party"), asyncio.get_running_loop()
     arrived: Arrays | None = None
-    brisk = False
+    brisk, sent = False, 0
     try:
         while request := step(arrived) if brisk else await loop.run_in_executor(thread, step, arrived):
             arrived = {}
@@ -42,7 +45,10 @@ async def drive(
             elif isinstance(request, Pace):
                 brisk = request.brisk
             else:
+                sent += len(request[2])
                 await send(*request)
     finally:
+        if sent > _HEAVY_BYTES:
+            thread.submit(return_freed_memory)
         thread.shutdown(wait=False)
     return outcome[0]

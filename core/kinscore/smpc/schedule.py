@@ -31,8 +31,8 @@ SCALING_FRACTION, SUM_FRACTION = 15, 62
 _CAP = 4096
 """Among duplicate rows a thin stream of mass between two groups needs scalings of a few thousand."""
 BLOCK_COLUMNS = 512
-_BLOCK_ENTRIES = 1 << 14
-"""A dozen arrays of this size fit in a core's own cache."""
+_BLOCK_ENTRIES = 1 << 15
+"""A few arrays of this size fit in a core's own cache."""
 WEIGHT_FRACTION = 19
 _RESULT_FRACTION, _RESULT_RING = 15, 18
 _MISS_FRACTION, _MISS_RING = 18, 41

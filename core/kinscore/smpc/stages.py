@@ -12,13 +12,13 @@ from kinscore.smpc.curves import Curve
 
 ROWS, COLUMNS = 0, 1
 
-ITERATIONS = (6, 16, 22, 24, 22, 20, 20, 30)
+ITERATIONS = (4, 9, 17, 27, 20, 26, 25, 32)
 """At epsilon = 0.128, 0.064, ..., 0.001, for an effort of 1. Each further unit of effort doubles them."""
-_RELAXATIONS = (1.8, *[2.0] * 6, 1.87)
+_RELAXATIONS = (1.85, *[1.98] * 6, 1.85)
 """Highest in the middle stages, where a small surplus of one class crosses to another, or never will."""
-_CALMING = (1.8, 1.0)
+_CALMING = (1.0,)
 """Every stage ends on Newton's step, which the bound on the plan's entries rests on."""
-_LAST_CALMING = (1.7, 1.4, 1.1, 1.0)
+_LAST_CALMING = (1.65, 1.3, 1.0, 1.0)
 
 _KNOT_GAP = 1 / 3
 _LARGEST_FACTOR = 2.3

@@ -111,7 +111,7 @@ def test_a_balanced_sum_keeps_its_scaling_and_a_near_one_is_over_relaxed(columns
     on, below, above = factors(terms.stages[1][0], terms.sides[0].target, sums).reshape(3, -1)
     assert np.abs(on - 1).max() < 0.001
     assert on.mean() == pytest.approx(1, abs=2e-4)
-    assert (below.mean(), above.mean()) == pytest.approx((1.02, 0.998), abs=2e-4)
+    assert (below.mean(), above.mean()) == pytest.approx((1.0198, 0.99802), abs=2e-4)
 
 
 def test_a_scaling_is_capped_and_never_raised():
