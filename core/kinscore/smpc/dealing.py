@@ -1,9 +1,10 @@
-"""The dealer's corrections, as one run of bytes cut into messages of a fixed size.
+"""The dealer's corrections, as one run of bytes cut into messages of public sizes.
 
 The dealer waits for nothing, so it runs ahead and its bytes travel while the others wait for each other.
 """
 
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,9 +15,18 @@ from kinscore.smpc.ring64 import Bytes
 _KIND = "dealt shares"
 
 
+def message_sizes(largest: int) -> Iterator[int]:
+    """The first ones are small, so that the holders can start early."""
+    size = 1 << 17
+    while True:
+        yield min(size, largest)
+        size = min(2 * size, largest)
+
+
 class _Queue:
-    def __init__(self, message_size: int) -> None:
-        self._message_size = message_size
+    def __init__(self, largest: int) -> None:
+        self._sizes = message_sizes(largest)
+        self._next_size = next(self._sizes)
         self._pieces: deque[Bytes] = deque()
         self._held = 0
 
@@ -39,17 +49,20 @@ class _Queue:
 class Outbox(_Queue):
     def put(self, piece: Bytes) -> Party[None]:
         self._append(piece)
-        while self._held >= self._message_size:
-            yield Send(Role.COORDINATOR, _KIND, {"words": self._pop(self._message_size)})
+        while self._held >= self._next_size:
+            yield Send(Role.COORDINATOR, _KIND, {"words": self._pop(self._next_size)})
+            self._next_size = next(self._sizes)
 
     def close(self) -> Party[None]:
         """Fill up the last message."""
-        yield from self.put(Stream(new_seed()).draw((-self._held % self._message_size,), np.uint8))
+        if self._held:
+            yield from self.put(Stream(new_seed()).draw((self._next_size - self._held,), np.uint8))
 
 
 class Inbox(_Queue):
     def take(self, size: int) -> Party[Bytes]:
         while self._held < size:
-            message = yield Receive(Role.B, _KIND, {"words": (np.uint8, (self._message_size,))})
+            message = yield Receive(Role.B, _KIND, {"words": (np.uint8, (self._next_size,))})
             self._append(message["words"])
+            self._next_size = next(self._sizes)
         return self._pop(size)

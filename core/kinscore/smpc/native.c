@@ -73,19 +73,35 @@ VECTORISED static void unpack_words(const uint8_t *restrict from, size_t count, 
     }
 }
 
+/* Both sums wait for memory, which serves several distant rows at once faster than one. */
+enum { BANDS = 4 };
+
 VECTORISED static void sum_rows(const Word *matrix, size_t rows, size_t columns, const Word *weights,
                                 Word *restrict sums) {
-    for (size_t i = 0; i < rows; i++, matrix += columns) {
-        uint64_t sum = 0;
-        for (size_t j = 0; j < columns; j++) sum += matrix[j] * weights[j];
-        sums[i] += sum;
+    const size_t height = rows / BANDS;
+    for (size_t i = 0; i < height; i++) {
+        uint64_t sum[BANDS] = {0};
+        for (size_t j = 0; j < columns; j++)
+            for (int band = 0; band < BANDS; band++)
+                sum[band] += matrix[(band * height + i) * columns + j] * weights[j];
+        for (int band = 0; band < BANDS; band++) sums[band * height + i] += sum[band];
     }
+    for (size_t i = BANDS * height; i < rows; i++)
+        for (size_t j = 0; j < columns; j++) sums[i] += matrix[i * columns + j] * weights[j];
 }
 
 VECTORISED static void sum_columns(const Word *matrix, size_t rows, size_t columns, const Word *weights,
                                    Word *restrict sums) {
-    for (size_t i = 0; i < rows; i++, matrix += columns)
-        for (size_t j = 0; j < columns; j++) sums[j] += matrix[j] * weights[i];
+    const size_t height = rows / BANDS;
+    for (size_t i = 0; i < height; i++)
+        for (size_t j = 0; j < columns; j++) {
+            uint64_t sum = 0;
+            for (int band = 0; band < BANDS; band++)
+                sum += matrix[(band * height + i) * columns + j] * weights[band * height + i];
+            sums[j] += sum;
+        }
+    for (size_t i = BANDS * height; i < rows; i++)
+        for (size_t j = 0; j < columns; j++) sums[j] += matrix[i * columns + j] * weights[i];
 }
 
 /* The buffers' lengths are all that memory safety rests on, and are checked here. */

@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 
 from kinscore.smpc.curves import OPENED_BITS, Curve
+from kinscore.smpc.dealing import message_sizes
 from kinscore.smpc.formats import Format
 from kinscore.smpc.ring64 import packed_size
 from kinscore.smpc.schedule import BLOCK_COLUMNS, INPUT_RING, Schedule
@@ -46,9 +48,10 @@ def traffic(shape: PairShape, solves: int, effort: int) -> Traffic:
     steps = list(_steps(shape, schedule))
     swaps = [size for step in steps for size in step.swaps]
     dealt = packed_size(shape.rows_b * (shape.features + shape.classes), INPUT_RING)
-    dealt_messages = math.ceil((dealt + sum(step.dealt for step in steps)) / schedule.dealt_size)
+    dealt += sum(step.dealt for step in steps)
+    filled_up = next(total for total in accumulate(message_sizes(schedule.dealt_size)) if total >= dealt)
     return Traffic(
-        bytes=_OPENING_BYTES + sum(direct) + 2 * sum(swaps) + dealt_messages * schedule.dealt_size,
+        bytes=_OPENING_BYTES + sum(direct) + 2 * sum(swaps) + filled_up,
         round_trips=math.ceil((_HOPS_OUTSIDE_SWAPS + len(swaps)) / 2),
         largest_message=max(*direct, *swaps, schedule.dealt_size),
     )
