@@ -4,8 +4,9 @@
 
 First the three parties run in this process, and each one's CPU time is counted. `--service` adds real agents
 and a real coordinator: connected directly, and then with each site behind a relay that counts its bytes and
-gives it round trips of 30 ms and 100 Mbit/s. Those times run from submitting a study to fresh processes until
-its result. POT runs just before and after each, on one thread and on all, and the faster way counts.
+gives it round trips of 30 ms and 100 Mbit/s. The processes are fresh for each run. `seconds` is the pair's
+time, and `study_seconds` adds the noised statistics before it. POT runs just before and after each run, on
+one thread and on all cores.
 """
 
 import argparse
@@ -15,8 +16,10 @@ import os
 import tempfile
 import time
 import warnings
+from datetime import datetime
 from functools import partial
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import median_seconds, peak_resident_mb
@@ -58,7 +61,7 @@ def clocked(party, seconds, role):
 
 
 def plain_sinkhorn(a, b, costs):
-    """Its score, and its seconds."""
+    """Its score, and its seconds on one thread and on all cores."""
     # Not at the top: the parties' processes import this module too, and POT loads PyTorch where it can.
     import ot
 
@@ -69,7 +72,7 @@ def plain_sinkhorn(a, b, costs):
         with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
             scores.append(float((ot.sinkhorn([], [], cost, 1e-3) * cost).sum()))
 
-    seconds = min(median_seconds(partial(solve, 1), partial(solve, None), repeats=3))
+    seconds = np.array(median_seconds(partial(solve, 1), partial(solve, None), repeats=3))
     return scores[0], seconds
 
 
@@ -94,6 +97,13 @@ def in_memory(a, b, costs, pot_score):
     }
 
 
+def pair_seconds(sent):
+    """The pair's first message is logged as it leaves, and its later ones when it has ended."""
+    first = next(entry for entry in sent if entry["kind"] == "column moments")
+    last = next(entry for entry in reversed(sent) if entry["kind"] == "masked product")
+    return (datetime.fromisoformat(last["time"]) - datetime.fromisoformat(first["time"])).total_seconds()
+
+
 def in_service(solves, link):
     import psutil
 
@@ -110,14 +120,15 @@ def in_service(solves, link):
         start = time.perf_counter()
         # Without a weight on labels there is no label conflict, and so no second solve.
         study = federation.wait(federation.submit(mode="blind", label_weight=solves - 1), timeout=900)
-        seconds = time.perf_counter() - start
+        study_seconds = time.perf_counter() - start
         if not federation.client.result(study.id).pairs:
             raise SystemExit(f"The blind study ended without a score: {study.state}")
         relayed = sum(relay.bytes for relay in federation.relays.values())
         return {
             "run": link,
             "solves": solves,
-            "seconds": seconds,
+            "seconds": pair_seconds(federation.audit("coordinator", "sent")),
+            "study_seconds": study_seconds,
             "cpu": sum(sum(process.cpu_times()[:2]) for process in processes) - idle,
             **({"mb": round(relayed / 1e6)} if relayed else {}),
             "largest_process_mb": max(peak_resident_mb(process.pid) for process in processes),
@@ -135,21 +146,20 @@ def measure(service):
         for solves in (1, 2)
     ]
     if service:
-        runs += [partial(in_service, solves, "loopback") for solves in (1, 2) for _ in range(3)]
+        runs += [partial(in_service, solves, "loopback") for solves in (1, 2) for _ in range(5)]
         runs += [partial(in_service, solves, "30 ms, 100 Mbit/s") for solves in (1, 2)]
     for run in runs:
         line, (_, after) = run(), pot()
-        yield line | {
-            "pot_seconds": (before + after) / 2,
-            "times_pot": 2 * line["seconds"] / (before + after),
-        }
+        for way, seconds in zip(("one_thread", "all_cores"), (before + after) / 2, strict=True):
+            line |= {f"pot_{way}": seconds, f"times_pot_{way}": line["seconds"] / seconds}
+        yield line
         before = after
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--service", action="store_true", help="also run real processes (Linux, 4 minutes)")
+    parser.add_argument("--service", action="store_true", help="also run real processes (Linux, 6 minutes)")
     options = parser.parse_args()
     # The command sets this itself, but the parties are forked from a process that has NumPy loaded already.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -65,6 +65,15 @@ def hard_cases(rows=1000):
     }
 
 
+def repeated_rows(rows=1000):
+    """Both sites draw from the same few rows, so only thin streams of mass cross between large groups."""
+    generator = np.random.default_rng(7)
+    for distinct in (2, 3, 3, 4, 4, 5, 7, 10, 20, 50):
+        kinds = unit_rows(generator.normal(size=(distinct, 8)))
+        a, b = (Sample(kinds[drawn], drawn % 2) for drawn in generator.integers(distinct, size=(2, rows)))
+        yield a, b, Costs(1 / 3, APART / 3)
+
+
 def solves(a, b, costs, effort):
     """For each solve: its error, its marginal error, and its tolerance."""
     with patch.object(blind, "tolerance", lambda *_: math.inf):
@@ -94,6 +103,7 @@ def main():
         for name in options.only or (*FOLDERS, "hard"):
             if name == "hard":
                 yield from (line(title, [case], options.effort) for title, case in hard_cases().items())
+                yield line("the same 2 to 50 distinct rows at both sites", repeated_rows(), options.effort)
             else:
                 yield line(name, real_pairs(name, options.pairs), options.effort)
 

@@ -23,6 +23,7 @@ from kinscore_wire.sealing import open_columns
 from kinscore_wire.v1 import operator_pb2 as pb
 from kinscore_wire.v1.operator_pb2_grpc import OperatorServiceStub
 
+_HOLD_SECONDS = 0.5
 _OUTAGE_SECONDS = 120.0
 _REFUSALS = (
     grpc.StatusCode.PERMISSION_DENIED,
@@ -178,8 +179,7 @@ class Client:
             )
 
     def status(self, study: str) -> StudyStatus:
-        with self._errors():
-            return _status(self._stub.Status(pb.StudyRequest(study=study), **self._options))
+        return self._held_status(study, 0)
 
     def cancel(self, study: str) -> StudyStatus:
         """Finished pairs are kept, and what the sites have spent stays spent."""
@@ -195,9 +195,11 @@ class Client:
     ) -> StudyStatus:
         """Until the study ends. This outlasts a coordinator that is away for up to two minutes."""
         start = reached = time.monotonic()
+        hold = 0.0
         while True:
+            due = time.monotonic() + hold
             try:
-                status = self.status(study)
+                status = self._held_status(study, hold)
             except _UnreachableError:
                 if time.monotonic() - reached > _OUTAGE_SECONDS:
                     raise
@@ -210,7 +212,8 @@ class Client:
             waited = time.monotonic() - start
             if timeout is not None and waited > timeout:
                 raise KinscoreError(f"The study {study} has not ended after {timeout:g} s. It goes on.")
-            time.sleep(min(max(0.025, waited / 40), 1.0))
+            time.sleep(max(due - time.monotonic(), 0))
+            hold = min(_HOLD_SECONDS, self._options["timeout"] / 2)
 
     def result(self, study: str) -> Result:
         """The pairs scored so far. Only the operator who submitted the study may read them."""
@@ -240,6 +243,11 @@ class Client:
         request = pb.PublishRequest(roster=files.read(Path(path)))
         with self._errors():
             return self._stub.PublishRoster(request, **self._options).serial
+
+    def _held_status(self, study: str, seconds: float) -> StudyStatus:
+        with self._errors():
+            request = pb.StudyRequest(study=study, hold_seconds=seconds)
+            return _status(self._stub.Status(request, **self._options))
 
     def _submit(self, request_id: str | None, **fields: Any) -> StudyStatus:
         request = pb.SubmitRequest(request_id=request_id or uuid.uuid4().hex, **fields)

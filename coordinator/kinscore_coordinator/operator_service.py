@@ -22,6 +22,8 @@ from kinscore_wire.channel import CHUNK_BYTES
 from kinscore_wire.trust import Trust
 from kinscore_wire.v1 import operator_pb2 as pb
 
+_LONGEST_HOLD = 5.0
+
 
 @dataclass
 class OperatorService:
@@ -36,6 +38,8 @@ class OperatorService:
 
     async def Status(self, request: pb.StudyRequest, context: Context) -> pb.StudyStatus:
         async with self._call(context, "Status"):
+            if request.hold_seconds > 0:
+                await self.scheduler.run_out(request.study, min(request.hold_seconds, _LONGEST_HOLD))
             return await self._status(await self.scheduler.study(request.study))
 
     async def Cancel(self, request: pb.StudyRequest, context: Context) -> pb.StudyStatus:

@@ -64,6 +64,11 @@ class Scheduler:
             )
         return study
 
+    async def run_out(self, study_id: str, seconds: float) -> None:
+        """Wait until no more is done for the study, or for so long."""
+        if runner := self._runners.get(study_id):
+            await asyncio.wait([runner], timeout=seconds)
+
     async def submit(self, request: SubmitRequest, operator: Holder) -> Study:
         if not (0 < len(request.request_id) <= 255 and request.request_id.isprintable()):
             raise InputError("A request id has 1 to 255 printable characters.")

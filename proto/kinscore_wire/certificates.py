@@ -7,6 +7,7 @@ import stat
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self, get_args
 
@@ -152,7 +153,11 @@ class Holder:
     def der(self) -> bytes:
         return self.certificate.public_bytes(serialization.Encoding.DER)
 
-    @property
+    @cached_property
+    def begins(self) -> datetime:
+        return self.certificate.not_valid_before_utc
+
+    @cached_property
     def expires(self) -> datetime:
         return self.certificate.not_valid_after_utc
 

@@ -75,7 +75,7 @@ class Trust:
             raise RefusedError(f"The certificate of {holder.name} is revoked.")
         if now > holder.expires:
             raise RefusedError(f"The certificate of {holder.name} expired on {holder.expires:%Y-%m-%d}.")
-        if now < holder.certificate.not_valid_before_utc:
+        if now < holder.begins:
             raise RefusedError(f"The certificate of {holder.name} is not valid yet. Check the clocks.")
         if roles and holder.role not in roles:
             raise RefusedError(

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import kinscore
-from kinscore.errors import InputError
+from kinscore.errors import InputError, KinscoreError
 from kinscore_site import agent
 from kinscore_site.config import Offer, SiteConfig
 from kinscore_site.ledger import Amounts
@@ -202,3 +202,12 @@ def test_a_site_offers_a_query_and_keeps_one_row_for_each_person(federation, pos
         (fed.folders[name] / "site.toml").write_text(config.commented())
     result = fed.start().client.result(fed.run().id)
     assert ([site.rows for site in result.sites], len(result.pairs)) == ([75, 75], 1)
+
+
+def test_waiting_for_a_study_that_cannot_go_on_asks_only_twice_a_second(federation):
+    fed = federation(["a", "b"], policy={"approval": "manual"}).start()
+    seen = []
+    with pytest.raises(KinscoreError, match="has not ended after"):
+        fed.client.wait(fed.submit(), timeout=1, progress=seen.append)
+    assert 1 <= len(seen) <= 4
+    assert {status.state for status in seen} == {"running"}

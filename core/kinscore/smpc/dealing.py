@@ -3,7 +3,6 @@
 The dealer waits for nothing, so it runs ahead and its bytes travel while the others wait for each other.
 """
 
-from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,46 +22,37 @@ def message_sizes(largest: int) -> Iterator[int]:
         size = min(2 * size, largest)
 
 
-class _Queue:
+class Outbox:
     def __init__(self, largest: int) -> None:
         self._sizes = message_sizes(largest)
-        self._next_size = next(self._sizes)
-        self._pieces: deque[Bytes] = deque()
-        self._held = 0
+        self._buffer = np.empty(largest, np.uint8)
+        self._size, self._held = next(self._sizes), 0
 
-    def _append(self, piece: Bytes) -> None:
-        self._pieces.append(piece)
-        self._held += len(piece)
-
-    def _pop(self, size: int) -> Bytes:
-        self._held -= size
-        taken = []
-        while size:
-            piece = self._pieces.popleft()
-            if len(piece) > size:
-                self._pieces.appendleft(piece[size:])
-            taken.append(piece[:size])
-            size -= len(taken[-1])
-        return taken[0] if len(taken) == 1 else np.concatenate(taken)
-
-
-class Outbox(_Queue):
     def put(self, piece: Bytes) -> Party[None]:
-        self._append(piece)
-        while self._held >= self._next_size:
-            yield Send(Role.COORDINATOR, _KIND, {"words": self._pop(self._next_size)})
-            self._next_size = next(self._sizes)
+        while len(piece):
+            fits = min(len(piece), self._size - self._held)
+            self._buffer[self._held : self._held + fits] = piece[:fits]
+            piece, self._held = piece[fits:], self._held + fits
+            if self._held == self._size:
+                yield Send(Role.COORDINATOR, _KIND, {"words": self._buffer[: self._size]})
+                self._size, self._held = next(self._sizes), 0
 
     def close(self) -> Party[None]:
         """Fill up the last message."""
         if self._held:
-            yield from self.put(Stream(new_seed()).draw((self._next_size - self._held,), np.uint8))
+            yield from self.put(Stream(new_seed()).draw((self._size - self._held,), np.uint8))
 
 
-class Inbox(_Queue):
+class Inbox:
+    def __init__(self, largest: int) -> None:
+        self._sizes = message_sizes(largest)
+        self._held: Bytes = np.empty(0, np.uint8)
+
     def take(self, size: int) -> Party[Bytes]:
-        while self._held < size:
-            message = yield Receive(Role.B, _KIND, {"words": (np.uint8, (self._next_size,))})
-            self._append(message["words"])
-            self._next_size = next(self._sizes)
-        return self._pop(size)
+        pieces = []
+        while size > len(self._held):
+            pieces.append(self._held)
+            size -= len(self._held)
+            self._held = (yield Receive(Role.B, _KIND, {"words": (np.uint8, (next(self._sizes),))}))["words"]
+        last, self._held = self._held[:size], self._held[size:]
+        return np.concatenate([*pieces, last]) if pieces else last
