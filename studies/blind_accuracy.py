@@ -74,6 +74,18 @@ def repeated_rows(rows=1000):
         yield a, b, Costs(1 / 3, APART / 3)
 
 
+def opposite_classes():
+    """The classes lie at a cost of 1 from each other, and one site has a little more of the first."""
+    for counts in (
+        ((24, 25), (25, 25)),
+        ((50, 49), (50, 50)),
+        ((100, 99), (100, 100)),
+        ((303, 697), (300, 700)),
+    ):
+        a, b = (Sample(np.repeat([[1.0], [-1.0]], site, axis=0), np.repeat([0, 1], site)) for site in counts)
+        yield a, b, Costs(1 / 3, APART / 3)
+
+
 def solves(a, b, costs, effort):
     """For each solve: its error, its marginal error, and its tolerance."""
     with patch.object(blind, "tolerance", lambda *_: math.inf):
@@ -104,6 +116,9 @@ def main():
             if name == "hard":
                 yield from (line(title, [case], options.effort) for title, case in hard_cases().items())
                 yield line("the same 2 to 50 distinct rows at both sites", repeated_rows(), options.effort)
+                yield line(
+                    "opposite classes, shares 0.25 to 1 point apart", opposite_classes(), options.effort
+                )
             else:
                 yield line(name, real_pairs(name, options.pairs), options.effort)
 

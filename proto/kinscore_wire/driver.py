@@ -49,6 +49,7 @@ async def drive(
                 await send(*request)
     finally:
         if sent > _HEAVY_BYTES:
+            thread.submit(party.close)
             thread.submit(return_freed_memory)
         thread.shutdown(wait=False)
     return outcome[0]

@@ -74,9 +74,9 @@ def tolerance(feature_share: float, label_costs: Floats) -> float:
     """The marginal error that stands for an error of `SCORE_ERROR` in the cost.
 
     Half of the marginal error is mass that failed to cross from one group of rows to another. The gap is
-    taken as that between classes, or between rows at right angles, whichever is wider.
+    taken as that between rows at right angles and of the two most different classes.
     """
-    gap = max(feature_share, float(np.ptp(label_costs)), 0.1)
+    gap = max(feature_share + float(np.ptp(label_costs)), 0.1)
     return 2 * SCORE_ERROR / gap
 
 

@@ -64,6 +64,7 @@ def _limb(words: Words, place: int) -> NDArray[np.float64]:
 
 def weighted_sums(matrices: Words, weights: Words, *, of_rows: bool) -> Words:
     """For each matrix and its vector of weights: `matrix @ weights`, or else `weights @ matrix`."""
+    matrices, weights = np.ascontiguousarray(matrices), np.ascontiguousarray(weights)
     sums = np.zeros((len(matrices), matrices.shape[1 if of_rows else 2]), np.uint64)
     if not COMPILED:
         return np.einsum("sij,sj->si" if of_rows else "sij,si->sj", matrices, weights, out=sums)

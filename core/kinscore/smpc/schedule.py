@@ -17,7 +17,7 @@ from kinscore.limits import MAX_BLIND_SAMPLE_ROWS
 from kinscore.smpc import curves
 from kinscore.smpc.formats import Format
 from kinscore.smpc.shape import PairShape
-from kinscore.smpc.stages import Side, stages
+from kinscore.smpc.stages import CAP, Side, Update, stages
 
 MAX_SOLVES = 4
 MAX_EFFORT = 4
@@ -28,8 +28,6 @@ _LARGEST_FIRST_ENTRY = 460
 
 INPUT_FRACTION, INPUT_RING = 15, 48
 SCALING_FRACTION, SUM_FRACTION = 15, 62
-_CAP = 4096
-"""Among duplicate rows a thin stream of mass between two groups needs scalings of a few thousand."""
 BLOCK_COLUMNS = 512
 _BLOCK_ENTRIES = 1 << 15
 """A few arrays of this size fit in a core's own cache."""
@@ -64,16 +62,12 @@ class Schedule:
         """The pieces in which the kernels are computed: each a solve and some of its rows."""
         self.sides = (Side.of(self.row_target), Side.of(1))
         self.scaling = Format(
-            SCALING_FRACTION + curves.FRACTION,
-            SCALING_FRACTION,
-            64,
-            (0, 3 * _CAP),
-            fair=True,
-            index_bits=4,
-            bend=partial(_at_most, _CAP),
-            grain_bits=2,
+            SCALING_FRACTION + curves.FRACTION, SCALING_FRACTION, 64, (0, CAP - 1), fair=True
         )
-        self.stages = stages(effort, self.sides, self.scaling.needs)
+        self.capped_scaling = replace(
+            self.scaling, bounds=(0, 3 * CAP), index_bits=4, bend=partial(_at_most, CAP), grain_bits=2
+        )
+        self.stages = stages(effort, self.sides, self.capped_scaling.needs)
 
         # Fewer rows mean larger entries, which leaves bits for the rows' larger sums.
         plan = 17 - math.floor(math.log2(self.row_target) / 2)
@@ -84,9 +78,9 @@ class Schedule:
         kernel = scaled - SCALING_FRACTION - 1
         self.sums = Format(scaled, scaled, 64)
         self.kernel = Format(2 * plan, kernel, 64, (0, 1.4), fair=True)
-        # Noise in an empty entry is squared and then scaled up by millions, which would open a false route.
+        # The noise of these two stays below half a unit of the plan, which `sinkhorn` then takes off.
         half = plan + 14
-        self.plan = Format(half + SCALING_FRACTION, plan, self.kernel.needs, (-0.1, 1.2), guard_bits=6)
+        self.plan = Format(half + SCALING_FRACTION, plan, self.kernel.needs, (-0.1, 1.2), guard_bits=4)
         self.half_plan = Format(scaled, half, self.plan.needs)
 
         self.first_halvings = math.ceil(math.log2(_LARGEST_FIRST_ENTRY * self.rows))
@@ -99,10 +93,10 @@ class Schedule:
 
         reach = 3.9 * self.row_target
         self.partners = Format(24 + SCALING_FRACTION, 14, INPUT_RING, (-reach, reach))
-        reach = 1.8 * _CAP * self.row_target
+        reach = 1.8 * CAP * self.row_target
         self.partner_sums = Format(kernel + 15, 24, self.partners.needs, (-reach, reach))
         self.weighted = Format(
-            INPUT_FRACTION + SCALING_FRACTION, 14, self.partner_sums.needs, (-_CAP - 1, _CAP + 1)
+            INPUT_FRACTION + SCALING_FRACTION, 14, self.partner_sums.needs, (-CAP - 1, CAP + 1)
         )
         self.result_halvings = math.ceil(math.log2(self.columns))
         self.totals = Format(14 + INPUT_FRACTION + self.result_halvings, _RESULT_FRACTION, _RESULT_RING)
@@ -111,6 +105,9 @@ class Schedule:
         self.side_miss = Format(SUM_FRACTION, _MISS_FRACTION, self.miss.needs, self.miss.bounds, index_bits=2)
         self.clamps = _clamps(self.miss)
         self.marginal_error = Format(_MISS_FRACTION + WEIGHT_FRACTION, _RESULT_FRACTION, _RESULT_RING)
+
+    def scaling_after(self, update: Update) -> Format:
+        return self.capped_scaling if update.may_pass_cap else self.scaling
 
 
 def _clamps(miss: Format) -> list[tuple[Format, Format]]:

@@ -75,9 +75,15 @@ def _first_kernel(seat: Seat, schedule: Schedule, costs: Summand, block: Block) 
 def _next_kernel(
     seat: Seat, schedule: Schedule, kernel: Factor, scalings: list[Shared], block: Block
 ) -> Strand[Shared]:
+    """The plan P, squared as (P + 1/2) (P - 1/2) in units of its last place.
+
+    So an empty entry gives exactly 0, however it is rounded. A plain square would keep its noise, and the
+    scalings would raise that by millions, into a route of any cost.
+    """
+    unit = 2.0**-schedule.plan.fraction
     plan = yield from seat.rescale(kernel[block].product(scalings[COLUMNS][block[0]]), schedule.half_plan)
-    plan = yield from seat.rescale(plan.product(scalings[ROWS][*block, None]), schedule.plan)
-    return (yield from seat.rescale(plan.squared(), schedule.kernel))
+    plan = yield from seat.rescale(plan.product(scalings[ROWS][*block, None]) + unit / 2, schedule.plan)
+    return (yield from seat.rescale(plan.product(plan + -unit), schedule.kernel))
 
 
 def _balance(seat: Seat, schedule: Schedule, stage: Stage, kernel: Factor) -> Strand[list[Shared]]:
@@ -86,7 +92,7 @@ def _balance(seat: Seat, schedule: Schedule, stage: Stage, kernel: Factor) -> St
     for update in stage:
         sums = yield from _sums(seat, schedule, kernel, scalings, update.axis)
         updated = yield from seat.scale(scalings[update.axis], update.factor, sums)
-        scalings[update.axis] = yield from seat.rescale(updated, schedule.scaling)
+        scalings[update.axis] = yield from seat.rescale(updated, schedule.scaling_after(update))
     yield from seat.pace(brisk=False)
     return scalings
 

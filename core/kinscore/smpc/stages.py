@@ -12,17 +12,24 @@ from kinscore.smpc.curves import Curve
 
 ROWS, COLUMNS = 0, 1
 
-ITERATIONS = (4, 9, 17, 27, 20, 26, 25, 32)
+ITERATIONS = (14, 20, 22, 22, 24, 24, 24, 40)
 """At epsilon = 0.128, 0.064, ..., 0.001, for an effort of 1. Each further unit of effort doubles them."""
-_RELAXATIONS = (1.85, *[1.98] * 6, 1.85)
-"""Highest in the middle stages, where a small surplus of one class crosses to another, or never will."""
-_CALMING = (1.0,)
+_OPENING = (1.9, 1.9, 1.9, 1.9, 1.6, 1.6)
+"""The relaxations with which a stage begins. The sums grow back to their targets, and settle there."""
+_PUSH = (2.11, 2.11, 2.11, 2.07, 2.07, 2.07, 2.07, 1.92)
+"""Those that follow. Above 2, what is left of the miss grows, and so a small surplus in one group of rows
+crosses to another in time. If it does not, each squaring doubles what it has to make up."""
+_LONG_PUSH = 2.0
+"""With more effort there is time enough, and a higher one would overshoot."""
+_CLOSING, _LAST_CLOSING = (1.0,), (1.7, 1.5, 1.3, 1.0)
 """Every stage ends on Newton's step, which the bound on the plan's entries rests on."""
-_LAST_CALMING = (1.65, 1.3, 1.0, 1.0)
 
 _KNOT_GAP = 1 / 3
-_LARGEST_FACTOR = 2.3
+_LARGEST_FACTOR = 2.25
 """It keeps every sum, over its target, two gaps short of 4."""
+CAP = 4096
+"""Of a scaling. Among duplicate rows a thin stream of mass between two groups needs a few thousand."""
+_UPDATES_BELOW_CAP = 2 * math.floor(math.log(CAP, _LARGEST_FACTOR + 0.01))
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Update:
     axis: int
     factor: Curve
     """Of a scaling, as a function of its sum over its target."""
+    may_pass_cap: bool
 
 
 Stage: TypeAlias = list[Update]
@@ -50,21 +58,25 @@ Stage: TypeAlias = list[Update]
 
 def stages(effort: int, sides: tuple[Side, Side], ring: int) -> list[Stage]:
     @cache
-    def update(axis: int, relaxation: float, largest: float = _LARGEST_FACTOR) -> Update:
+    def factor(axis: int, relaxation: float, largest: float) -> Curve:
         span = 4 / sides[axis].target
-        knots = math.ceil(span / _KNOT_GAP)
-        return Update(axis, Curve(span, knots, partial(_factor, relaxation, largest), ring))
+        return Curve(span, math.ceil(span / _KNOT_GAP), partial(_factor, relaxation, largest), ring)
 
     planned = []
     for place, iterations in enumerate(ITERATIONS):
         is_last = place == len(ITERATIONS) - 1
-        calming = _LAST_CALMING if is_last else _CALMING
-        relaxations = (_RELAXATIONS[place],) * ((iterations << effort - 1) - len(calming)) + calming
-        stage = [update(axis, relaxation) for relaxation in relaxations for axis in (ROWS, COLUMNS)]
+        push = _PUSH[place] if effort == 1 else min(_PUSH[place], _LONG_PUSH)
+        closing, length = _LAST_CLOSING if is_last else _CLOSING, iterations << effort - 1
+        relaxations = (_OPENING + (push,) * length)[: length - len(closing)] + closing
+        steps = [
+            (axis, relaxation, _LARGEST_FACTOR) for relaxation in relaxations for axis in (ROWS, COLUMNS)
+        ]
         if not is_last:
             # It only lowers, so that no row is far past its target either when the plan is squared.
-            stage[-1] = update(COLUMNS, 1, largest=1)
-        planned.append(stage)
+            steps[-1] = (COLUMNS, 1, 1)
+        planned.append(
+            [Update(step[0], factor(*step), turn >= _UPDATES_BELOW_CAP) for turn, step in enumerate(steps)]
+        )
     return planned
 
 

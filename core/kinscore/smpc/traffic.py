@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from kinscore.smpc.curves import OPENED_BITS, Curve
 from kinscore.smpc.dealing import message_sizes
@@ -67,10 +67,11 @@ def _steps(shape: PairShape, s: Schedule) -> Iterator[_Step]:
     blocks = [(rows.stop - rows.start) * s.columns for _, rows in s.blocks]
     yield from (_rescaling(blocks, form) for form in (s.cost, s.quadratic, s.quartic, s.root, s.first_kernel))
     yield from [_rescaling(blocks, form) for form in (s.half_plan, s.plan, s.kernel)] * (len(s.stages) - 1)
-    for axis, entries in enumerate((s.rows, s.columns)):
-        curves = [update.factor for stage in s.stages for update in stage if update.axis == axis]
-        yield from (_scaling(s.solves * entries, curve) for curve in curves)
-        yield from rescaled(entries, s.sums, s.scaling) * len(curves)
+    sizes = (s.rows, s.columns)
+    for update in chain(*s.stages):
+        yield from rescaled(sizes[update.axis], s.sums, s.scaling_after(update))
+        yield _scaling(s.solves * sizes[update.axis], update.factor)
+    for entries in sizes:
         yield from rescaled(entries, s.sums, s.side_miss)
     width = shape.features + shape.classes
     for start in range(0, width, BLOCK_COLUMNS):

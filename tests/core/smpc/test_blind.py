@@ -18,7 +18,7 @@ from kinscore.smpc.party import Role, Send
 from kinscore.smpc.randomness import Stream
 from kinscore.smpc.ring64 import pack, signed
 from kinscore.smpc.shape import PairShape
-from studies.blind_accuracy import APART, hard_cases
+from studies.blind_accuracy import APART, hard_cases, opposite_classes, repeated_rows
 from studies.real_sites import sites
 
 A, B, COORDINATOR = Role
@@ -63,7 +63,7 @@ def plans(monkeypatch):
 
     def watched_rescale(holder, summand, form):
         value = yield from rescale(holder, summand, form)
-        if form.bend and form.fair:
+        if form.fair and form.fraction == schedule.SCALING_FRACTION:
             scalings[holder.role].append(value)
         return value
 
@@ -106,15 +106,25 @@ def test_real_sites_agree_with_the_open_solver(shared_data, folder):
     assert_agrees(a.sample, b.sample, pair_costs(a.summary, b.summary, a.frame.layout, settings))
 
 
-def test_a_thin_stream_between_large_groups_of_duplicates_takes_the_cheapest_route():
-    # The surplus of the first row belongs to the third directly, at 1/3. By way of the second it costs 1.13.
-    rows = np.array([[1, 0], [-0.6, -0.8], [0, 1]])
-    a, b = (
-        Sample(np.repeat(rows, counts, axis=0), np.zeros(1000, np.int64))
-        for counts in ((345, 330, 325), (325, 330, 345))
-    )
-    (found,) = play(a, b, Costs(1 / 3, np.zeros((1, 1, 1))))
-    assert found.cost == pytest.approx(0.02 / 3, abs=0.0005)
+def test_no_false_route_opens_between_large_groups_of_duplicates():
+    a, b, costs = list(repeated_rows())[3]
+    assert_agrees(a, b, Costs(costs.feature_share, costs.labels[1:]))
+
+
+@pytest.mark.parametrize("case", list(opposite_classes())[:2])
+def test_a_small_surplus_crosses_the_widest_gap(case):
+    a, b, _ = case
+    surplus = abs(a.classes.mean() - b.classes.mean())
+    assert [t.cost for t in play(*case)] == pytest.approx([surplus * 5 / 6, surplus], abs=0.002)
+
+
+def test_an_empty_entry_of_the_plan_stays_empty(plans, monkeypatch):
+    monkeypatch.setattr(blind, "tolerance", lambda *_: math.inf)
+    a = Sample(np.zeros((60, 1)), np.arange(60) % 2)
+    play(a, a, Costs(0, APART[1:]))
+    late = [kernel[0] for _, kernel, _ in plans()][2 * sum(stages.ITERATIONS[:3]) :]
+    assert max(kernel[::2, 1::2].max() for kernel in late) == 0
+    assert min(kernel[::2, ::2].min() for kernel in late) > 0
 
 
 def test_an_install_without_a_compiler_agrees_too(monkeypatch):
@@ -146,8 +156,8 @@ def test_the_sums_keep_their_bounds_on_costs_of_0_and_1(plans, monkeypatch, rows
         assert kernel.sum(axis=2).max() / row_target <= 1.7
         assert kernel.sum(axis=1).max() <= 1.4
         sums = [plan.sum(axis=2) / row_target, plan.sum(axis=1)]
-        assert sums[updated].max() <= 1.35
-        assert sums[1 - updated].max() <= 3.32
+        assert sums[updated].max() <= 1.37
+        assert sums[1 - updated].max() <= 3.31
 
 
 def test_the_opened_numbers_are_those_of_the_shared_plan(brief, plans, sample):

@@ -94,10 +94,10 @@ def factors(update, target, sums):
 def test_a_factor_is_positive_and_brings_no_sum_far_past_its_target(columns):
     terms = Schedule(PairShape(100, columns, 1, 1), 1, 1)
     sums = np.concatenate([np.linspace(0, 3.32, 4000), np.repeat([0, 3.32], 1000)])
-    for update in {update for stage in terms.stages for update in stage}:
+    for update in {update.factor: update for stage in terms.stages for update in stage}.values():
         found = factors(update, terms.sides[update.axis].target, sums)
-        assert 0.19 < found.min() <= found.max() < 2.301
-        assert (sums * found).max() < 1.13
+        assert 0.19 < found.min() <= found.max() < 2.251
+        assert (sums * found).max() < 1.15
     for stage in terms.stages[-2:]:
         newton, last = (factors(update, terms.sides[update.axis].target, sums) for update in stage[-2:])
         assert max((sums * newton).max(), (sums * last).max()) < 1.003
@@ -111,14 +111,21 @@ def test_a_balanced_sum_keeps_its_scaling_and_a_near_one_is_over_relaxed(columns
     on, below, above = factors(terms.stages[1][0], terms.sides[0].target, sums).reshape(3, -1)
     assert np.abs(on - 1).max() < 0.001
     assert on.mean() == pytest.approx(1, abs=2e-4)
-    assert (below.mean(), above.mean()) == pytest.approx((1.0198, 0.99802), abs=2e-4)
+    assert (below.mean(), above.mean()) == pytest.approx((1.019, 0.9981), abs=2e-4)
 
 
 def test_a_scaling_is_capped_and_never_raised():
-    form = Schedule(PairShape(9, 9, 1, 1), 1, 1).scaling
+    form = Schedule(PairShape(9, 9, 1, 1), 1, 1).capped_scaling
     values = np.arange(0, 3 * 4096.0)
     result = rescaled(values, form)
     assert result.max() < 4096
     assert np.all(result <= values)
     assert np.all(result >= np.minimum(values, 2816))
     assert np.array_equal(result[values <= 3072], values[values <= 3072])
+
+
+def test_no_scaling_reaches_the_cap_before_it_is_checked_for_it():
+    terms = Schedule(PairShape(9, 9, 1, 1), 1, 1)
+    for stage in terms.stages:
+        unchecked = [update.axis for update in stage if not update.may_pass_cap]
+        assert 2.252 ** max(map(unchecked.count, (0, 1))) < terms.scaling.bounds[1] < 4096
