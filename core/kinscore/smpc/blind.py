@@ -7,6 +7,8 @@ The cost of rows i and j is one dot product, plus a constant:
 The label costs enter as the coordinator's secret input, so no site learns them.
 """
 
+import math
+
 import numpy as np
 
 from kinscore.arrays import Floats, Ints
@@ -73,10 +75,10 @@ def coordinator(shape: PairShape, costs: Costs, effort: int) -> Party[list[Trans
 def tolerance(feature_share: float, label_costs: Floats) -> float:
     """The marginal error that stands for an error of `SCORE_ERROR` in the cost.
 
-    Half of the marginal error is mass that failed to cross from one group of rows to another. The gap is
-    taken as that between rows at right angles and of the two most different classes.
+    Half of the marginal error is mass that failed to cross from one group of rows to another. The gap
+    combines that between rows at right angles with that between the two most different classes.
     """
-    gap = max(feature_share + float(np.ptp(label_costs)), 0.1)
+    gap = max(math.hypot(feature_share, np.ptp(label_costs)), 0.1)
     return 2 * SCORE_ERROR / gap
 
 

@@ -69,8 +69,8 @@ class Schedule:
         )
         self.stages = stages(effort, self.sides, self.capped_scaling.needs)
 
-        # Fewer rows mean larger entries, which leaves bits for the rows' larger sums.
-        plan = 17 - math.floor(math.log2(self.row_target) / 2)
+        # Entries shrink with the number of rows, and a thin stream between duplicates must keep a few units.
+        plan = max(17 - math.floor(math.log2(self.row_target) / 2), 8 + math.ceil(math.log2(self.rows)))
         # A sum of the plan is below 4 and fills the ring. The kernel is a `Factor`, which costs a bit.
         scaled = SUM_FRACTION - SCALING_FRACTION - self.sides[0].halvings
         # Rounding lifts a few of a kernel's smallest entries to one unit. Among duplicate rows those would
