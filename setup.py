@@ -1,5 +1,6 @@
 """Builds the compiled loops. Without GCC or Clang the install goes on, and NumPy stands in."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -7,7 +8,7 @@ from setuptools import Extension, setup
 SOLVER = Path("core/kinscore/metric/native")
 
 
-def extension(name, sources, headers=()):
+def extension(name: str, sources: Iterable[Path], headers: Iterable[Path] = ()) -> Extension:
     return Extension(
         name,
         sources=sorted(source.as_posix() for source in sources),

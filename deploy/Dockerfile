@@ -7,7 +7,7 @@ WORKDIR /source
 COPY . .
 ARG EXTRAS=postgres,cluster
 RUN python -m venv /opt/kinscore && /opt/kinscore/bin/pip install --no-cache-dir ".[${EXTRAS}]"
-# setup.py goes on without the compiled solver. An image must not.
+# setup.py goes on without the compiled modules. An image must not.
 RUN /opt/kinscore/bin/python -I -c "import kinscore.metric._native, kinscore.smpc._native"
 
 FROM ${BASE}

@@ -76,7 +76,7 @@ def _blind(shape, a, b, costs):
 
     def watched_rescale(holder, summand, form):
         value = yield from rescale(holder, summand, form)
-        # The first matrix is the cost. Every later one is a function of it.
+        # The costs come in blocks of rows. Every later matrix is a function of them.
         if form == cost_format:
             cost_blocks[holder.role].append(estimate(value))
         return value

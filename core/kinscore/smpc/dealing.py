@@ -4,6 +4,7 @@ The dealer waits for nothing, so it runs ahead and its bytes travel while the ot
 """
 
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -17,9 +18,10 @@ _KIND = "dealt shares"
 def message_sizes(largest: int) -> Iterator[int]:
     """The first ones are small, so that the holders can start early."""
     size = 1 << 17
-    while True:
-        yield min(size, largest)
-        size = min(2 * size, largest)
+    while size < largest:
+        yield size
+        size *= 2
+    yield from repeat(largest)
 
 
 class Outbox:
