@@ -5,7 +5,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
-SOLVER = Path("core/kinscore/metric/native")
+SOLVER = Path("core/kinscore/transport/native")
 
 
 def extension(name: str, sources: Iterable[Path], headers: Iterable[Path] = ()) -> Extension:
@@ -23,7 +23,7 @@ def extension(name: str, sources: Iterable[Path], headers: Iterable[Path] = ()) 
 
 setup(
     ext_modules=[
-        extension("kinscore.metric._native", SOLVER.glob("*.c"), SOLVER.glob("*.h")),
+        extension("kinscore.transport._native", SOLVER.glob("*.c"), SOLVER.glob("*.h")),
         extension("kinscore.smpc._native", [Path("core/kinscore/smpc/native.c")]),
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},

@@ -23,13 +23,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import median_seconds, peak_resident_mb
-from kinscore.decision.local import prepare
 from kinscore.decision.pair import pair_costs
-from kinscore.metric.transport import Costs
 from kinscore.settings import Settings
-from kinscore.smpc import blind, local
+from kinscore.smpc import local
+from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Role
 from kinscore.smpc.shape import PairShape
+from kinscore.study.local import prepare
+from kinscore.transport.problem import Costs
 from studies.real_sites import DATA, sites
 
 PAIR = ("region_01", "region_02")

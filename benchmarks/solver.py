@@ -20,10 +20,10 @@ import numpy as np
 from benchmarks.solver_cases import DATA, DATA_SETS, Case, cases
 from benchmarks.solver_peers import PEERS, Peer, reduced
 from kinscore.limits import MAX_SAMPLE_ROWS
-from kinscore.metric import solver, solver_native
-from kinscore.metric._kernel import TOLERANCE, Problem
-from kinscore.metric.cost import solve
-from kinscore.metric.transport import Costs
+from kinscore.transport import solver, solver_native
+from kinscore.transport.kernel import TOLERANCE, Problem
+from kinscore.transport.problem import Costs
+from kinscore.transport.solve import solve
 
 EPSILON = 1e-3
 Clock = Callable[[], float]

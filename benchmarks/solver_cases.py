@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from kinscore.data.dataset import open_dataset
-from kinscore.data.draft import draft, profile
-from kinscore.decision.local import build_frame, join
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.decision.pair import pair_costs
 from kinscore.metric.sample import embed, gather, seeded_positions
-from kinscore.metric.transport import Costs
 from kinscore.settings import Settings
+from kinscore.study.local import build_frame, join
+from kinscore.transport.problem import Costs
 
 DATA = Path(os.environ.get("KINSCORE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 DATA_SETS = ("gusto", "lending", "images")

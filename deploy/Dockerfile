@@ -8,7 +8,7 @@ COPY . .
 ARG EXTRAS=postgres,cluster
 RUN python -m venv /opt/kinscore && /opt/kinscore/bin/pip install --no-cache-dir ".[${EXTRAS}]"
 # setup.py goes on without the compiled modules. An image must not.
-RUN /opt/kinscore/bin/python -I -c "import kinscore.metric._native, kinscore.smpc._native"
+RUN /opt/kinscore/bin/python -I -c "import kinscore.transport._native, kinscore.smpc._native"
 
 FROM ${BASE}
 # A new volume takes its owner from the folder that it is mounted on.

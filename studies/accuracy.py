@@ -10,14 +10,14 @@ from itertools import combinations
 
 import numpy as np
 
-from kinscore.decision import local
-from kinscore.metric.cost import solve
 from kinscore.metric.gaussians import class_distances
 from kinscore.metric.sample import embed
-from kinscore.metric.transport import Costs
 from kinscore.metric.weights import weighted_costs
 from kinscore.privacy.class_sums import release_classes
 from kinscore.settings import Settings
+from kinscore.study import local
+from kinscore.transport.problem import Costs
+from kinscore.transport.solve import solve
 from studies.real_sites import sites, table
 
 SETTINGS = Settings(seed=0)

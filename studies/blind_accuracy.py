@@ -13,14 +13,15 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.blind import parties
-from kinscore.decision.local import prepare
 from kinscore.decision.pair import pair_costs
-from kinscore.metric.cost import solve
 from kinscore.metric.sample import Sample, unit_rows
-from kinscore.metric.transport import Costs
 from kinscore.settings import Settings
-from kinscore.smpc import blind, local
+from kinscore.smpc import local
+from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Role
+from kinscore.study.local import prepare
+from kinscore.transport.problem import Costs
+from kinscore.transport.solve import solve
 from studies.real_sites import sites, table
 
 FOLDERS = ("gusto", "lending", "heart", "weather", "brca", "images")

@@ -11,11 +11,11 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from kinscore.decision import local
 from kinscore.decision.columns import column_view
-from kinscore.decision.plan import plan
 from kinscore.privacy.release import column_release
 from kinscore.settings import Settings
+from kinscore.study import local
+from kinscore.study.planning import plan
 from studies.real_sites import sites, table
 
 MODES = {"open": math.inf, "private": 0.5}

@@ -15,7 +15,6 @@ from unittest import mock
 import numpy as np
 from scipy.stats import beta, norm
 
-from kinscore.data.rows import Feature, Layout
 from kinscore.metric.columns import ColumnMoments
 from kinscore.metric.frame import FRAME_ROUNDS, Frame, basis_width
 from kinscore.metric.symmetric import pack
@@ -23,6 +22,7 @@ from kinscore.privacy import noise
 from kinscore.privacy.accounting import shares
 from kinscore.privacy.class_sums import release_classes
 from kinscore.privacy.release import release_moments
+from kinscore.rows import Feature, Layout
 from studies.real_sites import Held, table
 
 RHO = 0.5

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from kinscore.data.dataset import open_dataset
-from kinscore.data.draft import draft, profile
-from kinscore.data.rows import Layout, Rows
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.schema import Schema
 from kinscore.data.source import site_name
+from kinscore.rows import Layout, Rows
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("KINSCORE_DATA", ROOT.parent / "shared" / "data"))

@@ -25,7 +25,8 @@ def shared_data():
     """The folder of real multi-site data, which is not part of the repository."""
     folder = Path(os.environ.get("KINSCORE_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the real data is absent: set KINSCORE_DATA to its folder")
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("the real data is absent: set KINSCORE_DATA to its folder")
     return folder
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.relay import Relay
-from kinscore.data.draft import draft, profile
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.errors import KinscoreError
 from kinscore_cli.simulation.provision import Provisioner
 from kinscore_coordinator import Client

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinscore.data.rows import Feature, Layout, Rows
-from kinscore.decision import local
+from kinscore.rows import Feature, Layout, Rows
 from kinscore.settings import Settings
+from kinscore.study import local
 
 NUMBERS = 5
 FEATURES = (

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kinscore.data.schema import Schema
-from kinscore.decision.plan import plan
 from kinscore.errors import InputError
 from kinscore.report.traffic import expected_traffic
 from kinscore.settings import Settings
+from kinscore.study.planning import plan
 from kinscore_cli.inputs import by_site
 from kinscore_cli.output import say, show_json, show_table
 

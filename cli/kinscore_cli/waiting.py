@@ -37,7 +37,7 @@ def show_result(
     client: Client, status: StudyStatus, destination: Destination, member: str | None = None
 ) -> None:
     """Whatever was scored is shown. The exit status is 0 only if that is every pair."""
-    from kinscore.report.member import for_site
+    from kinscore.study.views import for_site
 
     result = client.result(status.id)
     if result.pairs:

@@ -9,9 +9,9 @@ from typing import Literal, TypeVar
 
 from kinscore.errors import KinscoreError, ProtocolError, RefusedError
 from kinscore.smpc.party import MAX_IN_FLIGHT
-from kinscore_coordinator.gate import Gate
+from kinscore_coordinator.access import AccessControl
 from kinscore_coordinator.metrics import Metrics
-from kinscore_coordinator.presence import Presence, Summons, channel_of
+from kinscore_coordinator.presence import Presence, StreamRequest, channel_of
 from kinscore_wire.audit import AuditLog, Outflow
 from kinscore_wire.channel import SMALL_MESSAGE, Channel, InterruptionError, Message
 from kinscore_wire.v1.site_pb2 import Done, Header, Task
@@ -38,19 +38,19 @@ class _End:
     """Both queues are bounded, so a slow reader holds up its sender instead of filling our memory."""
 
     site: str
-    summons: Summons
+    stream_request: StreamRequest
     relayed: Outflow
     inbox: asyncio.Queue[Message] = field(default_factory=lambda: asyncio.Queue(MAX_IN_FLIGHT))
     outbox: asyncio.Queue[Message] = field(default_factory=lambda: asyncio.Queue(MAX_IN_FLIGHT))
 
 
-class Switchboard:
+class Dispatcher:
     def __init__(
-        self, presence: Presence, gate: Gate, audit: AuditLog, metrics: Metrics, deadline: float
+        self, presence: Presence, access: AccessControl, audit: AuditLog, metrics: Metrics, deadline: float
     ) -> None:
-        self.presence, self.gate, self.audit, self.metrics, self.deadline = (
+        self.presence, self.access, self.audit, self.metrics, self.deadline = (
             presence,
-            gate,
+            access,
             audit,
             metrics,
             deadline,
@@ -103,16 +103,18 @@ class Switchboard:
 
 class Exchange:
     def __init__(
-        self, board: Switchboard, tasks: Mapping[str, Task], stack: ExitStack, payload: bytes
+        self, dispatcher: Dispatcher, tasks: Mapping[str, Task], stack: ExitStack, payload: bytes
     ) -> None:
-        self._board = board
+        self._dispatcher = dispatcher
         self._ends: dict[str, _End] = {}
         exchange_id, study = secrets.token_hex(16), next(iter(tasks.values())).study
-        self._outflow = Outflow(board.audit, study=study)
+        self._outflow = Outflow(dispatcher.audit, study=study)
         stack.callback(self._outflow.close)
         for site, task in tasks.items():
-            summons = stack.enter_context(board.presence.summon(site))
-            end = self._ends[site] = _End(site, summons, Outflow(board.audit, study=study, relayed_from=site))
+            stream_request = stack.enter_context(dispatcher.presence.request_stream(site))
+            end = self._ends[site] = _End(
+                site, stream_request, Outflow(dispatcher.audit, study=study, relayed_from=site)
+            )
             stack.callback(end.relayed.close)
             header = Header(task=task)
             header.task.exchange = exchange_id
@@ -149,27 +151,27 @@ class Exchange:
         except InterruptionError as error:
             raise TaskError(site, str(error), "interrupted") from None
         except (ProtocolError, RefusedError) as error:
-            self._board.gate.note_refusal(site, "Work", str(error))
+            self._dispatcher.access.note_refusal(site, "Work", str(error))
             raise TaskError(
                 site, str(error), "refused" if isinstance(error, RefusedError) else "failed"
             ) from None
 
     async def _next(self, site: str) -> Message:
         try:
-            async with asyncio.timeout(self._board.deadline):
+            async with asyncio.timeout(self._dispatcher.deadline):
                 return await self._ends[site].inbox.get()
         except TimeoutError:
-            raise TaskError(site, f"Nothing came for {self._board.deadline:g} s.", "failed") from None
+            raise TaskError(site, f"Nothing came for {self._dispatcher.deadline:g} s.", "failed") from None
 
     async def _read(self, end: _End, limit: int) -> None:
         peer = next((other for other in self._ends.values() if other is not end), None)
         with self.blame(end.site):
-            channel: Channel = await channel_of(end.summons)
+            channel: Channel = await channel_of(end.stream_request)
             channel.limit = limit
             while True:
                 message = await channel.receive(patient=True)
                 header = message.header
-                self._board.metrics.payload.labels("in").inc(len(message.payload))
+                self._dispatcher.metrics.payload.labels("in").inc(len(message.payload))
                 if message.body == "failure":
                     reason = _printable(header.failure.reason, _LONGEST_REASON)
                     raise TaskError(end.site, reason, "refused" if header.failure.refused else "failed")
@@ -185,8 +187,8 @@ class Exchange:
 
     async def _write(self, end: _End) -> None:
         with self.blame(end.site):
-            channel = await channel_of(end.summons)
+            channel = await channel_of(end.stream_request)
             while True:
                 message = await end.outbox.get()
                 await channel.send(message)
-                self._board.metrics.payload.labels("out").inc(len(message.payload))
+                self._dispatcher.metrics.payload.labels("out").inc(len(message.payload))

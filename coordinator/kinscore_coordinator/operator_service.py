@@ -10,9 +10,9 @@ from google.protobuf.message import Message
 
 from kinscore.errors import InputError, ProtocolError, RefusedError
 from kinscore.report.traffic import expected_traffic
-from kinscore_coordinator.exchange import Switchboard
-from kinscore_coordinator.gate import Context
-from kinscore_coordinator.records import Member, Study
+from kinscore_coordinator.access import Context
+from kinscore_coordinator.exchange import Dispatcher
+from kinscore_coordinator.records import Participant, Study
 from kinscore_coordinator.results import assemble
 from kinscore_coordinator.scheduler import Scheduler, describe
 from kinscore_coordinator.store import Store, StoreError
@@ -29,7 +29,7 @@ _LONGEST_HOLD = 5.0
 class OperatorService:
     trust: Trust
     store: Store
-    board: Switchboard
+    dispatcher: Dispatcher
     scheduler: Scheduler
 
     async def Submit(self, request: pb.SubmitRequest, context: Context) -> pb.StudyStatus:
@@ -56,7 +56,7 @@ class OperatorService:
                 self.store, await self.scheduler.own_study(request.study, operator)
             )
             content = result.to_json().encode()
-            Outflow(self.board.audit, study=request.study).note("result", operator.name, content)
+            Outflow(self.dispatcher.audit, study=request.study).note("result", operator.name, content)
             for start in range(0, len(content), CHUNK_BYTES):
                 await self._write(context, operator, pb.ResultPart(json=content[start : start + CHUNK_BYTES]))
             for pair in pairs:
@@ -72,7 +72,7 @@ class OperatorService:
     async def ListSites(self, _: pb.ListRequest, context: Context) -> None:
         async with self._call(context, "ListSites") as operator:
             for name in self.trust.roster.names("site"):
-                session = self.board.presence.online.get(name)
+                session = self.dispatcher.presence.online.get(name)
                 expires = session.holder.expires.date().isoformat() if session else ""
                 await self._write(
                     context, operator, pb.SiteStatus(name=name, online=bool(session), expires=expires)
@@ -81,31 +81,31 @@ class OperatorService:
     async def PublishRoster(self, request: pb.PublishRequest, context: Context) -> pb.PublishReply:
         async with self._call(context, "PublishRoster") as operator:
             if self.trust.adopt(request.roster):
-                self.board.audit.record(
+                self.dispatcher.audit.record(
                     "roster published", operator=operator.name, serial=self.trust.roster.serial
                 )
             return pb.PublishReply(serial=self.trust.roster.serial)
 
     @asynccontextmanager
     async def _call(self, context: Context, name: str) -> AsyncIterator[Holder]:
-        gate = self.board.gate
-        operator = await gate.admit(context, name, "operator")
+        access = self.dispatcher.access
+        operator = await access.admit(context, name, "operator")
         try:
             yield operator
         except InputError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:2000])
         except (RefusedError, ProtocolError) as error:
-            await gate.refuse(context, operator.name, name, str(error))
+            await access.refuse(context, operator.name, name, str(error))
         except (StoreError, OSError) as error:
             await context.abort(grpc.StatusCode.INTERNAL, describe(error))
 
     async def _write(self, context: Context, operator: Holder, message: Message) -> None:
         self.trust.check(operator)
-        async with asyncio.timeout(self.board.deadline):
+        async with asyncio.timeout(self.dispatcher.deadline):
             await context.write(message)
 
     async def _status(self, study: Study) -> pb.StudyStatus:
-        counts, online = await self.store.pair_counts(study.id), self.board.presence.online
+        counts, online = await self.store.pair_counts(study.id), self.dispatcher.presence.online
         blind_ahead = study.settings.mode == "blind" and counts["pending"]
         return pb.StudyStatus(
             study=study.id,
@@ -116,7 +116,7 @@ class OperatorService:
             mode=study.settings.mode,
             members=[
                 pb.StudyStatus.Member(name=m.site, state=m.state, reason=m.reason, online=m.site in online)
-                for m in await self.store.find(Member, study=study.id)
+                for m in await self.store.find(Participant, study=study.id)
             ],
             pairs=counts.total(),
             pairs_done=counts["done"],

@@ -10,12 +10,13 @@ from functools import partial
 from kinscore.decision.pair import assess, pair_costs
 from kinscore.decision.summary import Summary
 from kinscore.errors import ProtocolError
-from kinscore.metric.cost import solve
 from kinscore.result import PairResult
-from kinscore.smpc import blind, masked
+from kinscore.smpc import masked
+from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Outcome, Party, Role
 from kinscore.smpc.shape import PairShape
-from kinscore_coordinator.exchange import Exchange, Switchboard
+from kinscore.transport.solve import solve
+from kinscore_coordinator.exchange import Dispatcher, Exchange
 from kinscore_coordinator.records import Pair, Study
 from kinscore_wire.channel import pair_limit
 from kinscore_wire.driver import drive
@@ -29,7 +30,7 @@ _SLOTS_A_BLIND_PAIR = 2
 class Scorer:
     """Shared by all studies, so that the pairs in memory are bounded however many studies run."""
 
-    board: Switchboard
+    dispatcher: Dispatcher
     executor: Executor
     slots: int
     _queue: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -45,7 +46,7 @@ class Scorer:
             _SLOTS_A_BLIND_PAIR if settings.mode == "blind" else 1
         )
         async with self._room_for(min(weight, self.slots)):
-            with self.board.metrics.pair_seconds.time():
+            with self.dispatcher.metrics.pair_seconds.time():
                 costs = pair_costs(a, b, layout, settings)
                 converse = partial(self._converse, study, pair, sizes)
                 if settings.mode == "blind":
@@ -55,7 +56,7 @@ class Scorer:
                 else:
                     opened, columns = await converse(masked.coordinator(PairShape(*sizes)))
                     job = partial(solve, *opened, costs, epsilon=settings.epsilon, solver=settings.solver)
-                    async with asyncio.timeout(self.board.deadline):
+                    async with asyncio.timeout(self.dispatcher.deadline):
                         transports = await asyncio.get_running_loop().run_in_executor(self.executor, job)
                 result = await asyncio.to_thread(assess, pair.a, pair.b, a, b, transports, layout, settings)
         return result, columns
@@ -92,7 +93,7 @@ class Scorer:
             await exchange.done(pair.b)
             return outcome, columns
 
-        return await self.board.run(tasks, script, limit=pair_limit(*sizes))
+        return await self.dispatcher.run(tasks, script, limit=pair_limit(*sizes))
 
     @asynccontextmanager
     async def _room_for(self, weight: int) -> AsyncIterator[None]:

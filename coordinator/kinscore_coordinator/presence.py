@@ -14,7 +14,7 @@ _ANSWER_SECONDS = 60.0
 
 
 @dataclass
-class Summons:
+class StreamRequest:
     """A task that waits for its stream."""
 
     answered: asyncio.Event = field(default_factory=asyncio.Event)
@@ -32,12 +32,12 @@ class Session:
     holder: Holder
     notices: asyncio.Queue[str] = field(default_factory=asyncio.Queue)
     """Ids of tasks. The scheduler bounds how many are open at once."""
-    summonses: dict[str, Summons] = field(default_factory=dict)
+    summonses: dict[str, StreamRequest] = field(default_factory=dict)
     replaced: bool = False
 
     def end(self) -> None:
-        for summons in self.summonses.values():
-            summons.end()
+        for stream_request in self.summonses.values():
+            stream_request.end()
 
 
 class Presence:
@@ -72,35 +72,35 @@ class Presence:
             async with asyncio.timeout(seconds):
                 await self._arrival.wait()
 
-    def unanswered(self, holder: Holder, task_id: str) -> Summons | None:
+    def unanswered(self, holder: Holder, task_id: str) -> StreamRequest | None:
         session = self.online.get(holder.name)
         if session is None or session.holder.fingerprint != holder.fingerprint:
             return None
-        summons = session.summonses.get(task_id)
-        return summons if summons and not summons.answered.is_set() else None
+        stream_request = session.summonses.get(task_id)
+        return stream_request if stream_request and not stream_request.answered.is_set() else None
 
     @contextmanager
-    def summon(self, site: str) -> Iterator[Summons]:
+    def request_stream(self, site: str) -> Iterator[StreamRequest]:
         """Ask the site for a stream. `channel_of` waits for it."""
-        summons, task_id = Summons(), secrets.token_hex(16)
+        stream_request, task_id = StreamRequest(), secrets.token_hex(16)
         session = self.online.get(site)
         if session is None:
-            summons.end()
-            yield summons
+            stream_request.end()
+            yield stream_request
             return
-        session.summonses[task_id] = summons
+        session.summonses[task_id] = stream_request
         session.notices.put_nowait(task_id)
         try:
-            yield summons
+            yield stream_request
         finally:
-            summons.end()
+            stream_request.end()
             del session.summonses[task_id]
 
 
-async def channel_of(summons: Summons) -> Channel:
+async def channel_of(stream_request: StreamRequest) -> Channel:
     with suppress(TimeoutError):
         async with asyncio.timeout(_ANSWER_SECONDS):
-            await summons.answered.wait()
-    if summons.channel is None:
+            await stream_request.answered.wait()
+    if stream_request.channel is None:
         raise InterruptionError("The site went offline, or did not answer.")
-    return summons.channel
+    return stream_request.channel

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
 
-from kinscore.data.rows import Layout
 from kinscore.data.schema import Schema
+from kinscore.rows import Layout
 from kinscore.settings import Settings
 from kinscore_wire.codec import settings_from_wire
 from kinscore_wire.v1 import study_pb2
@@ -50,7 +50,7 @@ class Study:
 
 
 @dataclass
-class Member:
+class Participant:
     study: str
     site: str
     position: int

@@ -9,10 +9,10 @@ from kinscore.decision.pair import site_warnings, study_warnings
 from kinscore.decision.summary import Summary
 from kinscore.errors import ProtocolError
 from kinscore.privacy import accounting
-from kinscore.report.member import for_site
 from kinscore.result import MissingPair, PairResult, Result, SiteResult
-from kinscore_coordinator.exchange import Switchboard, TaskError
-from kinscore_coordinator.records import Member, Pair, Study
+from kinscore.study.views import for_site
+from kinscore_coordinator.exchange import Dispatcher, TaskError
+from kinscore_coordinator.records import Pair, Participant, Study
 from kinscore_coordinator.store import Store
 from kinscore_wire.codec import unpack
 from kinscore_wire.v1.site_pb2 import Task
@@ -29,12 +29,12 @@ def read_summary(study: Study, content: bytes) -> Summary:
 
 async def assemble(store: Store, study: Study) -> tuple[Result, list[Pair]]:
     """As an operator may see it, with the stored pairs for their sealed column views."""
-    members, pairs = await store.find(Member, study=study.id), await store.find(Pair, study=study.id)
+    members, pairs = await store.find(Participant, study=study.id), await store.find(Pair, study=study.id)
     earlier = await store.find(Pair, study=study.repeats, state="done") if study.repeats else []
     return await asyncio.to_thread(_assemble, study, members, pairs, earlier), pairs
 
 
-def _assemble(study: Study, members: list[Member], pairs: list[Pair], earlier: list[Pair]) -> Result:
+def _assemble(study: Study, members: list[Participant], pairs: list[Pair], earlier: list[Pair]) -> Result:
     layout, position = study.layout, {member.site: member.position for member in members}
     sites, warnings = [], []
     for member in members:
@@ -72,7 +72,7 @@ def _assemble(study: Study, members: list[Member], pairs: list[Pair], earlier: l
     )
 
 
-def _site(study: Study, member: Member, summary: Summary) -> SiteResult:
+def _site(study: Study, member: Participant, summary: Summary) -> SiteResult:
     rho = study.settings.rho
     noised = math.isfinite(rho)
     return SiteResult(
@@ -89,17 +89,17 @@ def _site(study: Study, member: Member, summary: Summary) -> SiteResult:
     )
 
 
-async def deliver(store: Store, board: Switchboard, study: Study, members: list[Member]) -> bool:
+async def deliver(store: Store, dispatcher: Dispatcher, study: Study, members: list[Participant]) -> bool:
     """Give each online site its own pairs, and say whether all took them."""
-    due = [member for member in members if not member.delivered and member.site in board.presence.online]
+    due = [member for member in members if not member.delivered and member.site in dispatcher.presence.online]
     if not due:
         return True
     result, _ = await assemble(store, study)
 
-    async def carry(member: Member) -> None:
+    async def carry(member: Participant) -> None:
         content = for_site(result, member.site).to_json().encode()
         try:
-            await board.ask(member.site, Task(study=study.id, deliver=Task.Deliver()), "result", content)
+            await dispatcher.ask(member.site, Task(study=study.id, deliver=Task.Deliver()), "result", content)
             member.delivered = True
         except TaskError as error:
             _log.warning("result not delivered", extra={"study": study.id, "cause": str(error)})

@@ -9,11 +9,11 @@ from kinscore.errors import InputError, KinscoreError, RefusedError
 from kinscore_coordinator import submission
 from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_coordinator.pair import Scorer
-from kinscore_coordinator.records import Member, Pair, Study
+from kinscore_coordinator.records import Pair, Participant, Study
 from kinscore_coordinator.results import deliver
-from kinscore_coordinator.roll import Roll
 from kinscore_coordinator.runner import Runner
 from kinscore_coordinator.store import Store, StoreError
+from kinscore_coordinator.study_run import StudyRun
 from kinscore_wire.certificates import Holder
 from kinscore_wire.codec import settings_from_wire
 from kinscore_wire.trust import Trust
@@ -29,11 +29,11 @@ _PAUSES_BETWEEN_DELIVERIES = (1, 4, 15, 60, 600, *[3600] * 24)
 class Scheduler:
     def __init__(self, store: Store, scorer: Scorer, trust: Trust, config: CoordinatorConfig) -> None:
         self._store, self._scorer, self._trust, self._config = store, scorer, trust, config
-        self._board, self._audit = scorer.board, scorer.board.audit
+        self._dispatcher, self._audit = scorer.dispatcher, scorer.dispatcher.audit
         self._runners: dict[str, asyncio.Task[None]] = {}
         self._unsaved_failures: dict[str, str] = {}
         self._lock = asyncio.Lock()
-        self._board.metrics.studies_running.set_function(lambda: len(self._runners))
+        self._dispatcher.metrics.studies_running.set_function(lambda: len(self._runners))
 
     async def start(self) -> None:
         for study in await self._store.find(Study, state="running"):
@@ -82,7 +82,7 @@ class Scheduler:
             if request.repeat:
                 repeated = (
                     await self.own_study(request.repeat, operator),
-                    await self._store.find(Member, study=request.repeat),
+                    await self._store.find(Participant, study=request.repeat),
                 )
             study, members, pairs = await asyncio.to_thread(
                 submission.new_study,
@@ -135,7 +135,9 @@ class Scheduler:
         """Delete what the store holds of a site, and return how many studies that touched."""
         async with self._lock:
             touched = [
-                member for member in await self._store.find(Member, site=site) if member.state != "withdrawn"
+                member
+                for member in await self._store.find(Participant, site=site)
+                if member.state != "withdrawn"
             ]
             for member in touched:
                 await self._halt(member.study)
@@ -150,7 +152,7 @@ class Scheduler:
                     if study.state == "done":
                         study.state, study.reason = "partial", f"{site}: {reason}"
                     await self._store.save(
-                        study, Member(study.id, site, member.position, "withdrawn", reason), *pairs
+                        study, Participant(study.id, site, member.position, "withdrawn", reason), *pairs
                     )
                 finally:
                     self._launch(member.study)
@@ -160,12 +162,12 @@ class Scheduler:
     async def welcome(self, site: str) -> None:
         """Bring a site the results that it missed while it was away."""
         with suppress(StoreError):
-            for member in await self._store.find(Member, site=site, delivered=False):
+            for member in await self._store.find(Participant, site=site, delivered=False):
                 async with self._lock:
                     self._launch(member.study)
 
     async def _reopen(self, study: Study, request: ResumeRequest, operator: Holder) -> Study:
-        old = {member.site: member for member in await self._store.find(Member, study=study.id)}
+        old = {member.site: member for member in await self._store.find(Participant, study=study.id)}
         named = list(dict.fromkeys(request.sites))
         submission.check_sites(named, self._trust.roster)
         joining = [name for name in named if name not in old]
@@ -180,7 +182,7 @@ class Scheduler:
             for member in old.values()
             if member.state != "withdrawn" or member.site in named
         ]
-        new = [Member(study.id, name, position) for position, name in enumerate(joining, len(old))]
+        new = [Participant(study.id, name, position) for position, name in enumerate(joining, len(old))]
         invited = [member.site for member in (*back, *new)]
         known = {(pair.a, pair.b): pair.state for pair in await self._store.find(Pair, study=study.id)}
         pairs = submission.pairs_of(study, invited)
@@ -230,15 +232,15 @@ class Scheduler:
                 del self._runners[study_id]
 
     async def _run(self, study_id: str) -> None:
-        study, members = await self.study(study_id), await self._store.find(Member, study=study_id)
+        study, members = await self.study(study_id), await self._store.find(Participant, study=study_id)
         if study.state == "running":
             pending = await self._store.find(Pair, study=study_id, state="pending")
-            roll = Roll(self._store, self._board, study, members, pending)
-            await Runner(roll, self._scorer, self._trust, self._config.approval_days * 86_400).run()
+            run = StudyRun(self._store, self._dispatcher, study, members, pending)
+            await Runner(run, self._scorer, self._trust, self._config.approval_days * 86_400).run()
         for pause in _PAUSES_BETWEEN_DELIVERIES:
-            if await deliver(self._store, self._board, study, members):
+            if await deliver(self._store, self._dispatcher, study, members):
                 return
-            await self._board.presence.next_arrival(pause)
+            await self._dispatcher.presence.next_arrival(pause)
 
     async def _fail(self, study_id: str, reason: str) -> None:
         try:

@@ -12,10 +12,10 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from kinscore.errors import InputError
+from kinscore_coordinator.access import AccessControl, Context
 from kinscore_coordinator.config import CoordinatorConfig, check_apart_from_authority
-from kinscore_coordinator.exchange import Switchboard
+from kinscore_coordinator.exchange import Dispatcher
 from kinscore_coordinator.executor import solvers
-from kinscore_coordinator.gate import Context, Gate
 from kinscore_coordinator.metrics import Metrics
 from kinscore_coordinator.operator_service import OperatorService
 from kinscore_coordinator.pair import Scorer
@@ -38,11 +38,11 @@ _log = logging.getLogger(__name__)
 class _Health:
     """gRPC's health check, for any member in good standing: serving while the database answers."""
 
-    gate: Gate
+    access: AccessControl
     store: Store
 
     async def Check(self, _: object, context: Context) -> Any:
-        await self.gate.admit(context, "Check", versioned=False)
+        await self.access.admit(context, "Check", versioned=False)
         try:
             await self.store.find(Study, id="")
         except StoreError:
@@ -69,18 +69,18 @@ async def serve(folder: Path, on_listening: Callable[[int], object] = lambda por
         audit, metrics, presence = AuditLog(folder, unsynced=["sent"]), Metrics(), Presence()
         metrics.sites_online.set_function(lambda: len(presence.online))
         metrics.expiry.set(me.holder.expires.timestamp())
-        gate = Gate(me.trust, audit, metrics)
-        board = Switchboard(presence, gate, audit, metrics, config.deadline_seconds)
-        scorer = Scorer(board, stack.enter_context(solvers(folder, config)), config.parallel_pairs)
+        access = AccessControl(me.trust, audit, metrics)
+        dispatcher = Dispatcher(presence, access, audit, metrics, config.deadline_seconds)
+        scorer = Scorer(dispatcher, stack.enter_context(solvers(folder, config)), config.parallel_pairs)
         scheduler = Scheduler(store, scorer, me.trust, config)
 
         server = grpc.aio.server(options=tls.SERVER_OPTIONS)
         # The stubs' types know only handlers that yield. Ours write to the context, which gRPC allows too.
-        add_SiteServiceServicer_to_server(cast(Any, SiteService(me, board, scheduler)), server)
+        add_SiteServiceServicer_to_server(cast(Any, SiteService(me, dispatcher, scheduler)), server)
         add_OperatorServiceServicer_to_server(
-            cast(Any, OperatorService(me.trust, store, board, scheduler)), server
+            cast(Any, OperatorService(me.trust, store, dispatcher, scheduler)), server
         )
-        health_pb2_grpc.add_HealthServicer_to_server(_Health(gate, store), server)
+        health_pb2_grpc.add_HealthServicer_to_server(_Health(access, store), server)
         try:
             port = server.add_secure_port(config.listen, tls.server_credentials(me))
         except RuntimeError:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import grpc
 
 from kinscore.errors import ProtocolError
-from kinscore_coordinator.exchange import Switchboard
-from kinscore_coordinator.gate import Context, metadata
+from kinscore_coordinator.access import Context, metadata
+from kinscore_coordinator.exchange import Dispatcher
 from kinscore_coordinator.presence import Session
 from kinscore_coordinator.scheduler import Scheduler, describe
 from kinscore_coordinator.store import StoreError
@@ -28,17 +28,17 @@ _RECHECK_SECONDS = 1.0
 @dataclass
 class SiteService:
     me: Identity
-    board: Switchboard
+    dispatcher: Dispatcher
     scheduler: Scheduler
 
     async def Attend(self, request: AttendRequest, context: Context) -> None:
-        gate, trust = self.board.gate, self.me.trust
-        holder = await gate.admit(context, "Attend", "site")
+        access, trust = self.dispatcher.access, self.me.trust
+        holder = await access.admit(context, "Attend", "site")
         try:
             # A newcomer's credential holds the roster that names it, so joining needs no other step here.
             trust.adopt(request.roster)
         except ProtocolError as error:
-            await gate.refuse(context, holder.name, "Attend", str(error))
+            await access.refuse(context, holder.name, "Attend", str(error))
         signature = sign(self.me.key, tls.welcome_claim(request.nonce, holder.name))
         roster = trust.signed_roster
         welcome = Welcome(
@@ -46,7 +46,7 @@ class SiteService:
         )
         await context.write(Notice(welcome=welcome))
         _log.info("site online", extra={"site": holder.name})
-        with self.board.presence.attend(holder) as session:
+        with self.dispatcher.presence.attend(holder) as session:
             catching_up = asyncio.create_task(self.scheduler.welcome(holder.name))
             try:
                 await self._notify(session, roster, context)
@@ -62,32 +62,34 @@ class SiteService:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RECHECK_SECONDS):
                     notices.append(Notice(task=await session.notices.get()))
-            await self.board.gate.check(context, session.holder, "Attend")
+            await self.dispatcher.access.check(context, session.holder, "Attend")
             if roster != self.me.trust.signed_roster:
                 roster = self.me.trust.signed_roster
                 notices.insert(0, Notice(roster=roster))
             if not notices and time.monotonic() - last_sent >= tls.HEARTBEAT_SECONDS:
                 notices.append(Notice())
             for notice in notices:
-                async with asyncio.timeout(self.board.deadline):
+                async with asyncio.timeout(self.dispatcher.deadline):
                     await context.write(notice)
                 last_sent = time.monotonic()
 
     async def Work(self, _: object, context: Context) -> None:
-        gate = self.board.gate
-        holder = await gate.caller(context)
-        summons = self.board.presence.unanswered(holder, metadata(context, tls.TASK_KEY))
-        if summons is None:
+        access = self.dispatcher.access
+        holder = await access.caller(context)
+        stream_request = self.dispatcher.presence.unanswered(holder, metadata(context, tls.TASK_KEY))
+        if stream_request is None:
             # Only these count against the rate. The others were asked for, in an admitted session.
-            await gate.admit(context, "Work", "site")
+            await access.admit(context, "Work", "site")
             reason = "No such task waits for this site."
-            await gate.refuse(context, holder.name, "Work", reason, grpc.StatusCode.NOT_FOUND)
-        summons.channel = Channel(context, lambda: self.me.trust.check(holder, "site"), self.board.deadline)
-        summons.answered.set()
-        await summons.ended.wait()
+            await access.refuse(context, holder.name, "Work", reason, grpc.StatusCode.NOT_FOUND)
+        stream_request.channel = Channel(
+            context, lambda: self.me.trust.check(holder, "site"), self.dispatcher.deadline
+        )
+        stream_request.answered.set()
+        await stream_request.ended.wait()
 
     async def Withdraw(self, _: WithdrawRequest, context: Context) -> WithdrawReply:
-        holder = await self.board.gate.admit(context, "Withdraw", "site")
+        holder = await self.dispatcher.access.admit(context, "Withdraw", "site")
         try:
             return WithdrawReply(studies=await asyncio.shield(self.scheduler.withdraw(holder.name)))
         except (StoreError, OSError) as error:

@@ -16,13 +16,13 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from kinscore.errors import InputError, KinscoreError
 from kinscore_coordinator import tables
-from kinscore_coordinator.records import Member, Pair, Study
+from kinscore_coordinator.records import Pair, Participant, Study
 
 DATABASE = "coordinator.sqlite"
-_Record = Study | Member | Pair
-_TABLES = {Study: tables.studies, Member: tables.members, Pair: tables.pairs}
+_Record = Study | Participant | Pair
+_TABLES = {Study: tables.studies, Participant: tables.members, Pair: tables.pairs}
 _Value = TypeVar("_Value")
-_Kind = TypeVar("_Kind", Study, Member, Pair)
+_Kind = TypeVar("_Kind", Study, Participant, Pair)
 
 
 class StoreError(KinscoreError):

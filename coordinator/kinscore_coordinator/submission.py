@@ -12,7 +12,7 @@ from kinscore.limits import MAX_SITES
 from kinscore.metric.weights import cost_shares
 from kinscore.privacy.release import FRAME_ROUNDS
 from kinscore_coordinator.config import MOST_PATIENCE
-from kinscore_coordinator.records import Member, Pair, Study
+from kinscore_coordinator.records import Pair, Participant, Study
 from kinscore_wire.certificates import Holder, check_name
 from kinscore_wire.codec import settings_from_wire
 from kinscore_wire.roster import Roster
@@ -52,8 +52,8 @@ def new_study(
     operator: Holder,
     roster: Roster,
     patience: float,
-    repeated: tuple[Study, list[Member]] | None,
-) -> tuple[Study, list[Member], list[Pair]]:
+    repeated: tuple[Study, list[Participant]] | None,
+) -> tuple[Study, list[Participant], list[Pair]]:
     if not 0 <= request.patience <= MOST_PATIENCE:
         raise InputError(f"The patience must be from 0 to {MOST_PATIENCE:.0f} seconds.")
     now = datetime.now(UTC)
@@ -88,7 +88,7 @@ def new_study(
     if len(sites) < 2:
         raise InputError(f"A study needs at least two sites. {_HOW_SITES_APPEAR}")
     members = [
-        Member(study.id, name, position, frame_digest=held.get(name, ""))
+        Participant(study.id, name, position, frame_digest=held.get(name, ""))
         for position, name in enumerate(sites)
     ]
     return study, members, pairs_of(study, sites)

@@ -5,13 +5,36 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from kinscore.api import compare
-    from kinscore.errors import InputError, KinscoreError
-    from kinscore.result import Result
+    from kinscore.data.mapping import SiteMapping
+    from kinscore.data.schema import Schema
+    from kinscore.data.source import SqlSource
+    from kinscore.errors import InputError, KinscoreError, RefusedError
+    from kinscore.result import PairResult, Result
 
-__all__ = ["InputError", "KinscoreError", "Result", "compare"]
+__all__ = [
+    "InputError",
+    "KinscoreError",
+    "PairResult",
+    "RefusedError",
+    "Result",
+    "Schema",
+    "SiteMapping",
+    "SqlSource",
+    "compare",
+]
 
 # Loaded on first use, so that the command starts fast and a coordinator never imports a reader.
-_HOMES = {"InputError": "errors", "KinscoreError": "errors", "Result": "result", "compare": "api"}
+_HOMES = {
+    "InputError": "errors",
+    "KinscoreError": "errors",
+    "PairResult": "result",
+    "RefusedError": "errors",
+    "Result": "result",
+    "Schema": "data.schema",
+    "SiteMapping": "data.mapping",
+    "SqlSource": "data.source",
+    "compare": "api",
+}
 
 if not TYPE_CHECKING:
 

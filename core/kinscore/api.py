@@ -10,24 +10,24 @@ from itertools import combinations
 from typing import TypeAlias
 
 from kinscore.data.dataset import open_dataset
-from kinscore.data.draft import draft, profile
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.rows import Dataset
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source, site_name
-from kinscore.decision import local
 from kinscore.decision.groups import conclude
 from kinscore.decision.pair import scored, site_warnings, study_warnings
-from kinscore.distances import METHODS, distance
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
 from kinscore.metric import as_given as paper
-from kinscore.metric.cost import solve
+from kinscore.metric.distances import METHODS, distance
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import unit_rows
 from kinscore.metric.weights import cost_shares, weighted_costs
 from kinscore.result import PairResult, Result, SiteResult
+from kinscore.rows import Dataset
 from kinscore.settings import Settings
+from kinscore.study import local
+from kinscore.transport.solve import solve
 
 __all__ = ["compare"]
 

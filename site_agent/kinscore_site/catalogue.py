@@ -10,10 +10,10 @@ from typing import Self
 
 from kinscore.data.dataset import open_dataset
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.rows import Dataset, Layout
 from kinscore.data.schema import Schema
 from kinscore.data.source import SqlSource
 from kinscore.errors import InputError, RefusedError
+from kinscore.rows import Dataset, Layout
 from kinscore_site.config import Offer, SiteConfig
 from kinscore_site.terms import Terms
 from kinscore_wire import files

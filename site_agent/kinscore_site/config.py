@@ -6,8 +6,8 @@ from typing import Literal, Self
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from kinscore.data.rows import Dataset
 from kinscore.errors import RefusedError
+from kinscore.rows import Dataset
 from kinscore_wire import files
 from kinscore_wire.tls import Address, Proxy
 

@@ -9,7 +9,8 @@ from kinscore.decision.columns import column_view
 from kinscore.errors import RefusedError
 from kinscore.metric.weights import solves
 from kinscore.privacy.release import FRAME_ROUNDS, ColumnRelease
-from kinscore.smpc import blind, masked
+from kinscore.smpc import masked
+from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Role
 from kinscore.smpc.shape import PairShape
 from kinscore_site.exchange import Exchange

@@ -4,12 +4,12 @@ import hashlib
 from dataclasses import dataclass
 
 from kinscore.arrays import Ints
-from kinscore.data.rows import Layout
 from kinscore.decision.summary import summarise
 from kinscore.errors import RefusedError
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import embed, gather, seeded_positions
 from kinscore.privacy.release import FRAME_ROUNDS, Moments, column_release, release_moments
+from kinscore.rows import Layout
 from kinscore_site.catalogue import Catalogue, Opened
 from kinscore_site.ledger import Amounts
 from kinscore_site.sampling import secret_positions

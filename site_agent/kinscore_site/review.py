@@ -6,12 +6,12 @@ from pathlib import Path
 
 from cryptography import x509
 
-from kinscore.data.rows import Layout
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError, ProtocolError
 from kinscore.privacy import accounting
 from kinscore.report.disclosure import COORDINATOR_LEARNS, LIMITS, PEERS_LEARN, rounded_up
 from kinscore.report.traffic import expected_traffic
+from kinscore.rows import Layout
 from kinscore.settings import Mode
 from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import Policy, SiteConfig

@@ -4,7 +4,7 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from kinscore.arrays import Ints
-from kinscore.data.rows import Dataset
+from kinscore.rows import Dataset
 
 
 def secret_positions(dataset: Dataset, rows: int, key: bytes) -> Ints:

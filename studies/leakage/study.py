@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinscore.decision.local import prepare
 from kinscore.decision.pair import pair_costs
-from kinscore.metric.cost import solve
 from kinscore.metric.sample import embed, seeded_positions, unit_rows
 from kinscore.settings import Settings
 from kinscore.smpc.party import Role
+from kinscore.study.local import prepare
+from kinscore.transport.solve import solve
 from studies.leakage import rebuild, views
 
 KNOWN = 60

@@ -6,12 +6,14 @@ from unittest.mock import patch
 
 import numpy as np
 
-from kinscore.metric.cost import solve
-from kinscore.smpc import blind, local, masked, seats
+from kinscore.smpc import local, masked
+from kinscore.smpc.blind import operations as seats
+from kinscore.smpc.blind import protocol as blind
+from kinscore.smpc.blind.schedule import Schedule
 from kinscore.smpc.party import Role
 from kinscore.smpc.ring64 import signed
-from kinscore.smpc.schedule import Schedule
 from kinscore.smpc.shape import PairShape
+from kinscore.transport.solve import solve
 
 A, B, COORDINATOR = Role
 

@@ -11,18 +11,18 @@ from dataclasses import dataclass, replace
 from unittest import mock
 
 from kinscore.data.dataset import open_dataset
-from kinscore.data.draft import draft, profile
-from kinscore.data.rows import Dataset, Layout
-from kinscore.decision import local
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.decision.measure import PoolingLoss, pooling_loss
 from kinscore.decision.pair import assess, weigh
 from kinscore.decision.summary import Summary
 from kinscore.decision.verdict import Evidence
-from kinscore.distances import distance
-from kinscore.metric.transport import Transport
+from kinscore.metric.distances import distance
 from kinscore.privacy import directions
 from kinscore.result import PairResult
+from kinscore.rows import Dataset, Layout
 from kinscore.settings import Settings
+from kinscore.study import local
+from kinscore.transport.problem import Transport
 from studies.training.cache import cached
 from studies.training.sites import LABEL, Site
 

@@ -1,9 +1,9 @@
 import itertools
 
 from kinscore.data.dataset import open_dataset
-from kinscore.data.draft import draft, profile
-from kinscore.decision.local import prepare, score_pair
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.settings import Settings
+from kinscore.study.local import prepare, score_pair
 from kinscore_cli.demo_data import LABEL, write_hospitals
 
 

@@ -20,8 +20,8 @@ import pytest
 from distributed import Client
 
 from kinscore.errors import InputError, KinscoreError, SolverError
-from kinscore.metric import cost
-from kinscore.metric.transport import Costs
+from kinscore.transport import solve as cost
+from kinscore.transport.problem import Costs
 from kinscore_cli.main import main
 from kinscore_coordinator import cluster, executor
 from kinscore_coordinator.config import CoordinatorConfig, create_coordinator

@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 
 from kinscore.errors import InputError
 from kinscore_coordinator import tables
-from kinscore_coordinator.records import Member, Pair, Study
+from kinscore_coordinator.records import Pair, Participant, Study
 from kinscore_coordinator.store import Store, StoreError
 
 STUDY = Study("s", "op", "request", "digest", "2026-01-01", b"\0terms", "schema", 1.5)
@@ -39,10 +39,10 @@ def test_the_migrations_build_the_tables_that_the_code_uses(store, url):
 
 
 def test_records_come_back_as_they_were_saved(store):
-    member, pair = Member("s", "Zürich", 0, summary=b"\0\1"), Pair("s", "a", "b")
+    member, pair = Participant("s", "Zürich", 0, summary=b"\0\1"), Pair("s", "a", "b")
     asyncio.run(store.save(new=[pair, member, STUDY]))
     asyncio.run(store.save(replace(pair, state="done", result="{}")))
-    found = [asyncio.run(store.find(kind)) for kind in (Study, Member, Pair)]
+    found = [asyncio.run(store.find(kind)) for kind in (Study, Participant, Pair)]
     assert found == [[STUDY], [member], [Pair("s", "a", "b", "done", "", "{}")]]
 
 

@@ -8,7 +8,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from kinscore.data.draft import draft, profile
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.errors import KinscoreError
 from kinscore_coordinator import Client
 from kinscore_site.ledger import Ledger

@@ -11,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from kinscore.errors import InputError, RefusedError
 from kinscore.settings import Settings
-from kinscore_coordinator import Client, gate
+from kinscore_coordinator import Client, access
 from kinscore_site import peers
 from kinscore_wire import identity, tls
 from kinscore_wire.authority import Authority, Request
@@ -109,7 +109,7 @@ def test_an_open_stream_ends_when_its_certificate_does(idle, tmp_path, end):
 
 
 def _allow_ten_calls():
-    gate.CALLS_A_SECOND, gate.BURST = 1e-6, 10
+    access.CALLS_A_SECOND, access.BURST = 1e-6, 10
 
 
 def test_calls_past_the_rate_are_refused_for_that_caller_alone(federation, tmp_path):

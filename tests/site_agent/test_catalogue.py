@@ -1,6 +1,6 @@
 import pytest
 
-from kinscore.data.draft import draft, profile
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.errors import RefusedError
 from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import Offer, Policy

@@ -38,7 +38,7 @@ def train(
     from rich.console import Console
     from rich.progress import Progress
 
-    from kinscore.data import pinning
+    from kinscore.data.embed import pinning
     from kinscore.data.schema import Schema
 
     refuse_to_replace([weights, out], force)
@@ -75,7 +75,7 @@ def fetch(
     force: Force = False,
 ) -> None:
     """Pin a pretrained backbone, from the model hub or from a local file."""
-    from kinscore.data import pinning
+    from kinscore.data.embed import pinning
     from kinscore.data.schema import Schema
 
     refuse_to_replace([None if file else weights, out], force)
@@ -91,7 +91,7 @@ def fetch(
 @app.command()
 def add(file: Annotated[Path, typer.Argument(help="A safetensors file.")]) -> None:
     """Keep weights on this machine, where any schema that pins their digest finds them."""
-    from kinscore.data import weights
+    from kinscore.data.embed import weights
 
     typer.echo(weights.add(weights.read(file)))
 

@@ -54,7 +54,7 @@ def draft(
     force: Force = False,
 ) -> None:
     """Write a commented schema from your data, for a person to review."""
-    from kinscore.data import draft as drafting
+    from kinscore.data.draft import drafting
 
     refuse_to_replace([out], force)
     site = load_mapping(mapping)
@@ -76,9 +76,9 @@ def merge(
     force: Force = False,
 ) -> None:
     """Combine the sites' drafts into one schema, and list their conflicts."""
-    from kinscore.data import merge as merging
+    from kinscore.data.draft import merge as merging
     from kinscore.data.schema import Schema
-    from kinscore.data.spelling import counted
+    from kinscore.data.schema.spelling import counted
 
     refuse_to_replace([out], force)
     schema, conflicts = merging.merge({str(path): Schema.load(path) for path in drafts})
@@ -99,7 +99,7 @@ def check(
     """List all that is wrong with your data under a schema. Nothing is sent and no budget is spent."""
     from kinscore.data import check as checking
     from kinscore.data.schema import Schema
-    from kinscore.data.spelling import counted
+    from kinscore.data.schema.spelling import counted
 
     agreed, site = Schema.load(schema), load_mapping(mapping)
     layout = agreed.layout()

@@ -11,7 +11,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from kinscore.data.draft import draft, profile
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError

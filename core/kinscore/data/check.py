@@ -7,8 +7,8 @@ import numpy as np
 from kinscore.data.dataset import Progress, examine
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
+from kinscore.data.schema.spelling import counted, listed, quoted
 from kinscore.data.source import Source
-from kinscore.data.spelling import counted, listed, quoted
 from kinscore.errors import InputError
 
 _SMALL_CLASS = 20

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kinscore.data.embedding import encoder_for
-from kinscore.data.encoding import expand
-from kinscore.data.findings import Findings
+from kinscore.data.embed.embedding import encoder_for
+from kinscore.data.encode.encoding import expand
+from kinscore.data.encode.findings import Findings
+from kinscore.data.encode.reading import Reading
+from kinscore.data.encode.spool import Spool
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.reading import Reading
-from kinscore.data.rows import Dataset, Layout, Rows
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source
-from kinscore.data.store import Store
-from kinscore.data.table import batch_rows
+from kinscore.data.sources.table import batch_rows
+from kinscore.rows import Dataset, Layout, Rows
 
 Progress = Callable[[int, int], None]
 _MOST_WARNINGS = 8
@@ -30,13 +30,13 @@ class _StoredDataset:
     inferred: frozenset[str]
     warnings: tuple[str, ...] = field(repr=False)
     schema: Schema = field(repr=False)
-    store: Store = field(repr=False)
+    spool: Spool = field(repr=False)
     """Each row is its position, its class, and its values."""
 
     def batches(self) -> Iterator[Rows]:
         step = batch_rows(len(self.layout.features))
         is_coded = self.schema.images is None and self.schema.encoder is None
-        for matrix in self.store:
+        for matrix in self.spool:
             for start in range(0, len(matrix), step):
                 part = matrix[start : start + step]
                 x = expand(part[:, 2:], self.schema) if is_coded else part[:, 2:].copy()
@@ -70,14 +70,14 @@ def examine(
             'If these are, say so with that digest under "embedded_with" in the mapping.'
         )
     encode = encoder_for(schema, schema.encoder, mapping, findings.warnings) if schema.encoder else None
-    store, done, clipped = Store(mapping.cache), 0, 0.0
+    spool, done, clipped = Spool(mapping.cache), 0, 0.0
     for part in reading:
         values = part.values
         if encode and embedding:
             outputs = encode(reading.unit_inputs(values)).astype(np.float64)
             values = np.clip(np.nan_to_num(outputs), -embedding.reach, embedding.reach)
             clipped += float((values != outputs).mean(axis=1).sum())
-        store.append(np.vstack([part.position, part.y, values.T]).T)
+        spool.append(np.vstack([part.position, part.y, values.T]).T)
         done = int(part.position[-1]) + 1
         if progress:
             progress(done, max(reading.table.rows, done))
@@ -101,6 +101,6 @@ def examine(
         frozenset(findings.inferred),
         tuple(warnings),
         schema,
-        store,
+        spool,
     )
     return dataset, findings

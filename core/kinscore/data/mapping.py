@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
-from kinscore.data.documents import Document, Part, Text
+from kinscore.data.schema.documents import Document, Part, Text
 
 IMAGE = "image"
 """The name under which a mapping rescales the intensities of images."""

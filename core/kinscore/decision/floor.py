@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.cost import solve
 from kinscore.metric.sample import Sample
-from kinscore.metric.transport import Costs
 from kinscore.settings import Settings
+from kinscore.transport.problem import Costs
+from kinscore.transport.solve import solve
 
 FEWEST_ROWS = 8
 """Below this a sample has no quarters to compare, and gives no floor."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats, Ints
-from kinscore.data.rows import Feature, Layout
+from kinscore.rows import Feature, Layout
 
 _LEAST_UNIT_RATIO = 1.7
 _GLARING_RATIO = 4

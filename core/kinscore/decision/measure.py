@@ -18,10 +18,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.data.rows import Layout
 from kinscore.decision import bootstrap
 from kinscore.decision.summary import Summary
 from kinscore.metric.gaussians import Gaussians
+from kinscore.rows import Layout
 
 BENEFIT_WEIGHT = 0.7
 """The one fitted constant."""

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinscore.arrays import Floats
-from kinscore.data.rows import Layout
 from kinscore.decision.measure import pooling_loss
 from kinscore.decision.summary import Summary
 from kinscore.decision.uncertainty import baseline
 from kinscore.decision.verdict import FEWEST_IN_CLASS, Evidence, decide
 from kinscore.metric.gaussians import class_distances
-from kinscore.metric.transport import Costs, Transport
 from kinscore.metric.weights import cost_shares, weighted_costs
 from kinscore.result import PairResult
+from kinscore.rows import Layout
 from kinscore.settings import Settings
+from kinscore.transport.problem import Costs, Transport
 
 _HELPS_UP_TO, _HURTS_ABOVE = 0.2, 0.3
 BLURRED = 0.6

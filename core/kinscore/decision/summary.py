@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, expect
-from kinscore.data.rows import Dataset, Layout
 from kinscore.decision.floor import Floor, measure_floor
 from kinscore.errors import ProtocolError
 from kinscore.limits import MAX_SAMPLE_ROWS
@@ -18,6 +17,7 @@ from kinscore.metric.sample import Sample
 from kinscore.metric.weights import weighted_costs
 from kinscore.privacy.class_sums import release_classes
 from kinscore.privacy.column_sums import MOST_ROWS
+from kinscore.rows import Dataset, Layout
 from kinscore.settings import Settings
 
 _FORMAT = 1

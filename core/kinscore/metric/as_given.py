@@ -3,10 +3,10 @@
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.data.rows import Dataset
 from kinscore.errors import InputError
 from kinscore.metric.frame import Frame
 from kinscore.metric.gaussians import Gaussians, hellinger
+from kinscore.rows import Dataset
 
 RIDGE = 1e-6
 _MOST_NUMBERS = 2**27

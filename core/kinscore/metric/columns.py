@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinscore.arrays import Floats, Ints
-from kinscore.data.rows import Layout
 from kinscore.errors import ProtocolError
+from kinscore.rows import Layout
 
 LARGEST_FIGURE = 1e30
 """No honest release comes near this, and its fourth power is still a float."""

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, Ints, expect
-from kinscore.data.rows import Layout
 from kinscore.errors import ProtocolError
 from kinscore.metric.columns import LARGEST_FIGURE, ColumnMoments, Columns, columns_of
+from kinscore.rows import Layout
 
 FRAME_ROUNDS = 4
 LABEL_DIMENSIONS = 5

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinscore.arrays import Floats, Ints
-from kinscore.data.rows import Dataset, Rows
 from kinscore.errors import InputError
 from kinscore.metric.frame import Frame
+from kinscore.rows import Dataset, Rows
 
 _Keys = NDArray[np.uint64]
 _LEVELS = 2.0**20

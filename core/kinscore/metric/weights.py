@@ -3,10 +3,10 @@
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.data.rows import Layout
 from kinscore.errors import InputError
-from kinscore.metric.transport import Costs
+from kinscore.rows import Layout
 from kinscore.settings import Settings
+from kinscore.transport.problem import Costs
 
 
 def cost_shares(layout: Layout, settings: Settings) -> tuple[float, float]:

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from functools import cache
 
-from kinscore.data.rows import Layout
 from kinscore.privacy import noise
+from kinscore.rows import Layout
 
 DELTA = 1e-6
 

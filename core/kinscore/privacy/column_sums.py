@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, expect
-from kinscore.data.rows import Dataset, Layout
 from kinscore.errors import ProtocolError
 from kinscore.metric.columns import LARGEST_FIGURE, ColumnMoments, Columns, columns_of
 from kinscore.metric.frame import Frame
 from kinscore.privacy import clipping, noise
+from kinscore.rows import Dataset, Layout
 
 MOST_ROWS = 2**36
 _SHARE_OF_MEANS = 0.45

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.data.rows import Dataset, Layout
 from kinscore.metric.frame import FRAME_ROUNDS, WIDEST_COVARIANCE, Frame, basis_width, public_basis
 from kinscore.metric.symmetric import pack, packed_size, unpack
 from kinscore.privacy import clipping, noise
+from kinscore.rows import Dataset, Layout
 
 _LEAST_VARIANCE = 0.05
 """Whitening must not blow up a direction in which nothing varies."""
@@ -78,7 +78,7 @@ def release_scatter(dataset: Dataset, frame: Frame, rho: float) -> tuple[Floats,
     noised, deviation = noise.add_noise(np.concatenate(parts), sensitivity, rho, rows)
     packed, sums, counts = np.split(noised, [packed_size(width), len(noised) - classes])
     sums = sums.reshape(classes, width) / (math.sqrt(2) * lift)
-    # The counts stay here. They centre each sum on the site's own mean, or the keeper could read the
+    # The counts stay here. They centre each sum on the site's own mean, or the aggregator could read the
     # site's class mix from a column in which the site lies far from the pooled centre.
     mix = np.maximum(counts / lift**2, 1e-9)
     sums -= np.outer(mix / mix.sum(), sums.sum(axis=0))

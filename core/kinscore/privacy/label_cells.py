@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from kinscore.arrays import Floats, Ints
-from kinscore.data.rows import Dataset
 from kinscore.privacy import noise
+from kinscore.rows import Dataset
 
 
 def _runs(cells: int) -> Ints:

@@ -18,13 +18,13 @@ from typing import Self
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, Shapes, expect
-from kinscore.data.rows import Dataset, Layout
 from kinscore.errors import ProtocolError
 from kinscore.metric.columns import LARGEST_FIGURE, ColumnMoments, columns_of
 from kinscore.metric.frame import FRAME_ROUNDS, Frame
 from kinscore.privacy import column_sums, directions, label_cells
 from kinscore.privacy.accounting import shares
 from kinscore.privacy.column_sums import MOST_ROWS, ColumnSums
+from kinscore.rows import Dataset, Layout
 
 __all__ = ["FRAME_ROUNDS", "ColumnRelease", "Moments", "column_release", "pool", "release_moments"]
 

@@ -1,9 +1,9 @@
 """What a blind study will move, said before it starts."""
 
-from kinscore.data.rows import Layout
 from kinscore.metric.weights import solves
+from kinscore.rows import Layout
 from kinscore.settings import Settings
-from kinscore.smpc.blind import traffic
+from kinscore.smpc.blind.protocol import traffic
 from kinscore.smpc.shape import PairShape
 
 

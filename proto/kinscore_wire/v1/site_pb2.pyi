@@ -201,7 +201,7 @@ class Task(_message.Message):
 
     @_typing.final
     class Pool(_message.Message):
-        """Pool the moments taken from these sites, and the keeper's own."""
+        """Pool the moments taken from these sites, and the aggregator's own."""
 
         DESCRIPTOR: _descriptor.Descriptor
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from kinscore.data.dataset import open_dataset
-from kinscore.data.draft import draft, profile
+from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.rows import Dataset
 from kinscore.data.schema import Schema
+from kinscore.rows import Dataset
 
 
 @dataclass

@@ -10,11 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinscore.data import delimited, store
 from kinscore.data.check import check
 from kinscore.data.dataset import open_dataset
+from kinscore.data.encode import spool
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
+from kinscore.data.sources import delimited
 from kinscore.errors import InputError
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -158,13 +159,13 @@ def test_replacing_one_row_changes_no_other_and_stays_in_bounds(rows, other, emb
 def test_rows_beyond_memory_go_to_disk_unreadable_and_come_back_the_same(read, saved, monkeypatch, tmp_path):
     path = saved(HEADER + "".join(f"{100 + at / 8},never,{at % 2}\n" for at in range(500)))
     held = read(path, SCHEMA)
-    monkeypatch.setattr(store, "MEMORY", 4000)
+    monkeypatch.setattr(spool, "MEMORY", 4000)
     monkeypatch.setattr(delimited, "PIECE", 1000)
     spilled = read(path, SCHEMA, f"cache = '{tmp_path / 'spill'}'")
     path.write_text("changed")
     np.testing.assert_array_equal(np.vstack([rows.x for rows in spilled.dataset.batches()]), held.x)
     assert (spilled.y, spilled.position) == (held.y, held.position)
-    file, _ = spilled.dataset.store._disk
+    file, _ = spilled.dataset.spool._disk
     file.seek(0)
     content = file.read()
     assert len(content) > 10_000 and held.x[-1, 0].tobytes() not in content

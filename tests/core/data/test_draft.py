@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinscore.data import delimited, tally
-from kinscore.data.bounds import loose
-from kinscore.data.draft import profile
+from kinscore.data.draft import tally
+from kinscore.data.draft.bounds import loose
+from kinscore.data.draft.drafting import profile
+from kinscore.data.draft.merge import merge
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.merge import merge
 from kinscore.data.schema import Schema
+from kinscore.data.sources import delimited
 from kinscore.errors import InputError
 
 ROWS = 200

@@ -5,9 +5,9 @@ from PIL import Image
 
 import kinscore
 from kinscore.data.check import check
-from kinscore.data.embedding import signs
+from kinscore.data.draft.merge import merge
+from kinscore.data.embed.embedding import signs
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.merge import merge
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 

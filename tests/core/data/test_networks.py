@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from kinscore.data import pinning
+from kinscore.data.embed import pinning
 from kinscore.data.mapping import SiteMapping
 from kinscore.errors import InputError
 
@@ -45,7 +45,7 @@ def test_an_autoencoder_learns_and_embeds_each_row_alone(shape, drafted, read, t
 
 
 def test_only_new_rows_reach_the_encoder_again(drafted, read, monkeypatch):
-    from kinscore.data import networks
+    from kinscore.data.embed import networks
 
     x, y = two_kinds((12,))
     schema, weights, _ = trained((x, y), drafted((x, y))[0], epochs=1)
@@ -62,7 +62,7 @@ def test_a_backbone_from_a_local_file_embeds_as_timm_does(drafted, read, tmp_pat
     import torch
     from safetensors.torch import save_file
 
-    from kinscore.data.embedding import signs
+    from kinscore.data.embed.embedding import signs
 
     torch.manual_seed(0)
     model = timm.create_model("test_resnet").eval()

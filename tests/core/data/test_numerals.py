@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinscore.data.cells import NumberReader
-from kinscore.data.dates import day_comes_first, looks_like_date, parse_date
 from kinscore.data.mapping import ColumnMapping
-from kinscore.data.numerals import decimal_marks, parse
-from kinscore.data.spelling import name_key, value_key
+from kinscore.data.parse.cells import NumberReader
+from kinscore.data.parse.dates import day_comes_first, looks_like_date, parse_date
+from kinscore.data.parse.numerals import decimal_marks, parse
+from kinscore.data.schema.spelling import name_key, value_key
 
 STYLES = [(".", ""), (".", ","), (".", " "), (".", "'"), (",", ""), (",", "."), (",", "\N{NO-BREAK SPACE}")]
 

@@ -15,9 +15,9 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinscore.data import delimited
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.source import SqlSource, site_name
+from kinscore.data.sources import delimited
 from kinscore.errors import InputError
 
 SCHEMA = """

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import kinscore
-from kinscore.data.draft import draft, profile
-from kinscore.data.merge import merge
+from kinscore.data.draft.drafting import draft, profile
+from kinscore.data.draft.merge import merge
 from kinscore.data.schema import Schema
 from kinscore.data.source import site_name
 

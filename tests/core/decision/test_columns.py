@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kinscore.decision import local
 from kinscore.decision.columns import column_view
 from kinscore.privacy.release import column_release
+from kinscore.study import local
 from tests.generated_sites import LAYOUT, site
 
 A, B = site(0, 1500, name="a"), site(1, 1500, name="b")

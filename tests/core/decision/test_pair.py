@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kinscore.decision import local
 from kinscore.decision.pair import assess, pair_costs, site_warnings
 from kinscore.result import PairResult
 from kinscore.settings import Settings
+from kinscore.study import local
 from tests.generated_sites import LAYOUT, NUMBERS, OPEN, pair, site
 
 SAMPLED = OPEN.model_copy(update={"rows": 60})

@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kinscore.decision import local
 from kinscore.errors import InputError
 from kinscore.metric.sample import embed, gather, seeded_positions
+from kinscore.study import local
 from tests.generated_sites import site
 
 SITE = site(0, 400)

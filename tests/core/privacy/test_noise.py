@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kinscore.decision import local
 from kinscore.errors import KinscoreError
 from kinscore.privacy import noise
 from kinscore.privacy.accounting import DELTA, epsilon
 from kinscore.privacy.release import FRAME_ROUNDS
 from kinscore.settings import Settings
+from kinscore.study import local
 from tests.generated_sites import LAYOUT, site
 
 LAYOUTS = {

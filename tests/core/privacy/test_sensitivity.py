@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kinscore.data.rows import Feature, Layout
-from kinscore.decision import local
 from kinscore.privacy import noise
 from kinscore.privacy.class_sums import release_classes
 from kinscore.privacy.release import FRAME_ROUNDS, column_release, release_moments
+from kinscore.rows import Feature, Layout
+from kinscore.study import local
 from tests.generated_sites import LAYOUT, NUMBERS, Site, site
 
 RHO = 0.5

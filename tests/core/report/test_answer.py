@@ -1,7 +1,7 @@
 import pytest
 
 from kinscore.report.answer import answer
-from kinscore.report.member import for_site
+from kinscore.study.views import for_site
 
 
 def test_each_site_is_told_what_to_do(study):

@@ -5,8 +5,8 @@ from html.parser import HTMLParser
 import pytest
 
 from kinscore.report import charts, disclosure
-from kinscore.report.member import for_site
 from kinscore.report.page import notebook, render
+from kinscore.study.views import for_site
 
 
 class Parsed(HTMLParser):

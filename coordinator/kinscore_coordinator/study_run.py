@@ -1,0 +1,92 @@
+"""A running study's members and pending pairs, and when to give up on one."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Coroutine, Iterable
+from typing import Any
+
+from kinscore_coordinator.exchange import Dispatcher, TaskError
+from kinscore_coordinator.records import MemberState, Pair, Participant, Study
+from kinscore_coordinator.store import Store
+
+_log = logging.getLogger(__name__)
+_STRIKES = {"interrupted": 1, "failed": 4, "refused": 24}
+_MOST_STRIKES = 24
+"""So a refusal is final, a failure is tried 6 times, and a lost connection 24 times."""
+
+
+async def together(jobs: Iterable[Coroutine[Any, Any, bool]]) -> list[bool]:
+    """Like `asyncio.gather`, but an error leaves nothing running."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]
+
+
+class StudyRun:
+    """Every change is written through to the store."""
+
+    def __init__(
+        self,
+        store: Store,
+        dispatcher: Dispatcher,
+        study: Study,
+        members: list[Participant],
+        pending: list[Pair],
+    ) -> None:
+        self.store, self.dispatcher, self.study = store, dispatcher, study
+        self.members = {member.site: member for member in members}
+        self.pending = {(pair.a, pair.b): pair for pair in pending}
+        self._strikes: Counter[object] = Counter()
+
+    def live(self) -> list[Participant]:
+        return [member for member in self.members.values() if not member.is_out]
+
+    def is_ready(self, member: Participant) -> bool:
+        return member.state == "accepted" and member.site in self.dispatcher.presence.online
+
+    def ready(self) -> list[Participant]:
+        return [member for member in self.members.values() if self.is_ready(member)]
+
+    def is_last_try(self, subject: object, error: TaskError) -> bool:
+        _log.warning(
+            "task did not finish", extra={"study": self.study.id, "kind": error.kind, "cause": str(error)}
+        )
+        self._strikes[subject] += _STRIKES[error.kind]
+        return self._strikes[subject] >= _MOST_STRIKES
+
+    async def attempt(self, job: Awaitable[object]) -> bool:
+        """Run a task that a member needs in order to go on, and say whether it finished."""
+        try:
+            await job
+        except TaskError as error:
+            member = self.members[error.site]
+            if not member.is_out and self.is_last_try(error.site, error):
+                await self.drop(member, "refused" if error.kind == "refused" else "failed", error.reason)
+            return False
+        return True
+
+    async def drop(self, member: Participant, state: MemberState, reason: str) -> None:
+        """A member that is out costs its own pending pairs, and nothing else."""
+        self.dispatcher.audit.record(
+            "site out", study=self.study.id, site=member.site, state=state, reason=reason
+        )
+        member.state, member.reason = state, reason
+        lost = [pair for pair in self.pending.values() if member.site in (pair.a, pair.b)]
+        await self.settle(lost, f"{member.site}: {reason}", member)
+
+    async def settle(self, pairs: list[Pair], reason: str = "", *also: Participant) -> None:
+        """Take pairs off the pending list: as done, or as missing for a reason."""
+        told = {member.site: member for member in also}
+        for pair in pairs:
+            self.pending.pop((pair.a, pair.b), None)
+            pair.state, pair.reason = "missing" if reason else "done", reason
+            self.dispatcher.metrics.pairs.labels(pair.state).inc()
+            for member in (self.members[pair.a], self.members[pair.b]):
+                if member.summary and member.delivered:
+                    member.delivered = False
+                    told[member.site] = member
+        await self.store.save(*pairs, *told.values())

@@ -1,0 +1,1 @@
+"""Schemas drafted from data, for a person to review."""

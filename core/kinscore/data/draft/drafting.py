@@ -1,0 +1,155 @@
+"""A schema drafted from the sites' profiles. It comes from the data, so no privacy budget covers it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from kinscore.data.draft import inference, wide
+from kinscore.data.draft.inference import Seen
+from kinscore.data.draft.profiles import Profile, profile
+from kinscore.data.draft.tally import ColumnProfile
+from kinscore.data.embed.embedding import WIDE
+from kinscore.data.schema import Schema
+from kinscore.data.schema.columns import CategoryColumn, Column, Label
+from kinscore.data.schema.spelling import listed, name_key, quoted, suggestion
+from kinscore.errors import InputError
+from kinscore.limits import MAX_CLASSES, MAX_FEATURES
+
+__all__ = ["Profile", "draft", "profile"]
+
+_MOST_NUMBERED_CLASSES = 20
+
+
+def draft(profiles: Sequence[Profile], *, as_given: bool = False) -> tuple[Schema, list[str]]:
+    """A schema that fits every profile, and what a person should know about it.
+
+    With `as_given`, features stay untouched: nothing is clipped, merged into "other", flagged or embedded.
+    """
+    if not profiles:
+        raise InputError("A schema is drafted from at least one source.")
+    _check_drops(profiles)
+    warnings: list[str] = []
+    galleries = {site.origin: site.gallery for site in profiles if site.gallery}
+    if galleries and (tables := [site.origin for site in profiles if not site.gallery]):
+        raise InputError(
+            f"{next(iter(galleries))} holds images, but {tables[0]} is a table. Score one kind at a time."
+        )
+    parts: dict[str, Any] = {"label": _label(profiles, warnings)}
+    if galleries:
+        parts["images"] = wide.images_part(galleries, as_given, warnings)
+        moments = wide.image_moments(parts["images"], galleries)
+    else:
+        matched = _matched(profiles)
+        parts["columns"], parts["order"] = _columns(profiles, matched, as_given, warnings), _order(profiles)
+        moments = wide.column_moments(parts["columns"], {seen[0][1].name: seen for seen in matched}, profiles)
+    schema = Schema.checked(parts, "The drafted schema")
+    if not as_given:
+        schema = schema.model_copy(update={"embedding": wide.projection(schema.width, moments, warnings)})
+    elif schema.width > MAX_FEATURES:
+        raise InputError(
+            f"{profiles[0].origin} has {schema.width:,} values a row, and --as-given takes {MAX_FEATURES:,}. "
+            "Without it, wide rows are embedded."
+        )
+    schema.layout()
+    return schema, warnings
+
+
+def _label(profiles: Sequence[Profile], warnings: list[str]) -> Label | None:
+    seen = [(site, site.label) for site in profiles if site.label]
+    if not seen:
+        return None
+    masked = [site.origin for site in profiles if site.gallery and site.gallery.by_masks]
+    if 0 < len(masked) < len(profiles):
+        raise InputError(
+            f"Only {', '.join(masked)} has masks. Give every site masks, or name a label with --label."
+        )
+    if masked:
+        return inference.mask_label(seen, warnings)
+    # Sets of images often number their many classes; a table's many numbers are a measurement.
+    return inference.label_part(
+        seen, MAX_CLASSES if profiles[0].gallery else _MOST_NUMBERED_CLASSES, warnings
+    )
+
+
+def _order(profiles: Sequence[Profile]) -> tuple[str, ...]:
+    """The header, if all share it, so that the schema also reads a file that has lost it."""
+    orders = {tuple(map(name_key, site.order)) for site in profiles}
+    return profiles[0].order if len(orders) == 1 and len(profiles[0].order) < WIDE else ()
+
+
+def _check_drops(profiles: Sequence[Profile]) -> None:
+    for name in profiles[0].not_dropped:
+        if not any(name in site.dropped for site in profiles):
+            names = (column.name for column in profiles[0].columns)
+            raise InputError(
+                f"{profiles[0].origin} has no column {quoted(name)} to drop. {suggestion(name, names)}"
+            )
+
+
+def _matched(profiles: Sequence[Profile]) -> list[Seen]:
+    """Each column at the sites that have it. Names that a site tells apart by spelling must match exactly."""
+    exact: set[str] = set()
+    for site in profiles:
+        keys = Counter(name_key(column.name) for column in site.columns)
+        exact.update(key for key, count in keys.items() if count > 1)
+    matched: dict[str, list[tuple[Profile, ColumnProfile]]] = defaultdict(list)
+    for site in profiles:
+        for column in site.columns:
+            key = name_key(column.name)
+            matched[f" {column.name}" if key in exact else key].append((site, column))
+    return list(matched.values())
+
+
+def _columns(
+    profiles: Sequence[Profile], matched: Sequence[Seen], as_given: bool, warnings: list[str]
+) -> dict[str, Column]:
+    if len({len(site.columns) for site in profiles if not site.headed}) > 1:
+        widths = ", ".join(f"{site.origin} has {len(site.columns)}" for site in profiles)
+        raise InputError(f"Files without a header must be equally wide. Besides the label, {widths}.")
+    columns: dict[str, Column] = {}
+    left_out: dict[str, list[str]] = defaultdict(list)
+    constant, telling = [], []
+    for seen in matched:
+        name = seen[0][1].name
+        reason = inference.reason_to_leave_out(name, seen, as_given)
+        if reason is None and len(seen) < len(profiles):
+            having = {id(site) for site, _ in seen}
+            reason = "absent from " + ", ".join(site.origin for site in profiles if id(site) not in having)
+        if reason is None and not as_given and inference.names_the_site(name, seen):
+            reason = "the site's own name"
+        if reason is None:
+            infer = inference.number_column if inference.holds_numbers(seen) else inference.category_column
+            if (column := infer(name, seen, as_given, warnings)) is not None:
+                columns[name] = column
+                constant += [name] * (len(seen) > 1 and not as_given and inference.is_constant(seen))
+                telling += [name] * (2 * sum(found.gives_label_away for _, found in seen) >= len(seen))
+                if inference.differs_only_by_site(seen):
+                    warnings.append(
+                        f"Column {quoted(name)} has one value at each site. If it names the site, drop it."
+                    )
+                continue
+        left_out[reason or "too many rare values"].append(name)
+        if reason == "identifiers" and inference.repeats_people(name, seen):
+            warnings.append(
+                f"Some values of {quoted(name)} repeat. If it names a person, make it the schema's "
+                '"identifier": one row is then kept for each, and the privacy budget protects people.'
+            )
+    if constant and len(constant) < len(columns):
+        left_out["the same in every row"] = constant
+        for name in constant:
+            del columns[name]
+    notes = [f"Left out {listed(names, 12)}: {reason}." for reason, names in left_out.items()]
+    if not columns:
+        origins = ", ".join(site.origin for site in profiles)
+        raise InputError(" ".join([f"{origins}: no column is left to score.", *notes]))
+    if rare := [
+        name for name, column in columns.items() if isinstance(column, CategoryColumn) and column.other
+    ]:
+        notes.append(f'Rare categories of {listed(rare)} count as "other".')
+    if telling:
+        notes.append(
+            f"The label can all but be read off {listed(telling)}. If a model could not use "
+            f"{'them' if len(telling) > 1 else 'it'}, use --drop."
+        )
+    warnings[:0] = notes
+    return columns

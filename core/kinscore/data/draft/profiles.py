@@ -1,0 +1,194 @@
+"""What one source looks like: all that a draft needs of it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kinscore.data.draft.tally import ColumnProfile, Tally, tally_rows
+from kinscore.data.encode.encoding import name_columns
+from kinscore.data.encode.findings import Findings
+from kinscore.data.mapping import IMAGE, ColumnMapping, SiteMapping
+from kinscore.data.schema.spelling import find, listed
+from kinscore.data.source import Source
+from kinscore.data.sources.image_sets import MASK, Gallery
+from kinscore.data.sources.readers import open_source
+from kinscore.data.sources.table import Table
+from kinscore.errors import InputError
+
+_SAVED_INDEX = re.compile(r"|unnamed: ?\d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+", re.IGNORECASE)
+_SAMPLED_IMAGES = 256
+_MOST_COLUMNS_SEARCHED = 500
+"""In a wider table no column is tested for giving the label away."""
+
+
+@dataclass(frozen=True)
+class GalleryProfile:
+    """From an even sample of the images."""
+
+    size: tuple[int, ...]
+    """The median."""
+    channels: int
+    least: float
+    most: float
+    mean: float
+    deviation: float
+    is_bytes: bool
+    by_masks: bool = False
+
+
+@dataclass(frozen=True)
+class Profile:
+    """It holds frequent values and exact extremes, but no rows."""
+
+    name: str
+    origin: str
+    rows: int
+    columns: list[ColumnProfile]
+    label: ColumnProfile | None
+    headed: bool
+    order: tuple[str, ...]
+    """The names of a file's columns."""
+    dropped: tuple[str, ...]
+    not_dropped: tuple[str, ...]
+    """Names to drop that the source does not have."""
+    gallery: GalleryProfile | None = None
+
+
+def profile(
+    name: str,
+    source: Source,
+    *,
+    label: str | None,
+    drop: Iterable[str] = (),
+    no_label: bool = False,
+    mapping: SiteMapping | None = None,
+) -> Profile:
+    """Read one source through. With `no_label`, a named label is left out."""
+    mapping, drop = mapping or SiteMapping(), tuple(map(str, drop))
+    label = None if label is None else str(label)
+    expected = [
+        mapping.of(column).name or column for column in (*filter(None, [label]), *drop, *mapping.columns)
+    ]
+    table = open_source(name, source, expected, mapping, drop=drop)
+    gallery = None
+    if isinstance(table, Gallery):
+        gallery = _survey(table, mapping.of(IMAGE))
+        if (
+            table.masks is not None
+            and not no_label
+            and (label is None or find(label, [table.mask_column, MASK]))
+        ):
+            table, gallery = table.labelled_by_masks(), replace(gallery, by_masks=True)
+        else:
+            table = table.table
+            label = label or next((name for name in table.names if find(name, ["label", "class", "y"])), None)
+    name_columns(table, mapping.order, Findings(table.origin))
+    names = _public_names(table, mapping)
+    label_at = _label_place(table, label, no_label, mapping)
+    if table.label and label:
+        names[-1] = label
+    dropped = {column: table.find(mapping.of(column).name or column) for column in drop}
+    if label_at is not None and label_at in dropped.values() and not no_label:
+        raise InputError(f'"{names[label_at]}" is the label. To score features alone, use --no-label.')
+    named = [at for at, own in enumerate(names) if not _SAVED_INDEX.fullmatch(own)]
+    skipped = {*dropped.values(), label_at}
+    places = [] if gallery else [at for at in named if at not in skipped]
+    rows, columns, target = _columns(table, names, places, None if no_label else label_at, mapping)
+    return Profile(
+        name,
+        table.origin,
+        rows,
+        columns,
+        target,
+        table.headed,
+        tuple(names[at] for at in named if not table.label),
+        tuple(column for column, at in dropped.items() if at is not None),
+        tuple(column for column, at in dropped.items() if at is None),
+        gallery,
+    )
+
+
+def _public_names(table: Table, mapping: SiteMapping) -> list[str]:
+    names = list(table.names)
+    for public, own in mapping.columns.items():
+        at = None if own.absent else table.find(own.name or public)
+        if at is not None:
+            names[at] = public
+        elif own.name is not None and not own.absent:
+            raise InputError(table.lacks(own.name))
+    return names
+
+
+def _label_place(table: Table, label: str | None, no_label: bool, mapping: SiteMapping) -> int | None:
+    if table.label:
+        return len(table.names) - 1
+    if label is None:
+        if no_label:
+            return None
+        names = listed(filter(None, table.names), 30) if table.headed else f"numbered 1 to {len(table.names)}"
+        raise InputError(
+            f"{table.origin}: name the label column with --label, or score features alone with --no-label. "
+            + (
+                f"Its columns are {names}."
+                if names
+                else "Images take their labels from a folder for each class."
+            )
+        )
+    own = mapping.of(label).name or label
+    place = table.find(own)
+    if place is None and not no_label:
+        raise InputError(table.lacks(own, "label column"))
+    return place
+
+
+def _columns(
+    table: Table, names: Sequence[str], places: Sequence[int], label_at: int | None, mapping: SiteMapping
+) -> tuple[int, list[ColumnProfile], ColumnProfile | None]:
+    for at in places:
+        table.find(table.names[at])  # Raises where two columns have one name.
+    tallies = {
+        at: Tally(names[at], table.marks[at], mapping.of(names[at]), table.origin)
+        for at in (places if label_at is None else [*places, label_at])
+    }
+    rows = tally_rows(table, tallies)
+    target = None if label_at is None else tallies.pop(label_at)
+    labels = target.sampled() if target and len(tallies) < _MOST_COLUMNS_SEARCHED else None
+    return rows, [tally.finish(labels) for tally in tallies.values()], target.finish() if target else None
+
+
+def _survey(gallery: Gallery, site: ColumnMapping) -> GalleryProfile:
+    count = len(gallery.images)
+    shapes: list[tuple[int, ...]] = []
+    figures, is_bytes = [], (site.scale, site.offset) == (1, 0)
+    for position in np.unique(np.linspace(0, count - 1, _SAMPLED_IMAGES).astype(int)).tolist():
+        picture = gallery.picture(position)
+        if shapes and picture.ndim != len(shapes[0]):
+            raise InputError(
+                f"{gallery.place(position)} and {gallery.place(0)} differ in their number of axes."
+            )
+        is_grey = len(picture) == 3 and (picture == picture[0]).all()
+        shapes.append((1 if is_grey else len(picture), *picture.shape[1:]))
+        is_bytes = is_bytes and picture.dtype == np.uint8
+        values = picture[np.isfinite(picture)].astype(np.float64) * site.scale + site.offset
+        if len(values):
+            figures.append((values.min(), values.max(), values.mean(), np.square(values).mean()))
+    if not figures:
+        raise InputError(f"{gallery.table.origin}: the images hold no finite number.")
+    least, most, mean, square = np.array(figures).T
+    if isinstance(gallery.images, np.ndarray) and not is_bytes:
+        ends = np.array(
+            [np.fmin.reduce(gallery.images, axis=None), np.fmax.reduce(gallery.images, axis=None)], float
+        )
+        if np.isfinite(ends).all():
+            least = most = ends * site.scale + site.offset
+    return GalleryProfile(
+        tuple(int(side) for side in np.median(shapes, axis=0)[1:]),
+        max(shape[0] for shape in shapes),
+        float(least.min()),
+        float(most.max()),
+        float(mean.mean()),
+        float(np.sqrt(max(square.mean() - mean.mean() ** 2, 0))),
+        is_bytes,
+    )

@@ -1,0 +1,1 @@
+"""Encoders that turn images and very wide rows into short ones."""

@@ -1,0 +1,112 @@
+"""One column of a source under its part of the schema: a number or a code for each cell."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from kinscore.arrays import Floats, Ints
+from kinscore.data.encode.findings import Findings
+from kinscore.data.mapping import SiteMapping
+from kinscore.data.parse.cells import Distinct, NumberReader, recoded
+from kinscore.data.parse.numerals import Mark, readings
+from kinscore.data.schema.columns import CategoryColumn, ClassLabel, ContinuousLabel, DateColumn, NumberColumn
+from kinscore.data.schema.spelling import BLANK_NUMBERS, BLANKS, listed, tidy, value_key
+
+UNKNOWN = -1.0
+_MOST_EXAMPLES = 100
+_EITHER_MARK = r"^\D*[1-9]\d{0,2}[.,]\d{3}(\D|$)"
+
+Rule = NumberColumn | DateColumn | CategoryColumn | ClassLabel | ContinuousLabel
+
+
+def why_not_a_number(text: str) -> str:
+    found = readings(text)
+    if unit := next((numeral.unit for numeral in found.values() if numeral.unit), None):
+        return f'carries a unit. If the number is as the schema means it, set unit = "{unit}" for the column.'
+    if len(found) == 2:
+        return 'could have a decimal mark or grouped thousands. Set decimal = "." or "," in the mapping.'
+    if found:
+        return 'has another decimal mark than the rest. Correct the cell, or set "decimal" in the mapping.'
+    return "is not a number. Add it to the column's missing values, or correct the cell."
+
+
+def why_not_finite(_: str) -> str:
+    return "is infinite or too large. Correct the cell, or empty it."
+
+
+def _why_not_a_date(_: str) -> str:
+    return 'is no date, or could be two. Correct the cell, or set "day_first" in the mapping.'
+
+
+class Coder:
+    """Gives NaN for a missing cell, and for categories their index or `UNKNOWN`."""
+
+    def __init__(
+        self, name: str, rule: Rule, mark: Mark | None, mapping: SiteMapping, findings: Findings
+    ) -> None:
+        self.name, self.rule = name, rule
+        self.unknown: Counter[str] = Counter()
+        """Examples of the categories that the schema lacks."""
+        self._site, self._findings, self._day_first = mapping.of(name), findings, mapping.day_first
+        # A decimal point is the default, so only a comma counts as inferred.
+        self._comma_inferred = mark == "," and mapping.decimal is None
+        self._order_inferred = mapping.day_first is None
+        self._missing = set(map(value_key, (*rule.missing, *self._site.missing)))
+        if isinstance(rule, NumberColumn | ContinuousLabel):
+            self._reader = NumberReader(mark, self._site, rule.missing, rule.values, rule.unit)
+        elif not isinstance(rule, DateColumn):
+            names = rule.classes if isinstance(rule, ClassLabel) else rule.categories
+            self._codes = _codes(names, rule.values) | dict.fromkeys(self._missing, np.nan)
+
+    def code(self, column: pl.Series, lines: Ints) -> Floats:
+        column, rule = recoded(column, self._site), self.rule
+        if isinstance(rule, NumberColumn | ContinuousLabel):
+            numbers = self._reader.read(column)
+            self._findings.bad_cells(self.name, column, lines, numbers.unread, why_not_a_number)
+            infinite = np.flatnonzero(np.isinf(numbers.values))
+            self._findings.bad_cells(self.name, column, lines, infinite, why_not_finite)
+            if self._comma_inferred and column.dtype == pl.String and column.str.contains(_EITHER_MARK).any():
+                self._findings.inferred.add("decimal")
+            return numbers.values
+        distinct = Distinct.of(column)
+        if isinstance(rule, DateColumn):
+            days = self._days(distinct, rule)
+            self._findings.bad_cells(
+                self.name, column, lines, np.flatnonzero(np.isinf(days)), _why_not_a_date
+            )
+            return days
+        codes = distinct.each(lambda text: self._codes.get(value_key(text), UNKNOWN))
+        unknown = np.flatnonzero(codes == UNKNOWN)
+        if isinstance(rule, ClassLabel):
+            cause = f'is not a class ({listed(rule.classes)}). Map it under "values" or "missing".'
+            self._findings.bad_cells(self.name, column, lines, unknown, lambda _: cause)
+        elif len(self.unknown) < _MOST_EXAMPLES:
+            self.unknown.update(tidy(distinct.texts[at]) for at in distinct.index[unknown[:10_000]])
+        return codes
+
+    def _days(self, distinct: Distinct, rule: DateColumn) -> Floats:
+        """Infinity where a cell is no date."""
+        from kinscore.data.parse.dates import could_be_two, day_comes_first, parse_date
+
+        if self._day_first is None:
+            self._day_first = day_comes_first(distinct.texts)
+        if self._order_inferred and any(map(could_be_two, distinct.texts)):
+            self._findings.inferred.add("day_first")
+
+        def days(text: str) -> float:
+            key = value_key(text)
+            if key in BLANK_NUMBERS or key in self._missing:
+                return np.nan
+            found = parse_date(text, self._day_first, rule.high)
+            return np.inf if found is None else found
+
+        return distinct.each(days)
+
+
+def _codes(names: Sequence[str], synonyms: Mapping[str, str]) -> dict[str, float]:
+    own = {value_key(name): float(index) for index, name in enumerate(names)}
+    further = {value_key(word): own[value_key(name)] for word, name in synonyms.items()}
+    # A category that the schema lists, such as "NA", wins over the usual words for a blank.
+    return dict.fromkeys(BLANKS, np.nan) | own | further

@@ -1,0 +1,122 @@
+"""The one pass over a source: tables and images alike, under the schema, before any embedding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinscore.arrays import Floats, Ints
+from kinscore.data.embed.embedding import Matrix
+from kinscore.data.encode.encoding import TableEncoder, expand
+from kinscore.data.encode.findings import Findings
+from kinscore.data.mapping import IMAGE, SiteMapping
+from kinscore.data.schema import Schema
+from kinscore.data.schema.columns import Images
+from kinscore.data.schema.spelling import counted
+from kinscore.data.source import Source
+from kinscore.data.sources.image_sets import Gallery
+from kinscore.data.sources.images import fit
+from kinscore.data.sources.readers import open_source
+from kinscore.data.sources.table import BATCH_CELLS
+from kinscore.errors import InputError
+
+_FEWEST_ROWS = 2
+_MOST_IMAGES = 256
+
+
+@dataclass(frozen=True)
+class Part:
+    position: Ints
+    y: Ints
+    values: Floats
+    """A table's coded columns, or an image's pixels."""
+
+
+class Reading:
+    """Iterate once. `findings`, `altered_share` and `fingerprint` are then complete."""
+
+    def __init__(self, name: str, source: Source, schema: Schema, mapping: SiteMapping) -> None:
+        self._schema, self._mapping = schema, mapping
+        wanted = [*schema.columns, *filter(None, (schema.label_name, schema.identifier))]
+        expected = [mapping.of(column).name or column for column in wanted]
+        opened = open_source(name, source, expected, mapping, images=schema.images is not None)
+        self._gallery = opened if isinstance(opened, Gallery) else None
+        if isinstance(opened, Gallery):
+            by_masks = schema.label is not None and schema.label.kind == "mask"
+            self.table = opened.labelled_by_masks() if by_masks else opened.table
+        else:
+            self.table = opened
+        if schema.images is None and self._gallery is not None:
+            raise InputError(f"{self.table.origin} holds images, but the schema describes a table.")
+        if schema.images is not None and self._gallery is None:
+            raise InputError(f"{self.table.origin} lists no images, but the schema describes images.")
+        self.findings = Findings(self.table.origin)
+        self._encoder = TableEncoder(self.table, schema, mapping, self.findings)
+        self._clipped_pixels = 0.0
+        """In images: the sum of each one's clipped share."""
+        features = schema.column_features()
+        self._low = schema.images.low if schema.images else np.array([feature.low for feature in features])
+        self._high = schema.images.high if schema.images else np.array([feature.high for feature in features])
+
+    def __iter__(self) -> Iterator[Part]:
+        done, images = 0, self._schema.images
+        step = max(1, min(4 * BATCH_CELLS // self._schema.width, _MOST_IMAGES if images else BATCH_CELLS))
+        for batch in self.table.batches:
+            coded = self._encoder.encode(batch)
+            for start in range(0, len(coded.kept), step):
+                part = slice(start, start + step)
+                position = coded.kept[part] + done
+                values = (
+                    np.stack([self._pixels(at, images) for at in position]) if images else coded.values[part]
+                )
+                yield Part(position, coded.y[part], values)
+            done += len(batch.lines)
+        self._conclude(done)
+
+    def _pixels(self, position: int, images: Images) -> Floats:
+        assert self._gallery is not None
+        site = self._mapping.of(IMAGE)
+        try:
+            picture = self._gallery.picture(position).astype(np.float64) * site.scale + site.offset
+            # Before resampling, which would spread a NaN and hide what was out of bounds.
+            bounded = np.fmin(np.fmax(picture, images.low), images.high)
+            self._clipped_pixels += float((bounded != picture).mean())
+            fitted = fit(bounded, images, self._gallery.place(position))
+            return np.clip(fitted.ravel().astype(np.float64), images.low, images.high)
+        except InputError as error:
+            self.findings.problems.append(str(error))
+            return np.full(images.width, images.low)
+
+    def _conclude(self, done: int) -> None:
+        findings, rows = self.findings, self.rows
+        findings.warnings += self.table.notes
+        self._encoder.report()
+        if self._clipped_pixels:
+            findings.warnings.append(
+                f"{findings.origin}: {100 * self._clipped_pixels / rows:.3g}% of pixels are clipped "
+                "to the schema's bounds."
+            )
+        if rows < _FEWEST_ROWS:
+            findings.problems.append(
+                f"{findings.origin} has {counted(rows, 'usable row')} of {done:,}, and a score needs "
+                f"{_FEWEST_ROWS}. A usable row has a label, and an identifier where the schema names one."
+            )
+
+    def unit_inputs(self, values: Floats) -> Matrix:
+        """A part's values as an encoder takes them: each from 0 to 1, and a missing one at the centre."""
+        features = values if self._schema.images else expand(values, self._schema)
+        centre = self._schema.embedding.centre if self._schema.embedding else 0.5
+        unit = (features - self._low) / (self._high - self._low)
+        return np.ascontiguousarray(np.nan_to_num(unit, copy=False, nan=centre), dtype=np.float32)
+
+    @property
+    def rows(self) -> int:
+        return self._encoder.rows
+
+    @property
+    def altered_share(self) -> float:
+        return max(self._encoder.altered_share, self._clipped_pixels / max(self.rows, 1))
+
+    @property
+    def fingerprint(self) -> str:
+        return (self._gallery or self.table).fingerprint()

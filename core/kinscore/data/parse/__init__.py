@@ -1,0 +1,1 @@
+"""From one cell's text to a number, a date or a category."""

@@ -1,0 +1,117 @@
+"""One column's cells as numbers or as categories. What a cell means depends on no other cell."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from kinscore.arrays import Floats, Ints
+from kinscore.data.mapping import ColumnMapping
+from kinscore.data.parse.numerals import Mark, parse
+from kinscore.data.schema.spelling import BLANK_NUMBERS, tidy, value_key
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """A column as its distinct texts, so that each is interpreted once."""
+
+    texts: list[str]
+    index: Ints
+    """Which text each row has."""
+
+    @classmethod
+    def of(cls, column: pl.Series) -> "Distinct":
+        column = column.cast(pl.String).fill_null("")
+        texts = column.unique(maintain_order=True)
+        index = column.replace_strict(texts, pl.int_range(len(texts), eager=True), return_dtype=pl.Int64)
+        return cls(texts.to_list(), index.to_numpy().astype(np.int64))
+
+    @property
+    def counts(self) -> list[int]:
+        counts: list[int] = np.bincount(self.index, minlength=len(self.texts)).tolist()
+        return counts
+
+    def each(self, meaning: Callable[[str], float]) -> Floats:
+        return np.array([meaning(text) for text in self.texts], dtype=np.float64)[self.index]
+
+
+def recoded(column: pl.Series, site: ColumnMapping) -> pl.Series:
+    """The column with the site's own codes put into the schema's words."""
+    if not site.values:
+        return column
+    codes = {value_key(code): word for code, word in site.values.items()}
+    codes |= dict.fromkeys(map(value_key, site.missing), "")
+    distinct = Distinct.of(column)
+    words = [codes.get(value_key(text), text) for text in distinct.texts]
+    return pl.Series(words, dtype=pl.String).gather(distinct.index)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: Floats
+    """NaN where a cell is missing or not understood."""
+    unread: Ints
+    """The rows whose cells are not understood."""
+    units: set[str] = field(default_factory=set)
+
+
+class NumberReader:
+    def __init__(
+        self,
+        mark: Mark | None,
+        site: ColumnMapping,
+        missing: Iterable[str] = (),
+        values: Mapping[str, float] | None = None,
+        unit: str | None = None,
+    ) -> None:
+        """With no `unit`, any is accepted."""
+        self._mark, self._site = mark, site
+        self._units = None if unit is None else {"", unit.casefold(), site.unit.casefold()}
+        special = {value_key(word): value for word, value in (values or {}).items()}
+        special |= dict.fromkeys(map(value_key, (*missing, *site.missing)), math.nan)
+        self._words = special
+        self._codes = [(code.value, value) for key, value in special.items() if (code := parse(key, "."))]
+
+    def read(self, column: pl.Series) -> Numbers:
+        quick = self._quick(column)
+        written = quick.to_numpy(writable=True)
+        stated = np.zeros(len(written), dtype=bool)
+        unread, units = np.empty(0, dtype=np.int64), set[str]()
+        if quick.null_count() > column.null_count():
+            slow = np.flatnonzero((quick.is_null() & column.is_not_null()).to_numpy())
+            distinct = Distinct.of(column.gather(slow))
+            meanings = [self._slow(text, units) for text in distinct.texts]
+            written[slow] = np.array([value for value, _ in meanings])[distinct.index]
+            kinds = np.array([kind for _, kind in meanings])[distinct.index]
+            unread, stated[slow] = slow[kinds == "unread"], kinds == "stated"
+        values = written
+        if self._site.scale != 1 or self._site.offset != 0:
+            # What the schema states for a word is in the schema's units already.
+            values = np.where(stated, written, written * self._site.scale + self._site.offset)
+        for code, value in self._codes:
+            values = np.where((written == code) & ~stated, value, values)
+        return Numbers(values, unread, units)
+
+    def _quick(self, column: pl.Series) -> pl.Series:
+        """The plain numbers, at the speed of Polars; null for the rest."""
+        if column.dtype == pl.String and self._mark != ".":
+            plain = column.str.contains(r"^-?[0-9]+(,[0-9]+)?$" if self._mark else r"^-?[0-9]+$")
+            column = column.str.replace(",", ".", literal=True).set(~plain.fill_null(False), None)
+        numbers = column.cast(pl.Float64, strict=False)
+        if column.dtype == pl.String and numbers.null_count() > column.null_count() and self._mark == ".":
+            return column.str.strip_chars(" ").cast(pl.Float64, strict=False)
+        return numbers
+
+    def _slow(self, text: str, units: set[str]) -> tuple[float, str]:
+        if tidy(text).casefold() in BLANK_NUMBERS and not self._words:
+            return math.nan, "stated"
+        numeral = parse(text, self._mark)
+        if numeral is not None and (self._units is None or numeral.unit in self._units):
+            units.add(numeral.unit)
+            return numeral.value, "written"
+        key = value_key(text)
+        if key in self._words or key in BLANK_NUMBERS:
+            return self._words.get(key, math.nan), "stated"
+        return math.nan, "unread"

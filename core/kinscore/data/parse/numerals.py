@@ -1,0 +1,117 @@
+"""Numbers as people write them: either decimal mark, grouped digits, signs and units."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from kinscore.data.schema.spelling import tidy
+
+Mark = Literal[".", ","]
+
+_CURRENCY = "[$€£¥₹]"
+_UNIT = f"(?:{_CURRENCY}|%|kg|lbs?|cm|mmhg|bpm|mg/dl|mmol/l)"
+_AFFIXED = re.compile(
+    rf"([-+]?) ?({_CURRENCY}?) ?([-+]?)([\d.,](?:[\d.,' ]*[\d.])?(?:e[-+]?\d+)?) ?({_UNIT}?)(-?)"
+)
+_WORDS = {"true": 1.0, "false": 0.0}
+_ENOUGH_VOTES = 15
+
+
+def _grammar(mark: str, group: str) -> re.Pattern[str]:
+    # The third form of the whole part is the Indian one, 12,34,567.
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    return re.compile(rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?", re.ASCII)
+
+
+_GRAMMARS: dict[Mark, tuple[re.Pattern[str], dict[int, int | None]]] = {
+    ".": (_grammar(".", ","), str.maketrans("", "", ",' ")),
+    ",": (_grammar(",", "."), str.maketrans(",", ".", ".' ")),
+}
+
+
+class Numeral(NamedTuple):
+    value: float
+    unit: str = ""
+
+
+@lru_cache(maxsize=4096)
+def readings(text: str) -> Mapping[Mark, Numeral]:
+    """What the text means under each decimal mark that it fits."""
+    text = tidy(text).casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    if text in _WORDS:
+        return dict.fromkeys(_GRAMMARS, Numeral(_WORDS[text]))
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    match = _AFFIXED.fullmatch(text)
+    if match is None:
+        return {}
+    first, before, second, digits, after, last = match.groups()
+    signs = first + second + last
+    if len(signs) > 1 or (before and after):
+        return {}
+    sign = -1 if signs == "-" else 1
+    return {
+        mark: Numeral(sign * float(digits.translate(plain)), before + after)
+        for mark, (grammar, plain) in _GRAMMARS.items()
+        if grammar.fullmatch(digits)
+    }
+
+
+def parse(text: str, mark: Mark | None) -> Numeral | None:
+    """The number, if there is one. Where the mark is not known, the text must have one meaning only."""
+    found = readings(text)
+    if mark is not None:
+        return found.get(mark)
+    meanings = set(found.values())
+    return meanings.pop() if len(meanings) == 1 else None
+
+
+def _evidence(cells: Iterable[str]) -> tuple[Counter[Mark], set[Mark]]:
+    """A column's votes for each decimal mark, and the marks in its cells that fit both, such as 1,234."""
+    votes: Counter[Mark] = Counter()
+    unclear: set[Mark] = set()
+    padded: set[Mark] = set()
+    bare, voted = False, 0
+    for cell in cells:
+        if voted >= _ENOUGH_VOTES:
+            break
+        if "." not in cell and "," not in cell:
+            bare = bare or (cell.strip().isdigit() and cell.strip() != "0")
+            continue
+        found = readings(cell)
+        if len(found) == 1:
+            votes[next(iter(found))] += 1
+            voted += 1
+        elif found:
+            mark: Mark = "," if "," in cell else "."
+            unclear.add(mark)
+            if cell.rstrip().endswith("0"):
+                padded.add(mark)
+    if bare and not votes:
+        # Whatever pads decimals, as in 12,500, would not write 950 bare: that mark groups thousands.
+        votes.update(["." if mark == "," else "," for mark in padded])
+    return votes, unclear
+
+
+def decimal_marks(columns: Sequence[Iterable[str]], separator: str | None) -> list[Mark | None]:
+    """Each column's decimal mark, from a sample: by its own cells, else by the other columns'.
+
+    None means that nothing tells, so a cell such as 1,234 is refused.
+    """
+    evidence = [_evidence(column) for column in columns]
+    own = [votes.most_common(1)[0][0] if votes else None for votes, _ in evidence]
+    seen = {mark for mark in own if mark is not None}
+    marks: list[Mark | None] = []
+    for mark, (_, unclear) in zip(own, evidence, strict=True):
+        if mark is not None:
+            marks.append(mark)
+        elif len(seen) == 1 and (seen == {"."} or separator != "," or "." not in unclear):
+            marks.append(next(iter(seen)))
+        elif separator == "," and (not seen or "," not in unclear):
+            # Commas part the fields where they do not mark decimals.
+            marks.append(".")
+        else:
+            marks.append("." if not seen and separator != ";" and "," not in unclear else None)
+    return marks

@@ -1,0 +1,233 @@
+"""The parts of a schema: columns, labels, images and their embedding."""
+
+import datetime
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+
+from kinscore.data.schema.documents import Part, Text
+from kinscore.data.schema.spelling import listed, value_key
+from kinscore.limits import MAX_CLASSES, MAX_FEATURES
+from kinscore.rows import Feature
+
+LARGEST = 1e100
+"""Beyond it, a sum of squares could overflow."""
+MAX_IMAGE_VALUES = 2**22
+EPOCH = datetime.date(1970, 1, 1)
+
+# Adding 0 turns -0.0 into 0.0, so that equal schemas have equal digests.
+Bound = Annotated[float, Field(ge=-LARGEST, le=LARGEST), AfterValidator(lambda bound: bound + 0.0)]
+
+
+def _check_bounds(low: float, high: float) -> None:
+    if not high - low > 1 / LARGEST:
+        raise ValueError("low must be below high")
+
+
+def _check_names(names: Sequence[str], targets: Iterable[str]) -> None:
+    keys = Counter(map(value_key, names))
+    if repeated := [name for name in names if keys[value_key(name)] > 1]:
+        raise ValueError(f"{listed(repeated)} are one value in several spellings")
+    if strays := [target for target in targets if value_key(target) not in keys]:
+        raise ValueError(f"values lead to {listed(strays)}, which is not among {listed(names)}")
+
+
+def _number_features(name: str, low: float, high: float, optional: bool) -> list[Feature]:
+    flag = [Feature(f"{name} (missing)", name, "missing")] if optional else []
+    return [Feature(name, name, "number", low, high), *flag]
+
+
+class NumberColumn(Part):
+    kind: Literal["number"] = "number"
+    low: Bound
+    high: Bound
+    unit: str = ""
+    """What cells may carry beside the number, such as $, % or kg."""
+    optional: bool = False
+    """Whether being missing is a feature of its own."""
+    missing: tuple[Text, ...] = ()
+    values: dict[str, float] = Field(default={})
+    """Words that stand for a number."""
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        _check_bounds(self.low, self.high)
+        return self
+
+    def features(self, name: str) -> list[Feature]:
+        return _number_features(name, self.low, self.high, self.optional)
+
+
+class DateColumn(Part):
+    """Encoded as days since 1970."""
+
+    kind: Literal["date"] = "date"
+    low: datetime.date
+    high: datetime.date
+    optional: bool = False
+    missing: tuple[Text, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        _check_bounds(*self.days)
+        return self
+
+    @property
+    def days(self) -> tuple[float, float]:
+        return float((self.low - EPOCH).days), float((self.high - EPOCH).days)
+
+    def features(self, name: str) -> list[Feature]:
+        return _number_features(name, *self.days, self.optional)
+
+
+class CategoryColumn(Part):
+    kind: Literal["category"] = "category"
+    categories: tuple[Text, ...] = Field(min_length=1, max_length=MAX_FEATURES)
+    other: bool = False
+    """Whether "other" is a feature of its own. If not, it is 0 in every category."""
+    optional: bool = False
+    missing: tuple[Text, ...] = ()
+    values: dict[str, Text] = Field(default={})
+    """Further spellings or codes of the categories."""
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        _check_names(self.categories, self.values.values())
+        return self
+
+    def features(self, name: str) -> list[Feature]:
+        names = [f"{name}={category}" for category in self.categories]
+        names += [f"{name} (other)"] * self.other + [f"{name} (missing)"] * self.optional
+        return [Feature(feature, name, "category") for feature in names]
+
+
+class ClassLabel(Part):
+    kind: Literal["classes"] = "classes"
+    name: Text
+    classes: tuple[Text, ...] = Field(min_length=1, max_length=MAX_CLASSES)
+    missing: tuple[Text, ...] = ()
+    values: dict[str, Text] = Field(default={})
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        _check_names(self.classes, self.values.values())
+        return self
+
+
+class ContinuousLabel(Part):
+    """Binned at `edges`, or else into `bins` pooled quantiles, which are sought between `low` and `high`."""
+
+    kind: Literal["continuous", "mask"] = "continuous"
+    """For "mask", the number is the share of an image's mask that is not 0."""
+    name: Text
+    edges: tuple[Bound, ...] = Field(default=(), max_length=MAX_CLASSES - 1)
+    low: Bound | None = None
+    high: Bound | None = None
+    bins: int = Field(default=4, ge=2, le=20)
+    unit: str = ""
+    missing: tuple[Text, ...] = ()
+    values: dict[str, float] = Field(default={})
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if any(left >= right for left, right in pairwise(self.edges)):
+            raise ValueError("edges must ascend")
+        if not self.edges:
+            if self.low is None or self.high is None:
+                raise ValueError("a continuous label needs edges, or low and high")
+            _check_bounds(self.low, self.high)
+        return self
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        if not self.edges:
+            return tuple(f"Q{number + 1}" for number in range(self.bins))
+        edges = [repr(edge).removesuffix(".0") for edge in self.edges]
+        between = (f"{left} to {right}" for left, right in pairwise(edges))
+        return (f"under {edges[0]}", *between, f"{edges[-1]} and over")
+
+
+class Images(Part):
+    """What every image or volume is brought to."""
+
+    size: tuple[Annotated[int, Field(ge=1)], ...] = Field(min_length=2, max_length=3)
+    channels: int = Field(default=1, ge=1, le=16)
+    low: Bound = 0
+    high: Bound = 255
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        _check_bounds(self.low, self.high)
+        if self.width > MAX_IMAGE_VALUES:
+            raise ValueError(f"an image may have at most {MAX_IMAGE_VALUES:,} values: lower its size")
+        return self
+
+    @property
+    def width(self) -> int:
+        return self.channels * math.prod(self.size)
+
+
+class Embedding(Part):
+    """The one encoder that every site applies."""
+
+    kind: Literal["projection", "timm", "autoencoder", "given"]
+    dimensions: int = Field(default=128, ge=2, le=MAX_FEATURES)
+    digest: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
+    """The SHA-256 of the weights file."""
+    model: str | None = Field(default=None, pattern=r"^[a-z0-9_]+(\.[a-z0-9_]+)?$")
+    """A timm architecture. The pattern admits neither a path nor a hub address."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    centre: float = Field(default=0.5, ge=0, le=1)
+    """What a projection takes from its inputs, which run from 0 to 1."""
+    bound: float | None = Field(default=None, gt=1e-9, le=1e9)
+
+    @model_validator(mode="after")
+    def _is_pinned(self) -> Self:
+        if self.kind != "projection" and self.digest is None:
+            raise ValueError(f'an embedding of kind "{self.kind}" needs the digest of its weights')
+        if self.kind == "timm" and self.model is None:
+            raise ValueError('an embedding of kind "timm" needs a model')
+        return self
+
+    @property
+    def reach(self) -> float:
+        """Outputs are clipped to this on either side of 0."""
+        return self.bound or {"timm": 4.0, "projection": 1.5}.get(self.kind, 1.0)
+
+
+def _column_kind(part: Any) -> Any:
+    if isinstance(part, dict):
+        return part.get("kind", "category" if "categories" in part else "number")
+    return getattr(part, "kind", None)
+
+
+def _label_kind(part: Any) -> Any:
+    if isinstance(part, dict):
+        kind = part.get("kind", "classes" if "classes" in part else "continuous")
+    else:
+        kind = getattr(part, "kind", None)
+    return "continuous" if kind == "mask" else kind
+
+
+Column = Annotated[
+    Annotated[NumberColumn, Tag("number")]
+    | Annotated[CategoryColumn, Tag("category")]
+    | Annotated[DateColumn, Tag("date")],
+    Discriminator(
+        _column_kind,
+        custom_error_type="kind",
+        custom_error_message='must be a table whose kind is "number", "category" or "date"',
+    ),
+]
+Label = Annotated[
+    Annotated[ClassLabel, Tag("classes")] | Annotated[ContinuousLabel, Tag("continuous")],
+    Discriminator(
+        _label_kind,
+        custom_error_type="kind",
+        custom_error_message='must be a table whose kind is "classes", "continuous" or "mask"',
+    ),
+]

@@ -1,0 +1,1 @@
+"""Blind mode: the transport solved on secret shares."""

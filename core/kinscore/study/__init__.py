@@ -1,0 +1,1 @@
+"""The steps of a study, written once for `compare`, the site agent and the coordinator."""

@@ -1,0 +1,219 @@
+"""What a study can hope to tell, from public figures alone and before any budget is spent."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from kinscore.arrays import Floats
+from kinscore.decision.floor import Floor
+from kinscore.decision.measure import pooling_loss
+from kinscore.decision.pair import BLURRED
+from kinscore.decision.summary import Summary
+from kinscore.decision.uncertainty import baseline
+from kinscore.decision.verdict import FEWEST_IN_CLASS, Evidence, decide
+from kinscore.errors import InputError
+from kinscore.limits import MAX_SITES
+from kinscore.metric.classes import ClassStatistics
+from kinscore.metric.columns import ColumnMoments, columns_of
+from kinscore.metric.frame import FRAME_ROUNDS, Frame, basis_width
+from kinscore.metric.gaussians import Gaussians
+from kinscore.metric.weights import cost_shares
+from kinscore.privacy import class_sums, column_sums
+from kinscore.privacy.accounting import shares
+from kinscore.result import Record
+from kinscore.rows import Layout
+from kinscore.settings import Settings
+
+_ASSUMED_SPREAD = 1 / 8
+"""A number's standard deviation, as a share of its public range."""
+_ASSUMED_SEPARATION = 0.8
+"""How far a class lies from the others along its own direction, in standard deviations."""
+
+
+class PlannedSite(Record):
+    name: str
+    rows: int
+    count_noise: float | None = None
+    """The standard deviation of the noise on each class's count."""
+    weak_classes: tuple[str, ...] = ()
+    """Those with too few rows, at this rho, to be told from the rest of the site."""
+
+
+class PlannedPair(Record):
+    """The widths of the excess's 90% interval, if the two sites turn out to be alike."""
+
+    a: str
+    b: str
+    width: float
+    noise_width: float
+    sampling_width: float
+    can_pool: bool
+    """Whether an excess of 0 would be enough for the verdict `pool`."""
+
+
+class Plan(Record):
+    format: int = 1
+    sites: tuple[PlannedSite, ...]
+    pairs: tuple[PlannedPair, ...]
+    warnings: tuple[str, ...] = ()
+
+
+def plan(
+    layout: Layout,
+    rows: Mapping[str, int],
+    class_mix: Mapping[str, Mapping[str, float]] | None,
+    settings: Settings,
+) -> Plan:
+    """Run the real interval on the summaries that alike, Gaussian sites of these sizes would give.
+
+    `class_mix` holds shares or counts for any site. Classes that it leaves out divide equally what its
+    shares leave of 1, and a site that it leaves out has equal classes.
+    """
+    if not 2 <= len(rows) <= MAX_SITES:
+        raise InputError(f"A study takes 2 to {MAX_SITES} sites, not {len(rows)}.")
+    for name, count in rows.items():
+        if not 2 <= count <= column_sums.MOST_ROWS:
+            raise InputError(f"{name}: a site needs from 2 to {column_sums.MOST_ROWS:,} rows, not {count}.")
+    for name in class_mix or {}:
+        if name not in rows:
+            raise InputError(f'There is a class mix for "{name}", but the sites are: {", ".join(rows)}.')
+    blur = _blur(layout, list(rows.values()), settings.rho)
+    summaries = {
+        name: _summary(layout, count, _mix(name, (class_mix or {}).get(name, {}), layout), blur, settings)
+        for name, count in rows.items()
+    }
+    sites = tuple(_site(name, summary, layout) for name, summary in summaries.items())
+    pairs = tuple(_pair(a, b, summaries, layout, settings) for a, b in combinations(rows, 2))
+
+    warnings = []
+    if blur > BLURRED:
+        warnings.append("Privacy noise will dominate the variance of most columns. A larger rho would help.")
+    for site in sites:
+        if site.weak_classes:
+            expected = summaries[site.name].class_mix(layout)
+            listed = ", ".join(f'{expected[c] * site.rows:.0f} of "{c}"' for c in site.weak_classes)
+            against = f", and noise of about {site.count_noise:.0f} on each count" if site.count_noise else ""
+            warnings.append(f"{site.name}: too few rows to describe a class ({listed}{against}).")
+        own = [pair for pair in pairs if site.name in (pair.a, pair.b)]
+        if not any(pair.can_pool for pair in own):
+            best = min(own, key=lambda pair: pair.width)
+            remedy = "A larger rho" if best.noise_width > best.sampling_width else "More rows"
+            warnings.append(
+                f"{site.name}: even a site just like it would not get the verdict pool, as its narrowest "
+                f"interval is {best.width:.2f} wide. {remedy} would help."
+            )
+    return Plan(sites=sites, pairs=pairs, warnings=tuple(warnings))
+
+
+def _mix(name: str, given: Mapping[str, float], layout: Layout) -> Floats:
+    for label, share in given.items():
+        if label not in layout.classes:
+            raise InputError(
+                f'{name}: there is no class "{label}". Choose from: {", ".join(layout.classes)}.'
+            )
+        if not 0 <= share < math.inf:
+            raise InputError(f'{name}: the share of "{label}" must be 0 or more, not {share}.')
+    total, others = sum(given.values()), len(layout.classes) - len(given)
+    if others and total > 1 + 1e-9:
+        raise InputError(
+            f"{name}: the class mix adds up to more than 1. Give shares, or every class's count."
+        )
+    mix = np.array([given.get(label, max(1 - total, 0) / max(others, 1)) for label in layout.classes], float)
+    if not mix.any():
+        raise InputError(f"{name}: the class mix is 0 for every class.")
+    normalised: Floats = mix / mix.sum()
+    return normalised
+
+
+def _blur(layout: Layout, rows: list[int], rho: float) -> float:
+    if math.isinf(rho):
+        return 0.0
+    columns, share, total = columns_of(layout), shares(layout), sum(rows)
+    mean = np.where(columns.is_number, 0.3, 1 / columns.block_sums(np.ones(len(columns.low))))
+    mean[columns.flags] = 0
+    variance = np.where(columns.is_number, _ASSUMED_SPREAD**2, mean * (1 - mean))
+    in_box = math.sqrt(len(rows) * columns.count / (2 * rho * share.rounds[0])) / total
+    rough = ColumnMoments(
+        mean, in_box / column_sums.box_weights(columns), variance, np.full_like(mean, in_box / 2)
+    )
+    frame = Frame(layout, 1, rough, np.zeros((len(mean), 0)), np.zeros(0, dtype=np.int64))
+    in_ball = [column_sums.ball_noise(frame, count, rho * share.rounds[1]) for count in rows]
+    first, second = np.linalg.norm(in_ball, axis=0) / total
+    fine = ColumnMoments(mean, first * frame.scale, variance, second * frame.scale**2)
+    return replace(frame, moments=rough.refined(fine)).blur
+
+
+def _summary(layout: Layout, rows: int, mix: Floats, blur: float, settings: Settings) -> Summary:
+    k, classes = basis_width(layout, FRAME_ROUNDS), len(mix)
+    # Classes that did not differ would be shrunk to one, and seem to carry far less noise than real ones.
+    places = np.eye(classes, k) if classes <= k else np.cos(np.outer(np.arange(classes), 1 + np.arange(k)))
+    places = places - mix @ places
+    places *= _ASSUMED_SEPARATION
+    truth = Gaussians(places, np.eye(k) * np.exp(places)[:, None, :])
+    noise = class_sums.expected_noise(layout, rows, settings.rho)
+    statistics = ClassStatistics(rows * mix, truth.means, truth.covariances, np.eye(k), *noise)
+    if k:
+        # Shrinking expects estimates with errors, so they get some: the same for every site and every plan.
+        draws = np.random.RandomState(0).standard_normal((classes, statistics.draws_needed))
+        statistics = replace(statistics.simulated(truth, rows * mix, draws), counts=rows * mix)
+    sample_rows = min(rows, settings.rows)
+    # Among n directions in d dimensions the nearest lies at an angle whose squared sine is n^(-2/d).
+    # Correlated columns behave as about two thirds of their number.
+    exponent = min(3 / columns_of(layout).count, 1.0)
+    gap = 1 - math.sqrt(1 - 0.95 * (sample_rows / 2) ** -exponent)
+    feature_share, label_share = cost_shares(layout, settings)
+    conflict = label_share * math.sqrt((1 - float(mix @ mix)) * classes / sample_rows)
+    return Summary(rows, sample_rows, statistics, blur, Floor(feature_share * gap, exponent, conflict))
+
+
+def _site(name: str, summary: Summary, layout: Layout) -> PlannedSite:
+    statistics = summary.classes
+    least = max(FEWEST_IN_CLASS, 2 * statistics.count_noise, statistics.sum_noise)
+    weak = tuple(
+        label for label, count in zip(layout.classes, statistics.counts, strict=True) if count < least
+    )
+    return PlannedSite(
+        name=name,
+        rows=summary.rows,
+        count_noise=statistics.count_noise or None,
+        weak_classes=weak if layout.labelled else (),
+    )
+
+
+def _pair(
+    a: str, b: str, summaries: Mapping[str, Summary], layout: Layout, settings: Settings
+) -> PlannedPair:
+    first, second = summaries[a], summaries[b]
+    alike = baseline(first, second, *cost_shares(layout, settings))
+    interval = alike.excess_interval(0.0, 0.0)
+    # An interval widens with the excess that is seen, and chance gives alike sites some: the positive part
+    # of a normal error has a mean of about a quarter of the 90% half-width.
+    seen = -interval.low / 4
+    typical = alike.excess_interval(seen, alike.label_share * alike.class_floor + seen / 2)
+    loss = pooling_loss(first, second, layout) if alike.label_share > 0 else None
+    # The signal in these summaries is assumed, so no benefit is counted on.
+    loss = replace(loss, harm=0.0, benefit=0.0) if loss else None
+    evidence = Evidence(
+        excess=0.0,
+        excess_interval=(interval.low, interval.high),
+        label_conflict=0.0,
+        label_conflict_interval=alike.conflict_interval(0.0, 0.0),
+        noise_width=interval.noise_width,
+        sampling_width=interval.sampling_width,
+        rows=(first.rows, second.rows),
+        smallest_class=(float(first.classes.counts.min()), float(second.classes.counts.min())),
+        labelled=alike.label_share > 0,
+        pooling_loss=loss.value() if loss else None,
+        pooling_loss_interval=loss.interval() if loss else None,
+    )
+    return PlannedPair(
+        a=a,
+        b=b,
+        width=typical.high - typical.low,
+        noise_width=typical.noise_width,
+        sampling_width=typical.sampling_width,
+        can_pool=decide(evidence)[0] == "pool",
+    )

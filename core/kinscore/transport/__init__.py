@@ -1,0 +1,1 @@
+"""Solvers for optimal transport between two samples."""

@@ -1,0 +1,25 @@
+import numpy as np
+
+from kinscore.smpc import local
+from kinscore.smpc.blind.lockstep import Line, together
+from kinscore.smpc.party import Role
+
+
+def test_strands_share_their_messages_and_each_gets_its_own_pieces():
+    def strand(line, mark, size, swaps):
+        heard = []
+        for turn in range(swaps):
+            heard += (yield from line.swap("note", np.full(size, mark + turn, np.uint8))).tolist()
+        return heard
+
+    def party(other, mark):
+        line = Line(other)
+        return together(
+            [strand(line, mark, 2, 3), strand(line, mark + 10, 1, 1), strand(line, mark + 20, 1, 2)]
+        )
+
+    messages = []
+    heard = local.run({Role.A: party(Role.B, 0), Role.B: party(Role.A, 100)}, messages.append)
+    assert heard[Role.B] == [[0, 0, 1, 1, 2, 2], [10], [20, 21]]
+    assert heard[Role.A] == [[100, 100, 101, 101, 102, 102], [110], [120, 121]]
+    assert [message.size for message in messages if message.sender is Role.A] == [4, 3, 2]
