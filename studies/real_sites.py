@@ -27,18 +27,24 @@ class Held:
     layout: Layout
     x: np.ndarray
     y: np.ndarray
+    value: np.ndarray | None = None
 
     @property
     def rows(self):
         return len(self.y)
 
     def batches(self):
-        yield Rows(self.x, self.y, np.arange(self.rows))
+        yield Rows(self.x, self.y, np.arange(self.rows), self.value)
+
+    def part(self, rows, name=None):
+        """These rows alone, by index or by mask."""
+        value = None if self.value is None else self.value[rows]
+        return replace(self, name=name or self.name, x=self.x[rows], y=self.y[rows], value=value)
 
     def split(self, share, rng):
         order = rng.permutation(self.rows)
         parts = np.split(order, [round(share * self.rows)])
-        return [replace(self, name=n, x=self.x[p], y=self.y[p]) for n, p in zip("ab", parts, strict=True)]
+        return [self.part(rows, name) for name, rows in zip("ab", parts, strict=True)]
 
 
 @cache
@@ -57,7 +63,8 @@ def sites(folder, names=None):
 def held(dataset):
     batches = list(dataset.batches())
     x, y = np.concatenate([batch.x for batch in batches]), np.concatenate([batch.y for batch in batches])
-    return Held(dataset.name, dataset.layout, x, y)
+    value = np.concatenate([batch.value for batch in batches]) if dataset.layout.label_bounds else None
+    return Held(dataset.name, dataset.layout, x, y, value)
 
 
 def table(header, lines):

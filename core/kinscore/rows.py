@@ -33,6 +33,8 @@ class Layout:
     label_cells: int = 0
     """Above 0 for a continuous label that is binned at pooled quantiles. `Rows.y` then indexes that many
     ordered, public cells, and the frame joins the cells into `classes`."""
+    label_bounds: tuple[float, float] | None = None
+    """For a continuous label, however it is binned: the low and the high that `Rows.value` lies within."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Rows:
     y: Ints
     position: Ints
     """Each row's place in its source, counted before any row is left out. Ascending in a batch."""
+    value: Floats | None = None
+    """A continuous label's own number, in the schema's units and within `Layout.label_bounds`."""
 
 
 class Dataset(Protocol):

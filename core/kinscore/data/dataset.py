@@ -31,16 +31,18 @@ class _StoredDataset:
     warnings: tuple[str, ...] = field(repr=False)
     schema: Schema = field(repr=False)
     spool: Spool = field(repr=False)
-    """Each row is its position, its class, and its values."""
+    """Each row is its position, its class, its label as read, and its values."""
 
     def batches(self) -> Iterator[Rows]:
         step = batch_rows(len(self.layout.features))
         is_coded = self.schema.images is None and self.schema.encoder is None
+        bounds = self.layout.label_bounds
         for matrix in self.spool:
             for start in range(0, len(matrix), step):
                 part = matrix[start : start + step]
-                x = expand(part[:, 2:], self.schema) if is_coded else part[:, 2:].copy()
-                yield Rows(x, part[:, 1].astype(np.int64), part[:, 0].astype(np.int64))
+                x = expand(part[:, 3:], self.schema) if is_coded else part[:, 3:].copy()
+                value = np.clip(part[:, 2], *bounds) if bounds else None
+                yield Rows(x, part[:, 1].astype(np.int64), part[:, 0].astype(np.int64), value)
 
 
 def open_dataset(
@@ -77,7 +79,7 @@ def examine(
             outputs = encode(reading.unit_inputs(values)).astype(np.float64)
             values = np.clip(np.nan_to_num(outputs), -embedding.reach, embedding.reach)
             clipped += float((values != outputs).mean(axis=1).sum())
-        spool.append(np.vstack([part.position, part.y, values.T]).T)
+        spool.append(np.vstack([part.position, part.y, part.label, values.T]).T)
         done = int(part.position[-1]) + 1
         if progress:
             progress(done, max(reading.table.rows, done))

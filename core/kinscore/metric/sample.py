@@ -42,12 +42,15 @@ def gather(dataset: Dataset, positions: Ints) -> Rows:
     positions = np.asarray(positions, dtype=np.int64)
     x = np.empty((len(positions), len(dataset.layout.features)))
     y = np.full(len(positions), -1, dtype=np.int64)
+    value = np.empty(len(positions)) if dataset.layout.label_bounds else None
     for batch in dataset.batches():
         _, wanted, found = np.intersect1d(positions, batch.position, assume_unique=True, return_indices=True)
         x[wanted], y[wanted] = batch.x[found], batch.y[found]
+        if value is not None and batch.value is not None:
+            value[wanted] = batch.value[found]
     if np.any(y < 0):
         raise InputError(f"{dataset.name}: a sampled row is no longer in the data. Was the source changed?")
-    return Rows(x, y, positions)
+    return Rows(x, y, positions, value)
 
 
 def seeded_positions(dataset: Dataset, rows: int, seed: int) -> Ints:

@@ -17,6 +17,7 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.sources import delimited
 from kinscore.errors import InputError
+from kinscore.metric.sample import gather
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SCHEMA = """
@@ -120,6 +121,25 @@ def test_a_continuous_label_falls_into_edges_or_cells(read):
         64,
         3,
     )
+
+
+@pytest.mark.parametrize(
+    ("label", "bounds", "values"),
+    [
+        ("low = 0, high = 32", (0, 32), [32, 0, 6.5]),
+        ("edges = [2, 7], low = 1, high = 50", (1, 50), [50, 1, 6.5]),
+        ("edges = [2, 7]", (-3, 12), [12, -3, 6.5]),
+        ("edges = [2, 7], low = 0", (0, 12), [12, 0, 6.5]),
+        ("edges = [10]", (0, 20), [20, 0, 6.5]),
+    ],
+)
+def test_a_continuous_label_keeps_its_value_within_public_bounds(read, label, bounds, values):
+    frame = pl.DataFrame({"a": [0, 1, 0, 1], "stay": [-5.0, None, 6.5, 99]})
+    dataset = read(
+        frame, f'label = {{ name = "stay", {label} }}\ncolumns.a = {{ low = 0, high = 1 }}'
+    ).dataset
+    assert dataset.layout.label_bounds == bounds
+    assert gather(dataset, np.array([3, 0, 2])).value.tolist() == values
 
 
 def test_each_person_keeps_their_first_usable_row(read, saved, monkeypatch):

@@ -28,6 +28,8 @@ class Coded:
     values: Floats
     """One column for each of the schema's. `expand` makes features of them."""
     y: Ints
+    label: Floats
+    """The label's number or code, as read."""
     kept: Ints
     """Their places in the batch."""
 
@@ -105,7 +107,7 @@ class TableEncoder:
         for index, (place, coder) in enumerate(self._columns):
             values[:, index] = self._bounded(coder, code(place, coder)[kept])
         self.rows += len(kept)
-        return Coded(values, self._classes(labels[kept]), kept)
+        return Coded(values, self._classes(labels[kept]), labels[kept], kept)
 
     def _keep_one_each(self, column: pl.Series, usable: NDArray[np.bool_]) -> None:
         """Keep each person's first usable row: which that is depends on no one else's rows."""

@@ -28,6 +28,7 @@ _MOST_IMAGES = 256
 class Part:
     position: Ints
     y: Ints
+    label: Floats
     values: Floats
     """A table's coded columns, or an image's pixels."""
 
@@ -69,7 +70,7 @@ class Reading:
                 values = (
                     np.stack([self._pixels(at, images) for at in position]) if images else coded.values[part]
                 )
-                yield Part(position, coded.y[part], values)
+                yield Part(position, coded.y[part], coded.label[part], values)
             done += len(batch.lines)
         self._conclude(done)
 

@@ -143,6 +143,18 @@ class ContinuousLabel(Part):
         return self
 
     @property
+    def bounds(self) -> tuple[float, float]:
+        """`low` and `high`. Where edges stand without them, the edges' extent again on either side."""
+        if self.low is not None and self.high is not None and self.high - self.low > 1 / LARGEST:
+            return self.low, self.high
+        if self.kind == "mask":
+            return 0.0, 1.0
+        first, last = self.edges[0], self.edges[-1]
+        margin = last - first or max(abs(first), 1.0)
+        low = self.low if self.low is not None and self.low <= first else first - margin
+        return low, self.high if self.high is not None and self.high > last else last + margin
+
+    @property
     def classes(self) -> tuple[str, ...]:
         if not self.edges:
             return tuple(f"Q{number + 1}" for number in range(self.bins))

@@ -85,8 +85,10 @@ class Schema(Document):
         label = self.label
         if label is None:
             return Layout(self._features(), ("all",), labelled=False)
-        cells = LABEL_CELLS if isinstance(label, ContinuousLabel) and not label.edges else 0
-        return Layout(self._features(), label.classes, label_cells=cells)
+        if isinstance(label, ContinuousLabel):
+            cells = 0 if label.edges else LABEL_CELLS
+            return Layout(self._features(), label.classes, label_cells=cells, label_bounds=label.bounds)
+        return Layout(self._features(), label.classes)
 
     def _features(self) -> tuple[Feature, ...]:
         width, encoder = self.width, self.encoder
