@@ -31,6 +31,8 @@ class SubmitRequest(_message.Message):
     FOCUS_FIELD_NUMBER: _builtins.int
     REPEAT_FIELD_NUMBER: _builtins.int
     PATIENCE_FIELD_NUMBER: _builtins.int
+    PURPOSE_FIELD_NUMBER: _builtins.int
+    KEEP_DAYS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """One operator's submissions with one id make one study."""
     schema_toml: _builtins.str
@@ -40,6 +42,9 @@ class SubmitRequest(_message.Message):
     """A study whose schema, settings and frame this one takes over."""
     patience: _builtins.float
     """Seconds to wait for a site that is away. 0 takes the coordinator's setting."""
+    purpose: _builtins.str
+    """As in Terms. A repeat that states neither takes the earlier study's."""
+    keep_days: _builtins.float
     @_builtins.property
     def settings(self) -> _study_pb2.Settings: ...
     @_builtins.property
@@ -57,10 +62,12 @@ class SubmitRequest(_message.Message):
         focus: _builtins.str = ...,
         repeat: _builtins.str = ...,
         patience: _builtins.float = ...,
+        purpose: _builtins.str = ...,
+        keep_days: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "patience", b"patience", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "keep_days", b"keep_days", "patience", b"patience", "purpose", b"purpose", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -172,6 +179,9 @@ class StudyStatus(_message.Message):
     PAIRS_DONE_FIELD_NUMBER: _builtins.int
     PAIRS_MISSING_FIELD_NUMBER: _builtins.int
     TRAFFIC_FIELD_NUMBER: _builtins.int
+    PURPOSE_FIELD_NUMBER: _builtins.int
+    KEEP_DAYS_FIELD_NUMBER: _builtins.int
+    DELETE_AT_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     state: _builtins.str
     reason: _builtins.str
@@ -183,6 +193,10 @@ class StudyStatus(_message.Message):
     pairs_missing: _builtins.int
     traffic: _builtins.str
     """In blind mode, a sentence on the bytes and round trips that the pending pairs will take."""
+    purpose: _builtins.str
+    keep_days: _builtins.float
+    delete_at: _builtins.str
+    """When the coordinator deletes the study. Empty until it has ended, or if it is kept."""
     @_builtins.property
     def members(self) -> _containers.RepeatedCompositeFieldContainer[Global___StudyStatus.Member]: ...
     def __init__(
@@ -199,10 +213,13 @@ class StudyStatus(_message.Message):
         pairs_done: _builtins.int = ...,
         pairs_missing: _builtins.int = ...,
         traffic: _builtins.str = ...,
+        purpose: _builtins.str = ...,
+        keep_days: _builtins.float = ...,
+        delete_at: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["members", b"members", "mode", b"mode", "operator", b"operator", "pairs", b"pairs", "pairs_done", b"pairs_done", "pairs_missing", b"pairs_missing", "reason", b"reason", "state", b"state", "study", b"study", "submitted", b"submitted", "traffic", b"traffic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_at", b"delete_at", "keep_days", b"keep_days", "members", b"members", "mode", b"mode", "operator", b"operator", "pairs", b"pairs", "pairs_done", b"pairs_done", "pairs_missing", b"pairs_missing", "purpose", b"purpose", "reason", b"reason", "state", b"state", "study", b"study", "submitted", b"submitted", "traffic", b"traffic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -266,20 +283,23 @@ class SiteStatus(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ONLINE_FIELD_NUMBER: _builtins.int
     EXPIRES_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     online: _builtins.bool
     expires: _builtins.str
     """When the certificate of an online site expires."""
+    withdrawn: _builtins.bool
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         online: _builtins.bool = ...,
         expires: _builtins.str = ...,
+        withdrawn: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires", b"expires", "name", b"name", "online", b"online"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires", b"expires", "name", b"name", "online", b"online", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,18 +25,24 @@ class AttendRequest(_message.Message):
 
     NONCE_FIELD_NUMBER: _builtins.int
     ROSTER_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
     nonce: _builtins.bytes
     roster: _builtins.bytes
     """The newest signed roster that the site holds."""
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The steps of a Task that the agent knows, by name. The first release sends none."""
+
     def __init__(
         self,
         *,
         nonce: _builtins.bytes = ...,
         roster: _builtins.bytes = ...,
+        steps: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["nonce", b"nonce", "roster", b"roster"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nonce", b"nonce", "roster", b"roster", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -51,26 +57,122 @@ class Notice(_message.Message):
     WELCOME_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
     ROSTER_FIELD_NUMBER: _builtins.int
+    OPEN_STUDIES_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     roster: _builtins.bytes
     @_builtins.property
     def welcome(self) -> Global___Welcome: ...
+    @_builtins.property
+    def open_studies(self) -> Global___OpenStudies: ...
     def __init__(
         self,
         *,
         welcome: Global___Welcome | None = ...,
         task: _builtins.str = ...,
         roster: _builtins.bytes = ...,
+        open_studies: Global___OpenStudies | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "roster", b"roster", "task", b"task", "welcome", b"welcome"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "open_studies", b"open_studies", "roster", b"roster", "task", b"task", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "roster", b"roster", "task", b"task", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "open_studies", b"open_studies", "roster", b"roster", "task", b"task", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["welcome", "task", "roster"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["welcome", "task", "roster", "open_studies"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
 Global___Notice: _TypeAlias = Notice  # noqa: Y015
+
+@_typing.final
+class OpenStudies(_message.Message):
+    """Every study that still waits for the site's answer. The site closes the others that wait for approval."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STUDIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def studies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        studies: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["studies", b"studies"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenStudies: _TypeAlias = OpenStudies  # noqa: Y015
+
+@_typing.final
+class Mark(_message.Message):
+    """A site's lifetime spending, and how many times it has spent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNTER_FIELD_NUMBER: _builtins.int
+    RHO_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
+    counter: _builtins.int
+    rho: _builtins.float
+    rows: _builtins.int
+    results: _builtins.int
+    def __init__(
+        self,
+        *,
+        counter: _builtins.int = ...,
+        rho: _builtins.float = ...,
+        rows: _builtins.int = ...,
+        results: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counter", b"counter", "results", b"results", "rho", b"rho", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Mark: _TypeAlias = Mark  # noqa: Y015
+
+@_typing.final
+class SignedMark(_message.Message):
+    """Empty where there is no mark yet."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MARK_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    signature: _builtins.bytes
+    @_builtins.property
+    def mark(self) -> Global___Mark: ...
+    def __init__(
+        self,
+        *,
+        mark: Global___Mark | None = ...,
+        signature: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["mark", b"mark"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mark", b"mark", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignedMark: _TypeAlias = SignedMark  # noqa: Y015
+
+@_typing.final
+class LastMarkRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LastMarkRequest: _TypeAlias = LastMarkRequest  # noqa: Y015
 
 @_typing.final
 class Welcome(_message.Message):
@@ -139,6 +241,7 @@ class Header(_message.Message):
     OFFER_FIELD_NUMBER: _builtins.int
     PLAIN_FIELD_NUMBER: _builtins.int
     SEALED_FIELD_NUMBER: _builtins.int
+    MARK_FIELD_NUMBER: _builtins.int
     size: _builtins.int
     plain: _builtins.str
     """The kind of a payload for the other end of this stream."""
@@ -152,6 +255,10 @@ class Header(_message.Message):
     def failure(self) -> Global___Failure: ...
     @_builtins.property
     def offer(self) -> Global___LinkOffer: ...
+    @_builtins.property
+    def mark(self) -> Global___SignedMark:
+        """Comes with the first payload that a site sends in a task. The coordinator stores it, and never relays it."""
+
     def __init__(
         self,
         *,
@@ -162,10 +269,11 @@ class Header(_message.Message):
         offer: Global___LinkOffer | None = ...,
         plain: _builtins.str = ...,
         sealed: _builtins.str = ...,
+        mark: Global___SignedMark | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "done", b"done", "failure", b"failure", "offer", b"offer", "plain", b"plain", "sealed", b"sealed", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "done", b"done", "failure", b"failure", "mark", b"mark", "offer", b"offer", "plain", b"plain", "sealed", b"sealed", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "done", b"done", "failure", b"failure", "offer", b"offer", "plain", b"plain", "sealed", b"sealed", "size", b"size", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "done", b"done", "failure", b"failure", "mark", b"mark", "offer", b"offer", "plain", b"plain", "sealed", b"sealed", "size", b"size", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["task", "done", "failure", "offer", "plain", "sealed"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
@@ -292,6 +400,28 @@ class Task(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class Confirm(_message.Message):
+        """Asks whether the site can still do its part, just before a partner pays. Nothing is spent.
+        The answer repeats the frame's digest if the site holds that frame.
+        """
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        SUMMARISED_FIELD_NUMBER: _builtins.int
+        summarised: _builtins.bool
+        """Whether the coordinator has the site's summary, and so counts on the releases stored with it."""
+        def __init__(
+            self,
+            *,
+            summarised: _builtins.bool = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["summarised", b"summarised"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     STUDY_FIELD_NUMBER: _builtins.int
     PEER_FIELD_NUMBER: _builtins.int
     EXCHANGE_FIELD_NUMBER: _builtins.int
@@ -303,6 +433,7 @@ class Task(_message.Message):
     SUMMARISE_FIELD_NUMBER: _builtins.int
     PAIR_FIELD_NUMBER: _builtins.int
     DELIVER_FIELD_NUMBER: _builtins.int
+    CONFIRM_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     peer: _builtins.str
     """The other site of a task for two, and an id that both are given."""
@@ -323,6 +454,8 @@ class Task(_message.Message):
     def pair(self) -> Global___Task.Pair: ...
     @_builtins.property
     def deliver(self) -> Global___Task.Deliver: ...
+    @_builtins.property
+    def confirm(self) -> Global___Task.Confirm: ...
     def __init__(
         self,
         *,
@@ -337,12 +470,13 @@ class Task(_message.Message):
         summarise: Global___Task.Summarise | None = ...,
         pair: Global___Task.Pair | None = ...,
         deliver: Global___Task.Deliver | None = ...,
+        confirm: Global___Task.Confirm | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["deliver", b"deliver", "frame", b"frame", "invite", b"invite", "moments", b"moments", "pair", b"pair", "pool", b"pool", "step", b"step", "summarise", b"summarise"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "deliver", b"deliver", "frame", b"frame", "invite", b"invite", "moments", b"moments", "pair", b"pair", "pool", b"pool", "step", b"step", "summarise", b"summarise"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deliver", b"deliver", "exchange", b"exchange", "frame", b"frame", "frame_digest", b"frame_digest", "invite", b"invite", "moments", b"moments", "pair", b"pair", "peer", b"peer", "pool", b"pool", "step", b"step", "study", b"study", "summarise", b"summarise"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "deliver", b"deliver", "exchange", b"exchange", "frame", b"frame", "frame_digest", b"frame_digest", "invite", b"invite", "moments", b"moments", "pair", b"pair", "peer", b"peer", "pool", b"pool", "step", b"step", "study", b"study", "summarise", b"summarise"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["invite", "moments", "pool", "frame", "summarise", "pair", "deliver"]  # noqa: Y015
+    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["invite", "moments", "pool", "frame", "summarise", "pair", "deliver", "confirm"]  # noqa: Y015
     _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
 

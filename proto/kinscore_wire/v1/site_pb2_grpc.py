@@ -49,6 +49,11 @@ class SiteServiceStub:
                 request_serializer=kinscore__wire_dot_v1_dot_site__pb2.WithdrawRequest.SerializeToString,
                 response_deserializer=kinscore__wire_dot_v1_dot_site__pb2.WithdrawReply.FromString,
                 _registered_method=True)
+        self.LastMark = channel.unary_unary(
+                '/kinscore.v1.SiteService/LastMark',
+                request_serializer=kinscore__wire_dot_v1_dot_site__pb2.LastMarkRequest.SerializeToString,
+                response_deserializer=kinscore__wire_dot_v1_dot_site__pb2.SignedMark.FromString,
+                _registered_method=True)
 
 
 class SiteServiceServicer:
@@ -75,6 +80,13 @@ class SiteServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def LastMark(self, request, context):
+        """The highest spending mark that the coordinator holds of the caller's key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SiteServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -92,6 +104,11 @@ def add_SiteServiceServicer_to_server(servicer, server):
                     servicer.Withdraw,
                     request_deserializer=kinscore__wire_dot_v1_dot_site__pb2.WithdrawRequest.FromString,
                     response_serializer=kinscore__wire_dot_v1_dot_site__pb2.WithdrawReply.SerializeToString,
+            ),
+            'LastMark': grpc.unary_unary_rpc_method_handler(
+                    servicer.LastMark,
+                    request_deserializer=kinscore__wire_dot_v1_dot_site__pb2.LastMarkRequest.FromString,
+                    response_serializer=kinscore__wire_dot_v1_dot_site__pb2.SignedMark.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -175,6 +192,33 @@ class SiteService:
             '/kinscore.v1.SiteService/Withdraw',
             kinscore__wire_dot_v1_dot_site__pb2.WithdrawRequest.SerializeToString,
             kinscore__wire_dot_v1_dot_site__pb2.WithdrawReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LastMark(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/kinscore.v1.SiteService/LastMark',
+            kinscore__wire_dot_v1_dot_site__pb2.LastMarkRequest.SerializeToString,
+            kinscore__wire_dot_v1_dot_site__pb2.SignedMark.FromString,
             options,
             channel_credentials,
             insecure,

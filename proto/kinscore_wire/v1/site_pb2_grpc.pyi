@@ -38,6 +38,8 @@ class SiteServiceStub:
     The coordinator starts with a Task. The site ends with Done or Failure.
     """
     Withdraw: _grpc.UnaryUnaryMultiCallable[_site_pb2.WithdrawRequest, _site_pb2.WithdrawReply]
+    LastMark: _grpc.UnaryUnaryMultiCallable[_site_pb2.LastMarkRequest, _site_pb2.SignedMark]
+    """The highest spending mark that the coordinator holds of the caller's key."""
 
 @_typing.type_check_only
 class SiteServiceAsyncStub(SiteServiceStub):
@@ -49,6 +51,8 @@ class SiteServiceAsyncStub(SiteServiceStub):
     The coordinator starts with a Task. The site ends with Done or Failure.
     """
     Withdraw: _aio.UnaryUnaryMultiCallable[_site_pb2.WithdrawRequest, _site_pb2.WithdrawReply]  # type: ignore[assignment]
+    LastMark: _aio.UnaryUnaryMultiCallable[_site_pb2.LastMarkRequest, _site_pb2.SignedMark]  # type: ignore[assignment]
+    """The highest spending mark that the coordinator holds of the caller's key."""
 
 class SiteServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -75,5 +79,13 @@ class SiteServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _site_pb2.WithdrawRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_site_pb2.WithdrawReply, _abc.Awaitable[_site_pb2.WithdrawReply]]: ...
+
+    @_abc_1.abstractmethod
+    def LastMark(
+        self,
+        request: _site_pb2.LastMarkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_site_pb2.SignedMark, _abc.Awaitable[_site_pb2.SignedMark]]:
+        """The highest spending mark that the coordinator holds of the caller's key."""
 
 def add_SiteServiceServicer_to_server(servicer: SiteServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

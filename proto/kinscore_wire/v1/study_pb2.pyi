@@ -79,6 +79,8 @@ class Terms(_message.Message):
     SITES_FIELD_NUMBER: _builtins.int
     FOCUS_FIELD_NUMBER: _builtins.int
     FRAME_STUDY_FIELD_NUMBER: _builtins.int
+    PURPOSE_FIELD_NUMBER: _builtins.int
+    KEEP_DAYS_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     operator: _builtins.bytes
     """The submitter's certificate, in DER."""
@@ -89,6 +91,10 @@ class Terms(_message.Message):
     """If set, only this site's pairs are scored."""
     frame_study: _builtins.str
     """The study that made the frame: this one, unless it repeats another."""
+    purpose: _builtins.str
+    """Why the study is run, in its operator's words."""
+    keep_days: _builtins.float
+    """The coordinator deletes the study this many days after it first ends. 0 keeps it."""
     @_builtins.property
     def settings(self) -> Global___Settings: ...
     @_builtins.property
@@ -104,10 +110,12 @@ class Terms(_message.Message):
         sites: _abc.Iterable[_builtins.str] | None = ...,
         focus: _builtins.str = ...,
         frame_study: _builtins.str = ...,
+        purpose: _builtins.str = ...,
+        keep_days: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "frame_study", b"frame_study", "operator", b"operator", "schema_digest", b"schema_digest", "settings", b"settings", "sites", b"sites", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "frame_study", b"frame_study", "keep_days", b"keep_days", "operator", b"operator", "purpose", b"purpose", "schema_digest", b"schema_digest", "settings", b"settings", "sites", b"sites", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
