@@ -29,7 +29,7 @@ MOST_PAIRS = 16
 
 def scores(datasets, samples, pairs, rho):
     """One study of these sites. Floors are left out, as they do not touch the score."""
-    frame, _ = local.build_frame(datasets, rho)
+    frame, _ = local.build_frame(datasets, Settings(rho=rho))
     gaussians = {site.name: release_classes(site, frame, rho).gaussians() for site in datasets}
     embedded = {site.name: embed(samples[site.name], frame) for site in datasets}
     found = []

@@ -107,7 +107,7 @@ def times_ten(a, b, index, widen):
 
 
 def reasons(a, b, rho):
-    frame, own = local.build_frame([a, b], rho, rounds=2)
+    frame, own = local.build_frame([a, b], Settings(rho=rho), rounds=2)
     first, second = (column_release(site, frame, rho, made) for site, made in zip((a, b), own, strict=True))
     return column_view(a.layout, frame, a.name, first, b.name, second)
 

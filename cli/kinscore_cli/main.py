@@ -65,7 +65,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from kinscore.report.text import plain
+    from kinscore.text import plain
 
     print("Error:", "\n".join(map(plain, message.splitlines())), file=sys.stderr)
     sys.exit(status)

@@ -16,8 +16,8 @@ from rich.table import Table
 from rich.text import Text
 
 from kinscore.errors import InputError, explain
-from kinscore.report.text import plain
 from kinscore.result import Result
+from kinscore.text import plain
 
 Advance = Callable[[str, int, int], None]
 """Takes what is being done, how much of it is finished, and how much there is."""

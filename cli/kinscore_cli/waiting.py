@@ -1,7 +1,7 @@
 """Follow a study until it ends."""
 
 from kinscore.errors import KinscoreError
-from kinscore.report.text import listing
+from kinscore.text import listing
 from kinscore_cli.output import Destination, progress_bar, remark
 from kinscore_coordinator import Client, StudyStatus
 
@@ -37,11 +37,11 @@ def show_result(
     client: Client, status: StudyStatus, destination: Destination, member: str | None = None
 ) -> None:
     """Whatever was scored is shown. The exit status is 0 only if that is every pair."""
-    from kinscore.study.views import for_site
+    from kinscore.study.views import view_for
 
     result = client.result(status.id)
     if result.pairs:
-        destination.send(for_site(result, member) if member else result)
+        destination.send(view_for(result, member) if member else result)
     if status.state == "running":
         raise KinscoreError(
             f"The study {status.id} has scored {status.pairs_done} of {status.pairs} pairs. Add --wait."

@@ -224,10 +224,8 @@ class Client:
         for sealed in (part.columns for part in parts if part.HasField("columns")):
             if content := open_columns(self._me.key, study, sealed.a, sealed.b, sealed.sealed):
                 views[sealed.a, sealed.b] = COLUMN_VIEW.validate_json(content)
-        pairs = tuple(
-            pair.model_copy(update={"columns": views.get((pair.a, pair.b))}) for pair in result.pairs
-        )
-        return result.model_copy(update={"pairs": pairs})
+        pairs = tuple(pair.replace(columns=views.get((pair.a, pair.b))) for pair in result.pairs)
+        return result.replace(pairs=pairs)
 
     def studies(self) -> list[StudyStatus]:
         with self._errors():

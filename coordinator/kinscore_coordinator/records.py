@@ -16,8 +16,9 @@ PairState = Literal["pending", "done", "missing"]
 
 
 @lru_cache(maxsize=32)
-def _layout(schema_toml: str) -> Layout:
-    return Schema.from_toml(schema_toml, "the study's schema").layout()
+def _parsed(schema_toml: str) -> tuple[Schema, Layout]:
+    schema = Schema.from_toml(schema_toml, "the study's schema")
+    return schema, schema.layout()
 
 
 @dataclass
@@ -46,7 +47,11 @@ class Study:
 
     @property
     def layout(self) -> Layout:
-        return _layout(self.schema_toml)
+        return _parsed(self.schema_toml)[1]
+
+    @property
+    def schema(self) -> Schema:
+        return _parsed(self.schema_toml)[0]
 
 
 @dataclass

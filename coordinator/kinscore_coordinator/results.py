@@ -2,15 +2,11 @@
 
 import asyncio
 import logging
-import math
 
-from kinscore.decision.groups import conclude
-from kinscore.decision.pair import site_warnings, study_warnings
 from kinscore.decision.summary import Summary
-from kinscore.errors import ProtocolError
-from kinscore.privacy import accounting
-from kinscore.result import MissingPair, PairResult, Result, SiteResult
-from kinscore.study.views import for_site
+from kinscore.result import MissingPair, PairResult, Result
+from kinscore.study import assembly, steps
+from kinscore.study.views import view_for
 from kinscore_coordinator.exchange import Dispatcher, TaskError
 from kinscore_coordinator.records import Pair, Participant, Study
 from kinscore_coordinator.store import Store
@@ -21,10 +17,7 @@ _log = logging.getLogger(__name__)
 
 
 def read_summary(study: Study, content: bytes) -> Summary:
-    summary = Summary.from_arrays(unpack(content), study.layout)
-    if summary.sample_rows != min(summary.rows, study.settings.rows):
-        raise ProtocolError("The summary's sample is not of the size that the study asks for.")
-    return summary
+    return steps.read_summary(unpack(content), study.layout, study.settings)
 
 
 async def assemble(store: Store, study: Study) -> tuple[Result, list[Pair]]:
@@ -35,58 +28,38 @@ async def assemble(store: Store, study: Study) -> tuple[Result, list[Pair]]:
 
 
 def _assemble(study: Study, members: list[Participant], pairs: list[Pair], earlier: list[Pair]) -> Result:
-    layout, position = study.layout, {member.site: member.position for member in members}
-    sites, warnings = [], []
-    for member in members:
-        if member.summary:
-            summary = read_summary(study, member.summary)
-            sites.append(_site(study, member, summary))
-            warnings += site_warnings(member.site, summary, layout)
-    before = {frozenset((pair.a, pair.b)): pair.result for pair in earlier}
-    showing_mix = {member.site for member in members if member.shows_class_mix}
-    scored, missing = [], []
-    for pair in sorted(pairs, key=lambda pair: (position[pair.a], position[pair.b])):
-        if pair.result is None:
-            missing.append(
-                MissingPair(a=pair.a, b=pair.b, reason=pair.reason or "It has not been scored yet.")
-            )
-            continue
-        result = PairResult.model_validate_json(pair.result)
-        if not showing_mix.issuperset((pair.a, pair.b)):
-            # The labels' exact share of the score, with the class distances, gives the two class mixes away.
-            result = result.model_copy(update={"feature_share": None, "label_share": None})
-        if stored := before.get(frozenset((pair.a, pair.b))):
-            old = PairResult.model_validate_json(stored)
-            result = result.model_copy(update={"previous_score": old.score, "previous_verdict": old.verdict})
-        scored.append(result)
-    return conclude(
-        Result(
-            mode=study.settings.mode,
-            study=study.id,
-            classes=layout.classes if layout.labelled else None,
-            sites=tuple(sites),
-            pairs=tuple(scored),
-            missing=tuple(missing) or None,
-            warnings=tuple(dict.fromkeys([*warnings, *study_warnings(layout)])),
-        )
+    position = {member.site: member.position for member in members}
+    pairs = sorted(pairs, key=lambda pair: (position[pair.a], position[pair.b]))
+    summaries = {member.site: read_summary(study, member.summary) for member in members if member.summary}
+    result = assembly.assemble(
+        study.layout,
+        study.settings,
+        summaries,
+        [PairResult.model_validate_json(pair.result) for pair in pairs if pair.result],
     )
+    before = {
+        frozenset((pair.a, pair.b)): PairResult.model_validate_json(pair.result)
+        for pair in earlier
+        if pair.result
+    }
+    dates = {member.site: member.snapshot for member in members}
+    missing = tuple(
+        MissingPair(a=pair.a, b=pair.b, reason=pair.reason or "It has not been scored yet.")
+        for pair in pairs
+        if pair.result is None
+    )
+    result = result.replace(
+        study=study.id,
+        label=study.schema.label_name,
+        sites=tuple(site.replace(snapshot=dates[site.name]) for site in result.sites),
+        pairs=tuple(_beside(pair, before.get(frozenset((pair.a, pair.b)))) for pair in result.pairs),
+        missing=missing or None,
+    )
+    return view_for(result, withholding={member.site for member in members if not member.shows_class_mix})
 
 
-def _site(study: Study, member: Participant, summary: Summary) -> SiteResult:
-    rho = study.settings.rho
-    noised = math.isfinite(rho)
-    return SiteResult(
-        name=member.site,
-        rows=summary.rows,
-        sample_rows=summary.sample_rows,
-        rho=rho if noised else None,
-        epsilon=accounting.epsilon(rho) if noised else None,
-        delta=accounting.DELTA if noised else None,
-        snapshot=member.snapshot,
-        class_mix=summary.class_mix(study.layout)
-        if member.shows_class_mix and study.layout.labelled
-        else None,
-    )
+def _beside(pair: PairResult, old: PairResult | None) -> PairResult:
+    return pair.replace(previous_score=old.score, previous_verdict=old.verdict) if old else pair
 
 
 async def deliver(store: Store, dispatcher: Dispatcher, study: Study, members: list[Participant]) -> bool:
@@ -97,7 +70,7 @@ async def deliver(store: Store, dispatcher: Dispatcher, study: Study, members: l
     result, _ = await assemble(store, study)
 
     async def carry(member: Participant) -> None:
-        content = for_site(result, member.site).to_json().encode()
+        content = view_for(result, member.site).to_json().encode()
         try:
             await dispatcher.ask(member.site, Task(study=study.id, deliver=Task.Deliver()), "result", content)
             member.delivered = True

@@ -15,7 +15,8 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source, site_name
 from kinscore.decision.groups import conclude
-from kinscore.decision.pair import scored, site_warnings, study_warnings
+from kinscore.decision.pair import scored
+from kinscore.decision.warnings import study_warnings
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
 from kinscore.metric import as_given as paper
@@ -23,10 +24,11 @@ from kinscore.metric.distances import METHODS, distance
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import unit_rows
 from kinscore.metric.weights import cost_shares, weighted_costs
-from kinscore.result import PairResult, Result, SiteResult
+from kinscore.result import PairResult, Result, SiteResult, StudyWarning
 from kinscore.rows import Dataset
 from kinscore.settings import Settings
 from kinscore.study import local
+from kinscore.study.assembly import assemble
 from kinscore.transport.solve import solve
 
 __all__ = ["compare"]
@@ -91,52 +93,54 @@ def compare(
     sources = _named(sites)
     site_mappings = _mappings(mappings or {}, sources)
     drop = (drop,) if isinstance(drop, str) else tuple(drop)
+    warnings: list[StudyWarning] = []
     if schema is None:
         profiles = [
             profile(name, source, label=label, drop=drop, no_label=no_label, mapping=site_mappings.get(name))
             for name, source in sources.items()
         ]
-        schema, warnings = draft(profiles, as_given=as_given)
+        schema, remarks = draft(profiles, as_given=as_given)
+        warnings += (StudyWarning(code="draft", sites=tuple(sources), text=text) for text in remarks)
     else:
         given = schema if isinstance(schema, Schema) else Schema.load(schema)
-        schema, warnings = given.narrowed(label, drop, no_label), []
+        schema = given.narrowed(label, drop, no_label)
     datasets = [open_dataset(name, data, schema, site_mappings.get(name)) for name, data in sources.items()]
     layout = datasets[0].layout
     cost_shares(layout, settings)
-    warnings += [warning for dataset in datasets for warning in dataset.warnings]
+    warnings += (
+        StudyWarning(code="data", sites=(dataset.name,), text=text)
+        for dataset in datasets
+        for text in dataset.warnings
+    )
     warnings += _copies(datasets)
 
-    entries = [
-        SiteResult(name=dataset.name, rows=dataset.rows, sample_rows=min(dataset.rows, settings.rows))
-        for dataset in datasets
-    ]
-    if method != "ot":
-        score = _other_distance(datasets, settings, method, as_given)
-    elif as_given:
-        score = _to_the_letter(datasets, settings)
-    else:
+    if method == "ot" and not as_given:
         prepared = local.prepare(datasets, settings)
-        for i, site in enumerate(prepared):
-            warnings += site_warnings(site.name, site.summary, layout)
-            if layout.labelled:
-                entries[i] = entries[i].model_copy(update={"class_mix": site.summary.class_mix(layout)})
-
-        def score(a: int, b: int) -> PairResult:
-            return local.score_pair(prepared[a], prepared[b], settings)
-
-    if method == "ot":
-        warnings += study_warnings(layout)
-    return conclude(
-        Result(
-            mode="open",
-            method=method,
-            as_given=as_given or None,
-            classes=layout.classes if layout.labelled else None,
-            sites=tuple(entries),
-            pairs=_all_pairs(len(datasets), score, progress),
-            warnings=tuple(dict.fromkeys(warnings)),
+        pairs = _all_pairs(
+            len(datasets), lambda a, b: local.score_pair(prepared[a], prepared[b], settings), progress
         )
-    )
+        result = assemble(layout, settings, {site.name: site.summary for site in prepared}, pairs)
+    else:
+        if method == "ot":
+            score = _to_the_letter(datasets, settings)
+            warnings += study_warnings(layout, settings)
+        else:
+            score = _other_distance(datasets, settings, method, as_given)
+        entries = tuple(
+            SiteResult(name=dataset.name, rows=dataset.rows, sample_rows=min(dataset.rows, settings.rows))
+            for dataset in datasets
+        )
+        result = conclude(
+            Result(
+                mode="open",
+                method=method,
+                as_given=as_given or None,
+                classes=layout.classes if layout.labelled else None,
+                sites=entries,
+                pairs=_all_pairs(len(datasets), score, progress),
+            )
+        )
+    return result.replace(label=schema.label_name).warned(before=warnings)
 
 
 def _named(sites: Mapping[str, Source] | Iterable[_Path]) -> dict[str, Source]:
@@ -173,9 +177,14 @@ def _mappings(
     return {name: m if isinstance(m, SiteMapping) else SiteMapping.load(m) for name, m in given.items()}
 
 
-def _copies(datasets: Sequence[Dataset]) -> list[str]:
+def _copies(datasets: Sequence[Dataset]) -> list[StudyWarning]:
     return [
-        f"{a.name} and {b.name} hold the same data, so they score below the floor of two separate samples."
+        StudyWarning(
+            code="copies",
+            sites=(a.name, b.name),
+            text=f"{a.name} and {b.name} hold the same data, "
+            "so they score below the floor of two separate samples.",
+        )
         for a, b in combinations(datasets, 2)
         if a.fingerprint == b.fingerprint
     ]
@@ -194,7 +203,7 @@ def _all_pairs(
 
 def _column_frame(datasets: Sequence[Dataset]) -> Frame:
     """The pooled centre and scale, without a label space."""
-    return local.build_frame(datasets, math.inf, rounds=2)[0]
+    return local.build_frame(datasets, rounds=2)[0]
 
 
 def _to_the_letter(datasets: Sequence[Dataset], settings: Settings) -> _Scorer:
@@ -214,7 +223,7 @@ def _to_the_letter(datasets: Sequence[Dataset], settings: Settings) -> _Scorer:
             epsilon=settings.epsilon,
             solver=settings.solver,
         )
-        return scored(datasets[a].name, datasets[b].name, transport, distances, layout)
+        return scored(datasets[a].name, datasets[b].name, transport, distances, layout, settings)
 
     return score
 

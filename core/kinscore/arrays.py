@@ -16,6 +16,21 @@ Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Shapes: TypeAlias = Mapping[str, tuple[DTypeLike, tuple[int, ...]]]
 
 
+def nest(groups: Mapping[str, Arrays]) -> dict[str, NDArray[Any]]:
+    """Several named sets of arrays as one, under the names "group/name"."""
+    return {f"{group}/{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
+
+
+def unnest(arrays: Arrays) -> tuple[Arrays, dict[str, Arrays]]:
+    """The arrays outside any group, and the groups that `nest` joined."""
+    groups: dict[str, dict[str, NDArray[Any]]] = {}
+    for key, array in arrays.items():
+        group, slash, name = key.partition("/")
+        if slash:
+            groups.setdefault(group, {})[name] = array
+    return {name: array for name, array in arrays.items() if "/" not in name}, dict(groups)
+
+
 def expect(arrays: Arrays, shapes: Shapes, what: str) -> Arrays:
     """Return `arrays` if it holds exactly these names, types and shapes, and only finite numbers."""
     if set(arrays) != set(shapes):

@@ -1,16 +1,32 @@
 """The result of a study. A field that was not computed, or may not be shown, is None and left out of JSON."""
 
-from typing import Any, Literal
+from collections.abc import Iterable
+from pkgutil import resolve_name
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from kinscore.settings import Mode
+from kinscore.settings import Mode, SampleKind
 
 Verdict = Literal["pool", "personalise", "separate", "inconclusive"]
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these fields changed, checked like a new record."""
+        if unknown := changes.keys() - type(self).model_fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}.")
+        return self.model_validate(vars(self) | changes)
+
+
+class StudyWarning(Record):
+    code: str
+    """Says what kind of warning it is, whatever its wording."""
+    sites: tuple[str, ...] = ()
+    """The sites that it tells of; none if it is about the study as a whole."""
+    text: str
 
 
 class ColumnDifference(Record):
@@ -75,6 +91,8 @@ class SiteResult(Record):
 class Result(Record):
     format: Literal[1] = 1
     mode: Mode
+    sample: SampleKind | None = None
+    """Whether stand-in rows or real ones were compared. A result without it used real rows."""
     method: str = "ot"
     as_given: bool | None = None
     """True for the paper's formula to the letter, in raw units."""
@@ -82,6 +100,8 @@ class Result(Record):
     member: str | None = None
     """Set in the version that one site may see: that site's name."""
     synthetic: bool | None = None
+    label: str | None = None
+    """The name of the outcome."""
     classes: tuple[str, ...] | None = None
     """None where features were scored alone."""
     sites: tuple[SiteResult, ...]
@@ -90,28 +110,34 @@ class Result(Record):
     groups: tuple[tuple[str, ...], ...] | None = None
     outliers: tuple[str, ...] | None = None
     warnings: tuple[str, ...] = ()
+    warning_details: tuple[StudyWarning, ...] | None = None
+    """The same warnings, each with its code and its sites."""
+
+    def warned(self, before: Iterable[StudyWarning] = (), after: Iterable[StudyWarning] = ()) -> Self:
+        """A copy with more warnings, each of them once."""
+        before, after = list(before), list(after)
+        details = tuple(dict.fromkeys([*before, *(self.warning_details or ()), *after]))
+        texts = [*(each.text for each in before), *self.warnings, *(each.text for each in after)]
+        return self.replace(warnings=tuple(dict.fromkeys(texts)), warning_details=details or None)
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)
 
     def to_frame(self, library: Literal["pandas", "polars"] | None = None) -> Any:
         """One row for each pair: a pandas frame where pandas is installed, else a Polars one."""
-        from kinscore.report.table import to_frame
-
-        return to_frame(self, library=library)
+        return _renderer("table:to_frame")(self, library=library)
 
     def to_csv(self) -> str:
-        from kinscore.report.table import to_csv
-
-        return to_csv(self)
+        return str(_renderer("table:to_csv")(self))
 
     def to_html(self) -> str:
         """The report, as one page that needs no network."""
-        from kinscore.report.page import render
-
-        return render(self)
+        return str(_renderer("page:render")(self))
 
     def _repr_html_(self) -> str:
-        from kinscore.report.page import notebook
+        return str(_renderer("page:notebook")(self))
 
-        return notebook(self)
+
+def _renderer(name: str) -> Any:
+    """Looked up by name on first use, as rendering depends on this module and no party needs it to work."""
+    return resolve_name(f"kinscore.report.{name}")

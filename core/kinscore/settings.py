@@ -9,6 +9,7 @@ from kinscore.errors import InputError, explain
 from kinscore.limits import MAX_BLIND_SAMPLE_ROWS, MAX_SAMPLE_ROWS
 
 Mode = Literal["open", "masked", "blind"]
+SampleKind = Literal["stand-in", "real"]
 _LEAST_RHO, _MOST_RHO = 1e-6, 1e6
 
 
@@ -31,6 +32,19 @@ class Settings(BaseModel):
     solver: Literal["fast", "exact"] = "fast"
     effort: int = Field(default=1, ge=1, le=4)
     """The length of the blind solver's schedule."""
+    sample: SampleKind = "real"
+    """Stand-in rows are drawn from a model of the site's noised statistics."""
+    forecast: bool = False
+    """Whether the sites make the releases that the forecast needs."""
+
+    @property
+    def is_version_1(self) -> bool:
+        """Whether the study needs nothing that agents of version 1 lack."""
+        return self.sample == "real" and not self.forecast
+
+    def canonical(self) -> str:
+        """The text that a sealed link binds. For a study of version 1 it is what those agents bind."""
+        return self.model_dump_json(exclude={"sample", "forecast"} if self.is_version_1 else None)
 
     @field_validator("rho")
     @classmethod

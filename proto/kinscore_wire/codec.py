@@ -84,10 +84,10 @@ def _index(encoded: bytes) -> _Index:
 
 
 def settings_to_wire(settings: Settings) -> study_pb2.Settings:
-    return study_pb2.Settings(**settings.model_dump())
+    return study_pb2.Settings(**settings.model_dump(exclude={"sample", "forecast"}))
 
 
 def settings_from_wire(message: study_pb2.Settings) -> Settings:
     """Raises `InputError` for a value out of range."""
-    values = {name: getattr(message, name) for name in Settings.model_fields}
+    values = {name: getattr(message, name) for name in message.DESCRIPTOR.fields_by_name}
     return Settings.checked(**values | {"seed": message.seed if message.HasField("seed") else None})

@@ -28,7 +28,7 @@ class Exchange:
         site, terms, task = self._site, self._terms, self._task
         if task.peer == site.name or task.peer not in terms.sites:
             raise RefusedError("The peer is not another site of this study.")
-        settings = terms.settings.model_dump_json()
+        settings = terms.settings.canonical()
         context = transcript(
             terms.study, task.exchange, terms.schema_digest, settings, task.frame_digest, *purpose
         )

@@ -4,12 +4,12 @@ import hashlib
 from dataclasses import dataclass
 
 from kinscore.arrays import Ints
-from kinscore.decision.summary import summarise
 from kinscore.errors import RefusedError
 from kinscore.metric.frame import Frame
-from kinscore.metric.sample import embed, gather, seeded_positions
-from kinscore.privacy.release import FRAME_ROUNDS, Moments, column_release, release_moments
+from kinscore.metric.sample import seeded_positions
+from kinscore.privacy.release import FRAME_ROUNDS, Moments
 from kinscore.rows import Layout
+from kinscore.study import steps
 from kinscore_site.catalogue import Catalogue, Opened
 from kinscore_site.ledger import Amounts
 from kinscore_site.sampling import secret_positions
@@ -41,12 +41,12 @@ class Releases:
         """What the study would still take from the budgets."""
         ledger, terms = self.site.ledger, self.terms
         results = ledger.results_needed(terms.study, terms.peers(self.site.name), terms.settings.effort)
-        steps = ledger.steps(terms.study)
-        if SUMMARY in steps:
+        made = ledger.steps(terms.study)
+        if SUMMARY in made:
             return Amounts(results=results)
-        data = self._open(refresh=refresh and not steps)
+        data = self._open(refresh=refresh and not made)
         rows = len(ledger.unexposed(data.snapshot, self._positions(data).tolist()))
-        return Amounts(0.0 if steps or self._earlier(data) else terms.settings.rho, rows, results)
+        return Amounts(0.0 if made or self._earlier(data) else terms.settings.rho, rows, results)
 
     def moments(self, round_: int, frame_digest: str) -> bytes:
         content = self._moments(round_, frame_digest)
@@ -67,8 +67,8 @@ class Releases:
         if round_ >= FRAME_ROUNDS or not in_turn or self.terms.frame_study != study:
             raise RefusedError(f"Round {round_} of the frame is out of turn for this site.")
         data = self._open()
-        moments = release_moments(
-            data.dataset, self.frame_before(round_, frame_digest), round_, self.terms.settings.rho
+        moments = steps.release_round(
+            data.dataset, self.frame_before(round_, frame_digest), round_, self.terms.settings
         )
         content = pack(moments.to_arrays())
         self._pay(data, frame_digest, {step: content}, self.terms.settings.rho, [])
@@ -84,16 +84,13 @@ class Releases:
             self._pay(data, frame_digest, again, 0.0, [])
             return again[SUMMARY]
         made = ledger.releases(study)
-        own = [
-            Moments.from_arrays(unpack(made[_moments_step(round_)]), data.dataset.layout, round_)
-            for round_ in range(len(made))
-        ]
+        own = [self.read_round(made[_moments_step(round_)], round_) for round_ in range(len(made))]
         positions = self._positions(data)
-        sample = embed(gather(data.dataset, positions), frame)
+        last = steps.finish(data.dataset, frame, own, settings, lambda: positions)
         releases = {
-            SUMMARY: pack(summarise(data.dataset, frame, sample, settings).to_arrays()),
-            COLUMNS: pack(column_release(data.dataset, frame, settings.rho, own).to_arrays()),
-            SAMPLE: pack({"unit": sample.unit, "classes": sample.classes}),
+            SUMMARY: pack(last.summary.to_arrays()),
+            COLUMNS: pack(last.columns.to_arrays()),
+            SAMPLE: pack({"unit": last.sample.unit, "classes": last.sample.classes}),
         }
         self._pay(data, frame_digest, releases, settings.rho, positions.tolist())
         return releases[SUMMARY]
@@ -104,8 +101,11 @@ class Releases:
             raise RefusedError("This site has not yet released its summary for the study.")
         return content
 
+    def read_round(self, content: bytes, round_: int) -> Moments:
+        return steps.read_round(unpack(content), self.layout, round_, self.terms.settings)
+
     def keep_frame(self, rounds: int, content: bytes) -> str:
-        Frame.from_arrays(unpack(content), self.layout)
+        steps.read_frame(unpack(content), self.layout, self.terms.settings)
         # The coordinator sees this digest. It cannot search for the frame behind it, which holds noise
         # that it does not know.
         digest = hashlib.sha256(content).hexdigest()
@@ -119,7 +119,7 @@ class Releases:
         return content
 
     def frame(self, rounds: int, digest: str) -> Frame:
-        return Frame.from_arrays(unpack(self.frame_content(rounds, digest)), self.layout)
+        return steps.read_frame(unpack(self.frame_content(rounds, digest)), self.layout, self.terms.settings)
 
     def frame_before(self, round_: int, digest: str) -> Frame | None:
         return self.frame(round_, digest) if round_ else None

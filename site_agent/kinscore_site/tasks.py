@@ -11,8 +11,9 @@ from contextlib import suppress
 from typing import TypeVar
 
 from kinscore.errors import InputError, KinscoreError, ProtocolError, RefusedError
-from kinscore.privacy.release import FRAME_ROUNDS, Moments, pool
+from kinscore.privacy.release import FRAME_ROUNDS, Moments
 from kinscore.result import Result
+from kinscore.study.steps import pool_round
 from kinscore_site.admission import agreed_terms, consider
 from kinscore_site.catalogue import Catalogue
 from kinscore_site.exchange import Exchange
@@ -20,7 +21,7 @@ from kinscore_site.pair import score_pair
 from kinscore_site.releases import Releases
 from kinscore_site.site import Site
 from kinscore_wire.channel import Channel, InterruptionError, Message
-from kinscore_wire.codec import pack, unpack
+from kinscore_wire.codec import pack
 from kinscore_wire.v1.site_pb2 import Done, Failure, Header, Task
 
 _log = logging.getLogger(__name__)
@@ -89,8 +90,7 @@ class Tasks:
             content = await self.read(lambda: releases.moments(round_, task.frame_digest))
             await exchange.send("noised moments", content, to_peer=True)
         else:
-            arrays = unpack(await exchange.receive("noised moments", from_peer=True))
-            moments = Moments.from_arrays(arrays, releases.layout, round_)
+            moments = releases.read_round(await exchange.receive("noised moments", from_peer=True), round_)
             self._taken.setdefault(task.study, {})[round_, task.peer] = moments
         return Done()
 
@@ -100,10 +100,10 @@ class Tasks:
             raise KinscoreError("The moments that this site had taken were lost in a restart.")
 
         def work() -> str:
-            layout = releases.layout
-            own = Moments.from_arrays(unpack(releases.moments(round_, task.frame_digest)), layout, round_)
+            own = releases.read_round(releases.moments(round_, task.frame_digest), round_)
             moments = [own, *(taken[round_, name] for name in dict.fromkeys(task.pool.sites))]
-            frame = pool(layout, releases.frame_before(round_, task.frame_digest), round_, moments)
+            before = releases.frame_before(round_, task.frame_digest)
+            frame = pool_round(releases.layout, before, round_, moments, releases.terms.settings)
             return releases.keep_frame(round_ + 1, pack(frame.to_arrays()))
 
         return Done(frame_digest=await self.read(work))

@@ -71,7 +71,7 @@ def other_distances(name: str, sites: Sequence[Site]) -> dict[str, float]:
 
     def compute() -> dict[str, float]:
         both = datasets(sites)
-        frame, _ = local.build_frame(both, math.inf, rounds=2)
+        frame, _ = local.build_frame(both, rounds=2)
         samples = (local.seeded_rows(dataset, OPEN) for dataset in both)
         a, b = (replace(s, x=frame.standardise(s.x), y=frame.classes(s.y)) for s in samples)
         return {

@@ -166,6 +166,6 @@ def _simulate(simulation: "Simulation", destination: "Destination", synthetic: b
     with progress_bar() as advance:
         result, status = simulation.run(advance)
     if result.pairs:
-        destination.send(result.model_copy(update={"synthetic": synthetic}))
+        destination.send(result.replace(synthetic=synthetic))
     if status.state != "done":
         raise KinscoreError(status.reason)

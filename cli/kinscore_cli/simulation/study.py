@@ -17,7 +17,7 @@ from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
 from kinscore.report.traffic import expected_traffic
-from kinscore.result import Result
+from kinscore.result import Result, StudyWarning
 from kinscore.settings import Settings
 from kinscore_cli.output import Advance, remark
 from kinscore_cli.simulation.processes import Child, nursery
@@ -78,10 +78,11 @@ class Simulation:
             provisioner = Provisioner(parent.folder)
             config = CoordinatorConfig(format=1, listen="127.0.0.1:0", deadline_seconds=_DEADLINE_SECONDS)
             coordinator.send(provisioner.coordinator(config))
-            warnings: list[str] = []
+            warnings: list[StudyWarning] = []
             if schema is None:
-                schema, warnings = draft([agent.receive() for agent in agents.values()])
-                warnings.insert(0, _DRAFTED)
+                schema, remarks = draft([agent.receive() for agent in agents.values()])
+                warnings.append(StudyWarning(code="drafted-schema", text=_DRAFTED))
+                warnings += (StudyWarning(code="draft", sites=tuple(agents), text=text) for text in remarks)
             pairs = math.comb(len(agents), 2)
             if self.settings.mode == "blind":
                 remark(expected_traffic(schema.layout(), self.settings, pairs))
@@ -94,11 +95,12 @@ class Simulation:
                 advance(stage(status), status.pairs_done, pairs)
 
             with Client(operator) as client:
-                study = client.submit(schema, sites=list(agents), **self.settings.model_dump()).id
+                study = client.submit(
+                    schema, sites=list(agents), **self.settings.model_dump(exclude={"sample", "forecast"})
+                ).id
                 status, result = client.wait(study, progress=watch), client.result(study)
-        sites = tuple(site.model_copy(update={"snapshot": None}) for site in result.sites)
-        update = {"study": None, "sites": sites, "warnings": (*warnings, *result.warnings)}
-        return result.model_copy(update=update), status
+        sites = tuple(site.replace(snapshot=None) for site in result.sites)
+        return result.replace(study=None, sites=sites).warned(before=warnings), status
 
     def _check(self) -> Schema | None:
         """What can be refused before any process starts. Returns the schema, if one was given."""
@@ -120,7 +122,7 @@ class Simulation:
         schema: Schema,
         address: str,
         advance: Advance,
-    ) -> list[str]:
+    ) -> list[StudyWarning]:
         schema_path = provisioner.folder / "schema.toml"
         schema_path.write_text(schema.to_toml(), encoding="utf-8")
         configs = {}
@@ -136,10 +138,11 @@ class Simulation:
             )
         for name, folder in provisioner.sites(configs).items():
             agents[name].send(folder)
-        warnings: list[str] = []
+        warnings: list[StudyWarning] = []
         for done, (name, agent) in enumerate(agents.items(), 1):
             path = self.sites[name]
-            warnings += (warning.replace(str(path.absolute()), str(path)) for warning in agent.receive())
+            texts = (text.replace(str(path.absolute()), str(path)) for text in agent.receive())
+            warnings += (StudyWarning(code="data", sites=(name,), text=text) for text in texts)
             advance("Reading", done, len(agents))
         return warnings
 

@@ -21,16 +21,12 @@ PairsOf = Mapping[str, Mapping[str, PairResult]]
 def conclude(result: Result) -> Result:
     """Fill in groups, outliers and each site's partners. The order of sites and pairs changes nothing."""
     pairs_of = pairs_by_site(result)
-    sites = tuple(
-        site.model_copy(update={"partners": rank_partners(pairs_of[site.name])}) for site in result.sites
-    )
+    sites = tuple(site.replace(partners=rank_partners(pairs_of[site.name])) for site in result.sites)
     judged = any(pair.verdict for pair in result.pairs)
-    return result.model_copy(
-        update={
-            "sites": sites,
-            "groups": _groups(pairs_of) if judged else None,
-            "outliers": _outliers(pairs_of) if judged else None,
-        }
+    return result.replace(
+        sites=sites,
+        groups=_groups(pairs_of) if judged else None,
+        outliers=_outliers(pairs_of) if judged else None,
     )
 
 

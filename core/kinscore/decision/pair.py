@@ -10,7 +10,7 @@ from kinscore.arrays import Floats
 from kinscore.decision.measure import pooling_loss
 from kinscore.decision.summary import Summary
 from kinscore.decision.uncertainty import baseline
-from kinscore.decision.verdict import FEWEST_IN_CLASS, Evidence, decide
+from kinscore.decision.verdict import Evidence, decide
 from kinscore.metric.gaussians import class_distances
 from kinscore.metric.weights import cost_shares, weighted_costs
 from kinscore.result import PairResult
@@ -19,6 +19,7 @@ from kinscore.settings import Settings
 from kinscore.transport.problem import Costs, Transport
 
 _HELPS_UP_TO, _HURTS_ABOVE = 0.2, 0.3
+_MOST_BANDED_REGULARISATION, _MOST_BANDED_WEIGHT_RATIO = 0.01, 4
 BLURRED = 0.6
 """Above this `Frame.blur`, noise dominates the variance of most columns."""
 
@@ -27,7 +28,9 @@ def pair_costs(a: Summary, b: Summary, layout: Layout, settings: Settings) -> Co
     return weighted_costs(class_distances(a.gaussians, b.gaussians), layout, settings)
 
 
-def scored(name_a: str, name_b: str, transport: Transport, distances: Floats, layout: Layout) -> PairResult:
+def scored(
+    name_a: str, name_b: str, transport: Transport, distances: Floats, layout: Layout, settings: Settings
+) -> PairResult:
     """The published score with its parts, and nothing that needs a floor."""
     score = min(max(transport.cost, 0.0), 1.0)
     if not layout.labelled:
@@ -37,7 +40,7 @@ def scored(name_a: str, name_b: str, transport: Transport, distances: Floats, la
         a=name_a,
         b=name_b,
         score=score,
-        band=_band(score),
+        band=_band(score) if has_bands(layout, settings) else None,
         marginal_error=transport.marginal_error,
         feature_share=1 - label_share,
         label_share=label_share,
@@ -56,7 +59,7 @@ def assess(
 ) -> PairResult:
     """`transports` answers `pair_costs`. The columns are left out: the coordinator may not see them."""
     distances = class_distances(a.gaussians, b.gaussians)
-    pair = scored(name_a, name_b, transports[0], distances, layout)
+    pair = scored(name_a, name_b, transports[0], distances, layout, settings)
     found = weigh(a, b, transports, layout, settings)
     verdict, advice = decide(found)
     fields: dict[str, object] = {
@@ -72,7 +75,7 @@ def assess(
         swapped = _swapped(a, b) if found.swapped else []
         fields["label_conflict"] = found.label_conflict
         fields["swapped_classes"] = tuple((layout.classes[i], layout.classes[j]) for i, j in swapped)
-    return pair.model_copy(update=fields)
+    return pair.replace(**fields)
 
 
 def weigh(
@@ -103,36 +106,11 @@ def weigh(
     )
 
 
-def site_warnings(name: str, summary: Summary, layout: Layout) -> list[str]:
-    """What a reader should know about one site's figures. None of it gives a class's size."""
-    warnings = []
-    if summary.blur > BLURRED:
-        warnings.append(
-            "Privacy noise dominates the variance of most columns, which makes unlike sites look alike. "
-            "A larger rho, or tighter bounds in the schema, would help."
-        )
-    statistics = summary.classes
-    if layout.labelled and statistics.scatter_noise > summary.rows * summary.mix.max():
-        warnings.append(
-            f"{name}: privacy noise dominates the statistics of every class. "
-            "A larger rho, or more rows, would help."
-        )
-    elif layout.labelled and statistics.count_noise == 0:
-        # With noise a small count says little, and naming the class would give away part of the class mix.
-        rare = [c for c, n in zip(layout.classes, statistics.counts, strict=True) if n < FEWEST_IN_CLASS]
-        if rare:
-            listed = ", ".join(f'"{label}"' for label in rare)
-            warnings.append(
-                f"{name}: fewer than {FEWEST_IN_CLASS} rows of {listed}, "
-                "so the distances of such a class say little."
-            )
-    return warnings
-
-
-def study_warnings(layout: Layout) -> list[str]:
-    if layout.labelled:
-        return []
-    return ["Features were scored alone, on a scale of 0 to 1. The paper's bands do not apply."]
+def has_bands(layout: Layout, settings: Settings) -> bool:
+    """Whether the settings lie within those that the paper tried. Others put the score on another scale."""
+    sharp = settings.solver == "exact" or settings.epsilon <= _MOST_BANDED_REGULARISATION
+    lighter, heavier = sorted((settings.feature_weight, settings.label_weight))
+    return layout.labelled and sharp and heavier <= _MOST_BANDED_WEIGHT_RATIO * lighter
 
 
 def _band(score: float) -> Literal["helps", "uncertain", "hurts"]:

@@ -15,6 +15,7 @@ from kinscore.metric.frame import FRAME_ROUNDS, Frame, basis_width
 from kinscore.metric.gaussians import Gaussians, class_distances
 from kinscore.metric.sample import Sample
 from kinscore.metric.weights import weighted_costs
+from kinscore.privacy.accounting import base_rho
 from kinscore.privacy.class_sums import release_classes
 from kinscore.privacy.column_sums import MOST_ROWS
 from kinscore.rows import Dataset, Layout
@@ -105,7 +106,7 @@ def summarise(dataset: Dataset, frame: Frame, sample: Sample, settings: Settings
     """Release the class statistics and measure the floor. Each call spends the classes' share anew."""
     if frame.rounds != FRAME_ROUNDS:
         raise ProtocolError("A site can be summarised only in a finished frame.")
-    classes = release_classes(dataset, frame, settings.rho)
+    classes = release_classes(dataset, frame, base_rho(dataset.layout, settings))
     gaussians = classes.gaussians()
     costs = weighted_costs(class_distances(gaussians, gaussians), dataset.layout, settings)
     floor = measure_floor(sample, costs, settings)

@@ -1,13 +1,14 @@
 """The frame: the scale, and the label space, that all sites of a study share."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 
-from kinscore.arrays import Arrays, Floats, Ints, expect
+from kinscore.arrays import Arrays, Floats, Ints, expect, nest, unnest
 from kinscore.errors import ProtocolError
 from kinscore.metric.columns import LARGEST_FIGURE, ColumnMoments, Columns, columns_of
 from kinscore.rows import Layout
@@ -58,6 +59,8 @@ class Frame:
     """Takes winsorised rows to the label space: one row for each feature."""
     cell_classes: Ints
     """The class of each cell of a continuous label; empty for any other label."""
+    pooled: Mapping[str, Arrays] = field(default_factory=dict)
+    """Each `Statistic` of the rounds so far, by name. A frame of version 1 has none."""
 
     @cached_property
     def columns(self) -> Columns:
@@ -124,10 +127,12 @@ class Frame:
             "moments": self.moments.stacked(),
             "basis": self.basis,
             "cell_classes": self.cell_classes,
+            **nest(self.pooled),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, layout: Layout) -> Self:
+        arrays, pooled = unnest(arrays)
         header = dict.fromkeys(("format", "rounds"), (np.int64, (1,)))
         expect({name: arrays[name] for name in header if name in arrays}, header, "A frame's header")
         version, rounds = int(arrays["format"][0]), int(arrays["rounds"][0])
@@ -149,4 +154,4 @@ class Frame:
         if np.any(np.abs(arrays["basis"]) > LARGEST_FIGURE):
             raise ProtocolError("The frame's label space is out of range.")
         moments = ColumnMoments.from_stacked(arrays["moments"], "A frame")
-        return cls(layout, rounds, moments, arrays["basis"], cell_classes)
+        return cls(layout, rounds, moments, arrays["basis"], cell_classes, pooled)

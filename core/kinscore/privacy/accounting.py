@@ -6,13 +6,14 @@ from functools import cache
 
 from kinscore.privacy import noise
 from kinscore.rows import Layout
+from kinscore.settings import Settings
 
 DELTA = 1e-6
 
 
 @dataclass(frozen=True)
 class Shares:
-    """The part of rho that each step spends. zCDP costs add up, and these add up to 1."""
+    """The part of `base_rho` that each step spends. zCDP costs add up, and these add up to 1."""
 
     rounds: tuple[float, float, float, float]
     """The frame's rounds: rough column moments, fine column moments, directions, whitening."""
@@ -27,6 +28,21 @@ def shares(layout: Layout) -> Shares:
     if layout.label_cells:
         return Shares((0.09, 0.16, 0.13, 0.05), 0.07, 0.15, 0.35)
     return Shares((0.10, 0.19, 0.16, 0.05), 0.0, 0.14, 0.36)
+
+
+def added_parts(layout: Layout, settings: Settings) -> dict[str, float]:
+    """The part of a site's rho that each release takes which version 1 lacks, by name."""
+    return {}
+
+
+def rho_for(name: str, layout: Layout, settings: Settings) -> float:
+    part = added_parts(layout, settings).get(name, 0.0)
+    return part and settings.rho * part
+
+
+def base_rho(layout: Layout, settings: Settings) -> float:
+    """What is left for the frame and the class statistics, which `shares` divides."""
+    return settings.rho * (1 - sum(added_parts(layout, settings).values()))
 
 
 @cache

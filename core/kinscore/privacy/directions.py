@@ -5,6 +5,7 @@ Principal directions alone can miss what the label depends on (`docs/study.md`).
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -83,6 +84,12 @@ def release_scatter(dataset: Dataset, frame: Frame, rho: float) -> tuple[Floats,
     mix = np.maximum(counts / lift**2, 1e-9)
     sums -= np.outer(mix / mix.sum(), sums.sum(axis=0))
     return np.concatenate([packed, sums.ravel()]), deviation
+
+
+def pooled_scatter(parts: Sequence[tuple[int, Floats, float]]) -> tuple[Floats, float]:
+    """The mean over all sites' rows and its noise, from each site's rows, release and noise."""
+    rows, scatters, deviations = zip(*parts, strict=True)
+    return np.sum(scatters, axis=0) / sum(rows), math.hypot(*deviations) / sum(rows)
 
 
 def with_directions(frame: Frame, pooled: Floats, deviation: float) -> Frame:

@@ -9,15 +9,14 @@
 clipping, and leaves the pooled mean, standard deviation and principal directions.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Self
 
 import numpy as np
 
-from kinscore.arrays import Arrays, Floats, Shapes, expect
+from kinscore.arrays import Arrays, Floats, Shapes, expect, nest, unnest
 from kinscore.errors import ProtocolError
 from kinscore.metric.columns import LARGEST_FIGURE, ColumnMoments, columns_of
 from kinscore.metric.frame import FRAME_ROUNDS, Frame
@@ -41,16 +40,20 @@ class Moments:
     cells: Floats = field(default_factory=lambda: np.zeros(0))
     scatter: Floats = field(default_factory=lambda: np.zeros(0))
     scatter_noise: float = 0.0
+    statistics: Mapping[str, Arrays] = field(default_factory=dict)
+    """Each `Statistic` that travels with the round, by name."""
 
     def to_arrays(self) -> Arrays:
         if self.columns is not None:
-            return {**self.columns.to_arrays(), "cells": self.cells}
+            return {**self.columns.to_arrays(), "cells": self.cells, **nest(self.statistics)}
         rows = np.array([self.rows], dtype=np.int64)
-        return {"rows": rows, "scatter": self.scatter, "noise": np.array([self.scatter_noise])}
+        noise = np.array([self.scatter_noise])
+        return {"rows": rows, "scatter": self.scatter, "noise": noise, **nest(self.statistics)}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, layout: Layout, round: int) -> Self:
         _check_round(round)
+        arrays, statistics = unnest(arrays)
         what = f"The release of round {round}"
         shapes: Shapes
         if round < _COLUMN_ROUNDS:
@@ -67,8 +70,9 @@ class Moments:
             raise ProtocolError(f"{what} holds a figure that is out of range.")
         if round < _COLUMN_ROUNDS:
             sums = ColumnSums.from_arrays({name: arrays[name] for name in ("rows", "sums")}, layout)
-            return cls(round, rows, sums, arrays["cells"])
-        return cls(round, rows, scatter=arrays["scatter"], scatter_noise=float(arrays["noise"][0]))
+            return cls(round, rows, sums, arrays["cells"], statistics=statistics)
+        noise = float(arrays["noise"][0])
+        return cls(round, rows, scatter=arrays["scatter"], scatter_noise=noise, statistics=statistics)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,10 +112,8 @@ def pool(layout: Layout, frame: Frame | None, round: int, moments: Sequence[Mome
     if not moments or any(part.round != round for part in moments):
         raise ProtocolError(f"Round {round} needs one or more releases, all of that round.")
     if frame is not None and round >= _COLUMN_ROUNDS:
-        rows = sum(part.rows for part in moments)
-        scatter = np.sum([part.scatter for part in moments], axis=0)
-        deviation = math.hypot(*(part.scatter_noise for part in moments))
-        return directions.with_directions(frame, scatter / rows, deviation / rows)
+        parts = [(part.rows, part.scatter, part.scatter_noise) for part in moments]
+        return directions.with_directions(frame, *directions.pooled_scatter(parts))
     pooled = ColumnSums.total([part.columns for part in moments if part.columns]).moments(columns_of(layout))
     if frame is not None:
         return replace(frame, rounds=round + 1, moments=frame.moments.refined(pooled))

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kinscore.decision.groups import conclude, gap, pairs_by_site, rank_partners, standing
-from kinscore.report.text import count, listing, number
 from kinscore.report.wording import measure
 from kinscore.result import PairResult, Result, Verdict
+from kinscore.text import count, listing, number
 
 _MOST_NAMES = 20
 

@@ -4,8 +4,9 @@ from collections import Counter
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from kinscore import text
 from kinscore.decision.groups import conclude, pairs_by_site, standing
-from kinscore.report import charts, disclosure, text, wording
+from kinscore.report import charts, disclosure, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
 from kinscore.result import PairResult, Result
 

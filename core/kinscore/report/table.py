@@ -8,8 +8,8 @@ import unicodedata
 from typing import Any, Literal
 
 from kinscore.errors import InputError
-from kinscore.report.text import plain
 from kinscore.result import PairResult, Result
+from kinscore.text import plain
 
 _COLUMNS: dict[str, type] = {
     "a": str,

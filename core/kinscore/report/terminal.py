@@ -11,8 +11,8 @@ from rich.text import Text
 from kinscore.decision.groups import pairs_by_site, standing
 from kinscore.report import disclosure, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
-from kinscore.report.text import count, listing, number, plain
 from kinscore.result import PairResult, Result
+from kinscore.text import count, listing, number, plain
 
 _MOST_LISTED_PAIRS = 21
 _MOST_MATRIX_SITES = 32

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from kinscore.report.text import count, listing, number, percent
 from kinscore.result import PairResult, Result, Verdict
+from kinscore.text import count, listing, number, percent
 
 SYMBOLS: dict[Verdict, str] = {"pool": "=", "personalise": "~", "separate": "x", "inconclusive": "?"}
 

@@ -1,67 +1,86 @@
-"""The version of a result that one site may see."""
+"""Who may see which field of a result. A field that no list names is shown to nobody."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import TypeVar
 
 from kinscore.decision.groups import rank_partners
 from kinscore.errors import InputError
-from kinscore.report.text import listing, plain
-from kinscore.result import Result, SiteResult
+from kinscore.result import PairResult, Record, Result, SiteResult
+from kinscore.text import listing, plain
+
+_Record = TypeVar("_Record", bound=Record)
 
 
-def for_site(result: Result, name: str) -> Result:
-    """Keep what follows from this site's own pairs and from what is public, and nothing else.
+@dataclass(frozen=True)
+class Fields:
+    """The fields of one kind of record, as names between spaces."""
 
-    Groups, outliers and other sites' partners are drawn from pairs that it is not in. Records are built
-    field by field, so a field that is added later stays out until somebody decides that it may be seen.
+    everyone: str = ""
+    concerned: str = ""
+    """The operator, and the sites that the record is about."""
+    with_consent: str = ""
+    """The same, where the policy of each of those sites shows its class mix."""
+
+
+FIELDS: dict[type[Record], Fields] = {
+    Result: Fields(
+        everyone="format mode sample method as_given study member synthetic label classes "
+        "sites pairs missing",
+        # These are drawn from pairs that a member is not in. It gets the warnings that concern it.
+        concerned="groups outliers warnings warning_details",
+    ),
+    SiteResult: Fields(
+        everyone="name rows sample_rows rho epsilon delta snapshot",
+        concerned="partners",
+        with_consent="class_mix",
+    ),
+    PairResult: Fields(
+        concerned="a b score band marginal_error floor excess excess_interval label_conflict swapped_classes "
+        "pooling_loss pooling_loss_interval verdict advice class_distances columns previous_score "
+        "previous_verdict",
+        # The labels' share of the score, with the class distances, gives the two class mixes away.
+        with_consent="feature_share label_share",
+    ),
+}
+
+
+def view_for(result: Result, member: str | None = None, *, withholding: Collection[str] = ()) -> Result:
+    """The result as the operator may see it, or as the site `member` may.
+
+    `withholding` names the sites whose policy does not show their class mix.
     """
     names = [site.name for site in result.sites]
-    if name not in names:
-        raise InputError(plain(f'No site of this study is named "{name}". Choose from {listing(names, 20)}.'))
-    pairs = {pair.b if pair.a == name else pair.a: pair for pair in result.pairs if name in (pair.a, pair.b)}
-    missing = tuple(pair for pair in result.missing or () if name in (pair.a, pair.b))
-    peers = {*pairs, *(peer for pair in missing for peer in (pair.a, pair.b))}
-    return Result(
-        mode=result.mode,
-        method=result.method,
-        as_given=result.as_given,
-        study=result.study,
-        synthetic=result.synthetic,
-        member=name,
-        classes=result.classes,
-        sites=tuple(
-            site.model_copy(update={"partners": rank_partners(pairs)}) if site.name == name else _public(site)
-            for site in result.sites
-            if site.name == name or site.name in peers
-        ),
-        pairs=tuple(pairs.values()),
-        missing=missing or None,
-        warnings=_own_warnings(result.warnings, name, names),
+    if member is not None and member not in names:
+        raise InputError(
+            plain(f'No site of this study is named "{member}". Choose from {listing(names, 20)}.')
+        )
+
+    def concerns(*about: str) -> bool:
+        return member is None or member in about
+
+    def kept(record: _Record, *about: str) -> _Record:
+        fields = FIELDS[type(record)]
+        allowed = fields.everyone.split()
+        if concerns(*about):
+            allowed += fields.concerned.split()
+            if not any(name in withholding for name in about):
+                allowed += fields.with_consent.split()
+        return type(record)(**{name: getattr(record, name) for name in allowed})
+
+    pairs = tuple(kept(pair, pair.a, pair.b) for pair in result.pairs if concerns(pair.a, pair.b))
+    sites = tuple(kept(site, site.name) for site in result.sites)
+    if member is None:
+        return kept(result).replace(sites=sites, pairs=pairs)
+
+    peers = {pair.b if pair.a == member else pair.a: pair for pair in pairs}
+    missing = tuple(pair for pair in result.missing or () if concerns(pair.a, pair.b))
+    met = {member, *peers, *(name for pair in missing for name in (pair.a, pair.b))}
+    sites = tuple(
+        site.replace(partners=rank_partners(peers)) if site.name == member else site
+        for site in sites
+        if site.name in met
     )
-
-
-def _public(site: SiteResult) -> SiteResult:
-    return SiteResult(
-        name=site.name,
-        rows=site.rows,
-        sample_rows=site.sample_rows,
-        rho=site.rho,
-        epsilon=site.epsilon,
-        delta=site.delta,
-        snapshot=site.snapshot,
-    )
-
-
-def _own_warnings(warnings: Sequence[str], name: str, names: Sequence[str]) -> tuple[str, ...]:
-    """Those about this site, and those about the whole study, such as too much noise in the frame."""
-    # Longest first, so that "St Mary North" is not read as "St Mary".
-    choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    mention = re.compile(rf"(?<!\w)(?:{choices})(?!\w)")
-
-    def may_see(warning: str) -> bool:
-        if named := set(mention.findall(warning)):
-            return named == {name}
-        # A count of pairs names no site, and still tells of the others' results.
-        return re.search(r"\b(pair|group|outlier|verdict)s?\b", warning, re.IGNORECASE) is None
-
-    return tuple(filter(may_see, warnings))
+    warnings = [each for each in result.warning_details or () if set(each.sites) <= {member}]
+    own = kept(result).replace(member=member, sites=sites, pairs=pairs, missing=missing or None)
+    return own.warned(after=warnings)

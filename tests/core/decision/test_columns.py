@@ -6,6 +6,7 @@ import pytest
 
 from kinscore.decision.columns import column_view
 from kinscore.privacy.release import column_release
+from kinscore.settings import Settings
 from kinscore.study import local
 from tests.generated_sites import LAYOUT, site
 
@@ -14,7 +15,7 @@ both_modes = pytest.mark.parametrize("rho", [math.inf, 2.0])
 
 
 def view(a, b, rho=math.inf):
-    frame, own = local.build_frame([a, b], rho, rounds=2)
+    frame, own = local.build_frame([a, b], Settings(rho=rho), rounds=2)
     first, second = (column_release(s, frame, rho, made) for s, made in zip((a, b), own, strict=True))
     return column_view(a.layout, frame, a.name, first, b.name, second)
 

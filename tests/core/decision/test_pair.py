@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kinscore.decision.pair import assess, pair_costs, site_warnings
+from kinscore.decision.pair import assess, pair_costs
+from kinscore.decision.warnings import site_warnings
 from kinscore.result import PairResult
 from kinscore.settings import Settings
 from kinscore.study import local
@@ -111,7 +112,7 @@ def test_too_little_budget_is_inconclusive_and_warned_of():
     result = local.score_pair(a, b, starved)
     assert result.verdict == "inconclusive"
     assert "rho" in result.advice
-    assert ["noise dominates" in line for line in site_warnings("a", a.summary, LAYOUT)] == [True, True]
+    assert ["noise dominates" in line.text for line in site_warnings("a", a.summary, LAYOUT)] == [True, True]
 
 
 def test_sites_too_small_to_split_are_inconclusive():

@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -54,7 +53,7 @@ def test_the_choice_ignores_row_order_where_equal_rows_differ_in_class():
 
 
 def test_rows_are_unit_vectors_and_one_at_the_centre_is_zero():
-    frame, _ = local.build_frame([SITE], math.inf)
+    frame, _ = local.build_frame([SITE])
     rows = gather(SITE, np.arange(0, 30, 3))
     rows.x[0] = frame.columns.low + frame.columns.span * frame.centre
     assert np.linalg.norm(embed(rows, frame).unit, axis=1) == pytest.approx([0] + [1] * 9)

@@ -54,8 +54,8 @@ def test_all_of_a_sites_releases_cost_its_rho_and_no_more(costs, layout, rho):
 @pytest.mark.parametrize("rounds_made", range(FRAME_ROUNDS))
 def test_a_site_that_missed_rounds_stays_within_its_rho(costs, layout, rounds_made):
     dataset = under(layout)
-    frame, _ = local.build_frame([dataset], math.inf)
-    own = local.build_frame([dataset], 0.5, rounds_made)[1][0] if rounds_made else []
+    frame, _ = local.build_frame([dataset])
+    own = local.build_frame([dataset], Settings(rho=0.5), rounds_made)[1][0] if rounds_made else []
     local.join(dataset, frame, own, Settings(rho=0.5))
     assert 0.35 < math.fsum(costs) <= 0.5
 

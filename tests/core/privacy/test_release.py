@@ -24,7 +24,7 @@ def same(first, second):
 
 @pytest.fixture(scope="module")
 def open_frame():
-    return local.build_frame(SITES, math.inf)[0]
+    return local.build_frame(SITES)[0]
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_the_label_space_is_white(open_frame):
 
 def test_with_one_class_the_label_space_spans_the_principal_directions():
     layout = replace(LAYOUT, classes=("all",))
-    frame, _ = local.build_frame([replace(s, layout=layout, y=0 * s.y) for s in SITES], math.inf)
+    frame, _ = local.build_frame([replace(s, layout=layout, y=0 * s.y) for s in SITES])
     lesser = np.linalg.eigh(np.cov(frame.standardise(POOLED).T))[1][:, :-5]
     assert np.abs(lesser.T @ frame.basis).max() < 1e-8
 
@@ -59,21 +59,21 @@ def test_the_label_space_holds_a_quiet_column_that_decides_the_class():
     rng = np.random.default_rng(0)
     x = np.column_stack([np.repeat(rng.normal(size=(500, 6)), 3, axis=1), rng.normal(size=500)])
     layout = Layout(tuple(Feature(f"x{i}", f"x{i}", "number", -5, 5) for i in range(19)), ("no", "yes"))
-    frame, _ = local.build_frame([Site("a", x, (x[:, -1] > 0).astype(int), layout)], math.inf)
+    frame, _ = local.build_frame([Site("a", x, (x[:, -1] > 0).astype(int), layout)])
     assert np.linalg.norm(frame.basis[-1]) > 0.9
 
 
 def test_a_scale_is_at_least_a_twentieth_of_the_range():
     x = SITES[0].x.copy()
     x[:, 0] = 5 + 1e-3 * x[:, 0]
-    assert local.build_frame([replace(SITES[0], x=x)], math.inf)[0].scale[0] == 1 / 20
+    assert local.build_frame([replace(SITES[0], x=x)])[0].scale[0] == 1 / 20
 
 
 def test_batch_sizes_change_nothing(open_frame, monkeypatch):
     whole = class_sums.release_classes(SITES[0], open_frame, math.inf).gaussians()
     monkeypatch.setattr(class_sums, "_ROWS_KEPT", 0)
     small = [replace(dataset, batch=7) for dataset in SITES]
-    frame, _ = local.build_frame(small, math.inf)
+    frame, _ = local.build_frame(small)
     streamed = class_sums.release_classes(small[0], frame, math.inf).gaussians()
     assert frame.basis == pytest.approx(open_frame.basis, abs=1e-8)
     assert streamed.covariances == pytest.approx(whole.covariances, abs=1e-8)
@@ -93,7 +93,7 @@ def test_without_noise_class_statistics_are_the_plain_ones(open_frame):
 
 def test_a_large_private_site_gets_nearly_the_open_frame():
     large = [replace(site(2, 20_000), batch=5000)]
-    exact, noised = (local.build_frame(large, rho)[0] for rho in (math.inf, 0.5))
+    exact, noised = (local.build_frame(large, Settings(rho=rho))[0] for rho in (math.inf, 0.5))
     assert np.abs((noised.centre - exact.centre) / exact.scale).max() < 0.05
     assert noised.scale == pytest.approx(exact.scale, rel=0.08)
 
@@ -104,7 +104,7 @@ def test_a_continuous_label_is_cut_at_the_pooled_quantiles(rho, slack):
     cells = np.random.default_rng(0).triangular(0, 10, 64, 6000).astype(int)
     halves = np.split(np.sort(cells), 2)
     sites = [replace(site(i, 3000), layout=layout, y=y, batch=3000) for i, y in enumerate(halves)]
-    frame, _ = local.build_frame(sites, rho, rounds=1)
+    frame, _ = local.build_frame(sites, Settings(rho=rho), rounds=1)
     assert np.all(np.diff(frame.cell_classes) >= 0)
     assert np.bincount(frame.classes(cells)) / 6000 == pytest.approx([1 / 3] * 3, abs=slack)
 
@@ -113,7 +113,7 @@ def test_wide_data_releases_a_covariance_of_bounded_size():
     rng = np.random.default_rng(0)
     layout = Layout(tuple(Feature(f"p{i}", f"p{i}", "number") for i in range(4096)), ("a", "b"))
     wide = Site("wide", rng.random((30, 4096)), np.arange(30) % 2, layout)
-    frame, own = local.build_frame([wide], math.inf)
+    frame, own = local.build_frame([wide])
     assert frame.basis.shape == (4096, 5)
     assert own[0][2].scatter.size == 128 * 129 // 2 + 2 * 128
 
@@ -171,7 +171,7 @@ def test_rounds_out_of_order_are_refused(open_frame):
 
 
 def test_a_frame_can_be_finished_after_a_site_has_left():
-    frame, _ = local.build_frame(SITES, math.inf, rounds=1)
+    frame, _ = local.build_frame(SITES, rounds=1)
     for round in range(1, FRAME_ROUNDS):
         frame = pool(LAYOUT, frame, round, [release_moments(SITES[0], frame, round, math.inf)])
-    assert frame.basis == pytest.approx(local.build_frame(SITES[:1], math.inf)[0].basis, abs=1e-7)
+    assert frame.basis == pytest.approx(local.build_frame(SITES[:1])[0].basis, abs=1e-7)

@@ -33,7 +33,7 @@ BASE = replace(site(0, 60), layout=CELLS, y=np.arange(60) % 16)
 
 
 def frames_of(dataset):
-    return [None, *(local.build_frame([dataset], np.inf, rounds=r)[0] for r in range(1, FRAME_ROUNDS + 1))]
+    return [None, *(local.build_frame([dataset], rounds=r)[0] for r in range(1, FRAME_ROUNDS + 1))]
 
 
 FRAMES = frames_of(BASE)

@@ -1,7 +1,7 @@
 import pytest
 
 from kinscore.report.answer import answer
-from kinscore.study.views import for_site
+from kinscore.study.views import view_for
 
 
 def test_each_site_is_told_what_to_do(study):
@@ -35,7 +35,7 @@ def test_a_site_without_results_is_not_told_to_train_alone(study):
 
 
 def test_a_member_is_not_told_that_its_partners_suit_each_other(study):
-    assert answer(for_site(study("ABCDE"), "A")).headline == "A can train one model with any of E and B."
+    assert answer(view_for(study("ABCDE"), "A")).headline == "A can train one model with any of E and B."
 
 
 def test_distances_name_the_closest_and_furthest_pairs(distances):
@@ -43,7 +43,7 @@ def test_distances_name_the_closest_and_furthest_pairs(distances):
 
 
 def test_a_member_is_told_only_that_its_own_pair_is_missing(study):
-    findings = answer(for_site(study("ABCD", absent=["D"]), "A")).findings
+    findings = answer(view_for(study("ABCD", absent=["D"]), "A")).findings
     assert findings[-1].text == "There is no result for 1 pair: with D."
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from kinscore.report import charts, disclosure
 from kinscore.report.page import notebook, render
-from kinscore.study.views import for_site
+from kinscore.study.views import view_for
 
 
 class Parsed(HTMLParser):
@@ -66,7 +66,7 @@ def test_other_methods_get_a_page_without_bands_or_verdicts(distances, values):
 
 
 def test_a_class_mix_is_shown_only_where_it_was_given(study):
-    text = Parsed(render(for_site(study("ABC"), "B"))).text
+    text = Parsed(render(view_for(study("ABC"), "B"))).text
     assert re.findall(r'"yes" ([\d.]+%)', text) == ["7.1%"]
 
 

@@ -1,0 +1,49 @@
+"""What a reader should know about a study's figures. No warning gives the size of a class."""
+
+from kinscore.decision.pair import BLURRED, has_bands
+from kinscore.decision.summary import Summary
+from kinscore.decision.verdict import FEWEST_IN_CLASS
+from kinscore.result import StudyWarning
+from kinscore.rows import Layout
+from kinscore.settings import Settings
+
+
+def site_warnings(name: str, summary: Summary, layout: Layout) -> list[StudyWarning]:
+    warnings = []
+    if summary.blur > BLURRED:
+        text = (
+            "Privacy noise dominates the variance of most columns, which makes unlike sites look alike. "
+            "A larger rho, or tighter bounds in the schema, would help."
+        )
+        warnings.append(StudyWarning(code="noisy-columns", text=text))
+    statistics = summary.classes
+    if layout.labelled and statistics.scatter_noise > summary.rows * summary.mix.max():
+        text = (
+            f"{name}: privacy noise dominates the statistics of every class. "
+            "A larger rho, or more rows, would help."
+        )
+        warnings.append(StudyWarning(code="noisy-classes", sites=(name,), text=text))
+    elif layout.labelled and statistics.count_noise == 0:
+        # With noise a small count says little, and naming the class would give away part of the class mix.
+        rare = [c for c, n in zip(layout.classes, statistics.counts, strict=True) if n < FEWEST_IN_CLASS]
+        if rare:
+            listed = ", ".join(f'"{label}"' for label in rare)
+            text = (
+                f"{name}: fewer than {FEWEST_IN_CLASS} rows of {listed}, "
+                "so the distances of such a class say little."
+            )
+            warnings.append(StudyWarning(code="rare-class", sites=(name,), text=text))
+    return warnings
+
+
+def study_warnings(layout: Layout, settings: Settings) -> list[StudyWarning]:
+    if not layout.labelled:
+        text = "Features were scored alone, on a scale of 0 to 1. The paper's bands do not apply."
+        return [StudyWarning(code="no-label", text=text)]
+    if not has_bands(layout, settings):
+        text = (
+            "The paper's bands are left out: they hold for weights from 1:4 to 4:1 and a regularisation of "
+            "at most 0.01. The regularisation (--epsilon) is not the privacy budget, which is --rho."
+        )
+        return [StudyWarning(code="no-bands", text=text)]
+    return []
