@@ -6,6 +6,9 @@ from typing import Literal, Protocol
 
 from kinscore.arrays import Floats, Ints
 
+TIME_MARGIN = 1e-9
+"""A time within this share of the horizon lies on it, so that a change of units moves no row across."""
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -35,6 +38,8 @@ class Layout:
     ordered, public cells, and the frame joins the cells into `classes`."""
     label_bounds: tuple[float, float] | None = None
     """For a continuous label, however it is binned: the low and the high that `Rows.value` lies within."""
+    horizon: float | None = None
+    """For a time-to-event label: the time by which the second class has had the event."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,10 @@ class Rows:
     """Each row's place in its source, counted before any row is left out. Ascending in a batch."""
     value: Floats | None = None
     """A continuous label's own number, in the schema's units and within `Layout.label_bounds`."""
+    time: Floats | None = None
+    event: Ints | None = None
+    """For a time-to-event label: when follow-up ended, and 1 where the event ended it. As read, `y` is 0
+    also for a row censored before the horizon. `kinscore.privacy.censoring` leaves such rows out."""
 
 
 class Dataset(Protocol):

@@ -10,6 +10,7 @@ from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import counted, listed, quoted
 from kinscore.data.source import Source
 from kinscore.errors import InputError
+from kinscore.rows import TIME_MARGIN, Dataset
 
 _SMALL_CLASS = 20
 
@@ -44,4 +45,21 @@ def check(
             for label, count in zip(layout.classes, counts.tolist(), strict=True)
             if 0 < count < _SMALL_CLASS
         ]
+    if layout.horizon is not None:
+        warnings += _follow_up(dataset, layout.horizon, findings.origin)
     return Checkup(findings.all_problems(), warnings, dataset.rows, dataset.altered_share)
+
+
+def _follow_up(dataset: Dataset, horizon: float, origin: str) -> list[str]:
+    longest, unknown = 0.0, 0
+    for batch in dataset.batches():
+        assert batch.time is not None
+        longest = max(longest, batch.time.max())
+        unknown += int(np.sum((batch.y == 0) & (batch.time < horizon * (1 - TIME_MARGIN))))
+    if longest < horizon * (1 - TIME_MARGIN):
+        return [
+            f"{origin}: no row is followed to the horizon of {horizon:g}; the longest time is {longest:g}. "
+            "Check the time's unit, or agree on a shorter horizon."
+        ]
+    share = f"{counted(unknown, 'row')} ({unknown / dataset.rows:.1%})"
+    return [f"{origin}: follow-up of {share} ends before the horizon, without the event."] * bool(unknown)

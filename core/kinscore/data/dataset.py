@@ -31,18 +31,20 @@ class _StoredDataset:
     warnings: tuple[str, ...] = field(repr=False)
     schema: Schema = field(repr=False)
     spool: Spool = field(repr=False)
-    """Each row is its position, its class, its label as read, and its values."""
+    """Each row is its position, its class, its label as read, any time, and its values."""
 
     def batches(self) -> Iterator[Rows]:
         step = batch_rows(len(self.layout.features))
         is_coded = self.schema.images is None and self.schema.encoder is None
-        bounds = self.layout.label_bounds
+        bounds, is_timed = self.layout.label_bounds, self.layout.horizon is not None
         for matrix in self.spool:
             for start in range(0, len(matrix), step):
                 part = matrix[start : start + step]
-                x = expand(part[:, 3:], self.schema) if is_coded else part[:, 3:].copy()
+                values = part[:, 3 + is_timed :]
+                x = expand(values, self.schema) if is_coded else values.copy()
                 value = np.clip(part[:, 2], *bounds) if bounds else None
-                yield Rows(x, part[:, 1].astype(np.int64), part[:, 0].astype(np.int64), value)
+                time, event = (part[:, 3].copy(), part[:, 2].astype(np.int64)) if is_timed else (None, None)
+                yield Rows(x, part[:, 1].astype(np.int64), part[:, 0].astype(np.int64), value, time, event)
 
 
 def open_dataset(
@@ -79,7 +81,7 @@ def examine(
             outputs = encode(reading.unit_inputs(values)).astype(np.float64)
             values = np.clip(np.nan_to_num(outputs), -embedding.reach, embedding.reach)
             clipped += float((values != outputs).mean(axis=1).sum())
-        spool.append(np.vstack([part.position, part.y, part.label, values.T]).T)
+        spool.append(np.vstack([part.position, part.y, part.outcome.T, values.T]).T)
         done = int(part.position[-1]) + 1
         if progress:
             progress(done, max(reading.table.rows, done))

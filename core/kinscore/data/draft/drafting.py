@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from kinscore.data.draft import inference, wide
+from kinscore.data.draft import events, inference, wide
 from kinscore.data.draft.inference import Seen
 from kinscore.data.draft.profiles import Profile, profile
 from kinscore.data.draft.tally import ColumnProfile
@@ -58,6 +58,9 @@ def _label(profiles: Sequence[Profile], warnings: list[str]) -> Label | None:
     seen = [(site, site.label) for site in profiles if site.label]
     if not seen:
         return None
+    if horizon := profiles[0].horizon:
+        times = [(site, site.time) for site in profiles if site.time]
+        return events.event_label(seen, times, horizon, warnings)
     masked = [site.origin for site in profiles if site.gallery and site.gallery.by_masks]
     if 0 < len(masked) < len(profiles):
         raise InputError(

@@ -26,7 +26,10 @@ def merge(drafts: Mapping[str, Schema]) -> tuple[Schema, list[str]]:
         _same(labels, "name", "the label's name", name_key)
         _same(labels, "kind", "the kind of label")
         _same(labels, "edges", "the label's edges")
-        merged["label"] = _joined("The label", labels, conflicts)
+        is_timed = "time" in next(iter(labels.values()))
+        merged["label"] = (
+            _event_label(labels, conflicts) if is_timed else _joined("The label", labels, conflicts)
+        )
     if images := _parts(drafts, "images"):
         _same(images, "size", "images or volumes", len)
         merged["images"] = _joined("The images", images, conflicts)
@@ -50,6 +53,24 @@ def merge(drafts: Mapping[str, Schema]) -> tuple[Schema, list[str]]:
     schema = Schema.checked(merged, "The merged schema")
     schema.layout()
     return schema, conflicts
+
+
+def _event_label(labels: Parts, conflicts: list[str]) -> dict[str, Any]:
+    """In the first draft's two codes, of which the others' become further spellings."""
+    times = {origin: label["time"] for origin, label in labels.items()}
+    _same(times, "name", "the label's time", name_key)
+    _same(labels, "horizon", "the horizon")
+    first, sides = next(iter(labels.values())), ("event", "censored")
+    respelt = {}
+    for origin, label in labels.items():
+        codes = {value_key(label[side]): first[side] for side in sides}
+        values = {word: codes[value_key(code)] for word, code in label["values"].items()}
+        respelt[origin] = label | {"values": {label[side]: first[side] for side in sides} | values}
+    joined = _joined("The label", respelt, clashes := list[str]())
+    if clashes:
+        raise InputError("\n".join(["The drafts differ in which code is the event.", *clashes]))
+    joined["values"] = {word: code for word, code in joined["values"].items() if word != code}
+    return joined | {"time": _joined("The label's time", times, conflicts)}
 
 
 def _parts(drafts: Mapping[str, Schema], key: str) -> Parts:

@@ -1,8 +1,10 @@
 """What one source looks like: all that a draft needs of it."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 
@@ -54,6 +56,8 @@ class Profile:
     not_dropped: tuple[str, ...]
     """Names to drop that the source does not have."""
     gallery: GalleryProfile | None = None
+    time: ColumnProfile | None = None
+    horizon: float | None = None
 
 
 def profile(
@@ -64,12 +68,17 @@ def profile(
     drop: Iterable[str] = (),
     no_label: bool = False,
     mapping: SiteMapping | None = None,
+    time: str | None = None,
+    horizon: float | None = None,
 ) -> Profile:
-    """Read one source through. With `no_label`, a named label is left out."""
+    """Read one source through. With `no_label`, a named label and its time are left out."""
+    if not no_label:
+        _check_horizon(time, horizon)
     mapping, drop = mapping or SiteMapping(), tuple(map(str, drop))
-    label = None if label is None else str(label)
+    label, time = (None if name is None else str(name) for name in (label, time))
     expected = [
-        mapping.of(column).name or column for column in (*filter(None, [label]), *drop, *mapping.columns)
+        mapping.of(column).name or column
+        for column in (*filter(None, [label, time]), *drop, *mapping.columns)
     ]
     table = open_source(name, source, expected, mapping, drop=drop)
     gallery = None
@@ -92,22 +101,51 @@ def profile(
     dropped = {column: table.find(mapping.of(column).name or column) for column in drop}
     if label_at is not None and label_at in dropped.values() and not no_label:
         raise InputError(f'"{names[label_at]}" is the label. To score features alone, use --no-label.')
+    time_at = None if time is None else _time_place(table, mapping.of(time).name or time, label_at)
+    if time_at is not None and time_at in dropped.values() and not no_label:
+        raise InputError(f'"{names[time_at]}" is the label\'s time. It is no feature, so do not drop it.')
     named = [at for at, own in enumerate(names) if not _SAVED_INDEX.fullmatch(own)]
-    skipped = {*dropped.values(), label_at}
+    skipped = {*dropped.values(), label_at, time_at}
     places = [] if gallery else [at for at in named if at not in skipped]
-    rows, columns, target = _columns(table, names, places, None if no_label else label_at, mapping)
+    outcome = [] if no_label else [at for at in (label_at, time_at) if at is not None]
+    rows, columns, targets = _columns(table, names, places, outcome, mapping)
     return Profile(
         name,
         table.origin,
         rows,
         columns,
-        target,
+        targets[0] if targets else None,
         table.headed,
         tuple(names[at] for at in named if not table.label),
         tuple(column for column, at in dropped.items() if at is not None),
         tuple(column for column, at in dropped.items() if at is None),
         gallery,
+        targets[1] if len(targets) > 1 else None,
+        horizon,
     )
+
+
+def _check_horizon(time: str | None, horizon: float | None) -> None:
+    if (time is None) != (horizon is None):
+        raise InputError(
+            "--time and --horizon go together: the column that says how long each row was followed, and "
+            "the time, in its units, by which the event counts."
+        )
+    if horizon is not None and not (isinstance(horizon, Real) and 0 < horizon < math.inf):
+        raise InputError(
+            f"The horizon must be a number above 0, in the time column's units, not {horizon!r}."
+        )
+
+
+def _time_place(table: Table, own: str, label_at: int | None) -> int:
+    place = table.find(own)
+    if place is None:
+        raise InputError(table.lacks(own, "time column"))
+    if place == label_at:
+        raise InputError(
+            f'"{own}" cannot be both. Name the event\'s column with --label, and its time with --time.'
+        )
+    return place
 
 
 def _public_names(table: Table, mapping: SiteMapping) -> list[str]:
@@ -144,18 +182,18 @@ def _label_place(table: Table, label: str | None, no_label: bool, mapping: SiteM
 
 
 def _columns(
-    table: Table, names: Sequence[str], places: Sequence[int], label_at: int | None, mapping: SiteMapping
-) -> tuple[int, list[ColumnProfile], ColumnProfile | None]:
+    table: Table, names: Sequence[str], places: Sequence[int], outcome: Sequence[int], mapping: SiteMapping
+) -> tuple[int, list[ColumnProfile], list[ColumnProfile]]:
     for at in places:
         table.find(table.names[at])  # Raises where two columns have one name.
     tallies = {
         at: Tally(names[at], table.marks[at], mapping.of(names[at]), table.origin)
-        for at in (places if label_at is None else [*places, label_at])
+        for at in (*places, *outcome)
     }
     rows = tally_rows(table, tallies)
-    target = None if label_at is None else tallies.pop(label_at)
-    labels = target.sampled() if target and len(tallies) < _MOST_COLUMNS_SEARCHED else None
-    return rows, [tally.finish(labels) for tally in tallies.values()], target.finish() if target else None
+    targets = [tallies.pop(at) for at in outcome]
+    labels = [target.sampled() for target in targets] if len(tallies) < _MOST_COLUMNS_SEARCHED else []
+    return rows, [tally.finish(labels) for tally in tallies.values()], [target.finish() for target in targets]
 
 
 def _survey(gallery: Gallery, site: ColumnMapping) -> GalleryProfile:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -166,7 +166,8 @@ class Tally:
         codes: dict[str, float] = dict.fromkeys(self._blanks, np.nan)
         return distinct.each(lambda text: codes.setdefault(value_key(text), len(codes))), False
 
-    def finish(self, labels: tuple[Floats, bool] | None = None) -> ColumnProfile:
+    def finish(self, labels: Sequence[tuple[Floats, bool]] = ()) -> ColumnProfile:
+        """`labels` are the samples of the label's columns."""
         found = self._profile
         numbers = self._numbers[np.isfinite(self._numbers)]
         if self._least <= self._most and found.unclear is None:
@@ -180,8 +181,8 @@ class Tally:
             some = texts.head(200).to_list()
             found.is_date = 2 * sum(map(looks_like_date, some)) > len(some)
             found.is_prose = 2 * sum(not re.fullmatch(r"[\w-]+", text) for text in some) > len(some)
-        if labels is not None and found.distinct_share < 0.5:
-            found.gives_label_away = gives_away(*self.sampled(), *labels)
+        if found.distinct_share < 0.5:
+            found.gives_label_away = any(gives_away(*self.sampled(), *label) for label in labels)
         if found.distinct_share > 0.5 and len(found.strays) > FEW_NUMBERS:
             found.values, found.strays = Counter(), Counter()
         # In the order of their first rows, the values of a small source would be its rows.

@@ -12,10 +12,11 @@ from kinscore.data.encode.coding import UNKNOWN, Coder, Rule
 from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import IMAGE, SiteMapping
 from kinscore.data.parse.cells import Distinct
-from kinscore.data.schema.columns import CategoryColumn, ContinuousLabel, DateColumn
+from kinscore.data.schema.columns import CategoryColumn, ContinuousLabel, DateColumn, EventLabel
 from kinscore.data.schema.model import LABEL_CELLS, Schema
 from kinscore.data.schema.spelling import BLANKS, counted, listed, quoted, suggestion, value_key
 from kinscore.data.sources.table import Batch, Table
+from kinscore.rows import TIME_MARGIN
 
 _EXPECTED_OTHER = 0.05
 """Where a schema provides for "other", this share of it is no cause for a warning."""
@@ -28,8 +29,8 @@ class Coded:
     values: Floats
     """One column for each of the schema's. `expand` makes features of them."""
     y: Ints
-    label: Floats
-    """The label's number or code, as read."""
+    outcome: Floats
+    """A column for the label's number or code, as read, and one for its time if it has one."""
     kept: Ints
     """Their places in the batch."""
 
@@ -56,14 +57,23 @@ class TableEncoder:
         is_named = not all(name.isdigit() for name in schema.columns)
         if is_named and not table.headed and table.label and len(table.names) == len(schema.columns) + 1:
             table.names = [*schema.columns, table.label]
-        known = [IMAGE, *schema.columns, *schema.order, *filter(None, (schema.label_name, schema.identifier))]
+        known = [IMAGE, *schema.names, *schema.order]
         for name in sorted(mapping.columns.keys() - set(known)):
             findings.warnings.append(
                 f"{table.origin}: the mapping names {quoted(name)}, the schema does not. "
                 + suggestion(name, known[1:])
             )
         self._columns = [self._bind(name, column, "column") for name, column in schema.columns.items()]
-        self._label = self._bind(schema.label.name, schema.label, "label column") if schema.label else None
+        label, self._time = schema.label, None
+        if isinstance(label, EventLabel):
+            self._time = self._bind(label.time.name, label.time.as_number, "time column")
+            label = label.as_classes
+            if (at := self._time[0]) is not None and at in (place for place, _ in self._columns):
+                findings.problems.append(
+                    f"{table.origin}: {quoted(table.names[at])} is the label's time, so it cannot be a "
+                    "feature too. Correct the mapping."
+                )
+        self._label = self._bind(label.name, label, "label column") if label else None
         self._identifier = self._place(schema.identifier, "identifier column") if schema.identifier else None
         self._people: set[str] = set()
         self._left_out: Counter[str] = Counter()
@@ -100,6 +110,9 @@ class TableEncoder:
         labels = code(*self._label) if self._label and self._label[0] is not None else np.zeros(count)
         usable = ~np.isnan(labels)
         self._left_out["without a label"] += count - int(usable.sum())
+        outcome = labels[:, None]
+        if self._time:
+            outcome = np.column_stack([labels, self._times(*self._time, batch, usable)])
         if self._identifier is not None:
             self._keep_one_each(batch.columns[self._identifier], usable)
         kept = np.flatnonzero(usable)
@@ -107,7 +120,19 @@ class TableEncoder:
         for index, (place, coder) in enumerate(self._columns):
             values[:, index] = self._bounded(coder, code(place, coder)[kept])
         self.rows += len(kept)
-        return Coded(values, self._classes(labels[kept]), labels[kept], kept)
+        return Coded(values, self._classes(outcome[kept]), outcome[kept], kept)
+
+    def _times(self, place: int | None, coder: Coder, batch: Batch, usable: NDArray[np.bool_]) -> Floats:
+        """How long each row was followed. A row that does not say is no longer `usable`."""
+        if place is None:
+            return np.zeros(len(usable))
+        times = coder.code(batch.columns[place], batch.lines)
+        cause = "is a negative time of follow-up. Correct the cell, or empty it to leave the row out."
+        negative = np.flatnonzero(times < 0)
+        self._findings.bad_cells(coder.name, batch.columns[place], batch.lines, negative, lambda _: cause)
+        self._left_out["without a time"] += int((usable & np.isnan(times)).sum())
+        usable &= ~np.isnan(times)
+        return times
 
     def _keep_one_each(self, column: pl.Series, usable: NDArray[np.bool_]) -> None:
         """Keep each person's first usable row: which that is depends on no one else's rows."""
@@ -131,8 +156,10 @@ class TableEncoder:
         self._altered[coder.name] += int(((values < low) | (values > high)).sum())
         return np.clip(values, low, high)
 
-    def _classes(self, labels: Floats) -> Ints:
-        label = self._schema.label
+    def _classes(self, outcome: Floats) -> Ints:
+        label, labels = self._schema.label, outcome[:, 0]
+        if isinstance(label, EventLabel):
+            return ((labels == 1) & (outcome[:, 1] <= label.horizon * (1 + TIME_MARGIN))).astype(np.int64)
         if isinstance(label, ContinuousLabel):
             if label.edges:
                 return np.searchsorted(label.edges, labels, side="right").astype(np.int64)

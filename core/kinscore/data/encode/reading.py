@@ -28,7 +28,7 @@ _MOST_IMAGES = 256
 class Part:
     position: Ints
     y: Ints
-    label: Floats
+    outcome: Floats
     values: Floats
     """A table's coded columns, or an image's pixels."""
 
@@ -38,8 +38,7 @@ class Reading:
 
     def __init__(self, name: str, source: Source, schema: Schema, mapping: SiteMapping) -> None:
         self._schema, self._mapping = schema, mapping
-        wanted = [*schema.columns, *filter(None, (schema.label_name, schema.identifier))]
-        expected = [mapping.of(column).name or column for column in wanted]
+        expected = [mapping.of(column).name or column for column in schema.names]
         opened = open_source(name, source, expected, mapping, images=schema.images is not None)
         self._gallery = opened if isinstance(opened, Gallery) else None
         if isinstance(opened, Gallery):
@@ -70,7 +69,7 @@ class Reading:
                 values = (
                     np.stack([self._pixels(at, images) for at in position]) if images else coded.values[part]
                 )
-                yield Part(position, coded.y[part], coded.label[part], values)
+                yield Part(position, coded.y[part], coded.outcome[part], values)
             done += len(batch.lines)
         self._conclude(done)
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from kinscore.data.schema.documents import Part, Text
-from kinscore.data.schema.spelling import listed, value_key
+from kinscore.data.schema.spelling import listed, name_key, value_key
 from kinscore.limits import MAX_CLASSES, MAX_FEATURES
 from kinscore.rows import Feature
 
@@ -163,6 +163,56 @@ class ContinuousLabel(Part):
         return (f"under {edges[0]}", *between, f"{edges[-1]} and over")
 
 
+class TimeColumn(Part):
+    """How long each row was followed."""
+
+    name: Text
+    unit: str = ""
+    missing: tuple[Text, ...] = ()
+    values: dict[str, Annotated[float, Field(ge=0)]] = Field(default={})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str | int) else given
+
+    @property
+    def as_number(self) -> NumberColumn:
+        return NumberColumn(low=0, high=LARGEST, **self.model_dump(exclude={"name"}))
+
+
+class EventLabel(Part):
+    """Whether an event came by the `horizon`. The column `name` says how follow-up ended, and `time` when."""
+
+    kind: Literal["event"] = "event"
+    name: Text
+    event: Text
+    censored: Text
+    """The column's two codes."""
+    horizon: float = Field(gt=1 / LARGEST, le=LARGEST)
+    """In the units of `time`."""
+    time: TimeColumn
+    missing: tuple[Text, ...] = ()
+    values: dict[str, Text] = Field(default={})
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        _check_names((self.censored, self.event), self.values.values())
+        if name_key(self.name) == name_key(self.time.name):
+            raise ValueError("the event and the time must be two columns")
+        return self
+
+    @property
+    def as_classes(self) -> ClassLabel:
+        codes = (self.censored, self.event)
+        return ClassLabel(name=self.name, classes=codes, missing=self.missing, values=self.values)
+
+    @property
+    def classes(self) -> tuple[str, str]:
+        horizon = repr(self.horizon).removesuffix(".0")
+        return f"no event by {horizon}", f"event by {horizon}"
+
+
 class Images(Part):
     """What every image or volume is brought to."""
 
@@ -219,7 +269,8 @@ def _column_kind(part: Any) -> Any:
 
 def _label_kind(part: Any) -> Any:
     if isinstance(part, dict):
-        kind = part.get("kind", "classes" if "classes" in part else "continuous")
+        implied = "event" if {"time", "horizon"} & part.keys() else "continuous"
+        kind = part.get("kind", "classes" if "classes" in part else implied)
     else:
         kind = getattr(part, "kind", None)
     return "continuous" if kind == "mask" else kind
@@ -236,10 +287,12 @@ Column = Annotated[
     ),
 ]
 Label = Annotated[
-    Annotated[ClassLabel, Tag("classes")] | Annotated[ContinuousLabel, Tag("continuous")],
+    Annotated[ClassLabel, Tag("classes")]
+    | Annotated[ContinuousLabel, Tag("continuous")]
+    | Annotated[EventLabel, Tag("event")],
     Discriminator(
         _label_kind,
         custom_error_type="kind",
-        custom_error_message='must be a table whose kind is "classes", "continuous" or "mask"',
+        custom_error_message='must be a table whose kind is "classes", "continuous", "event" or "mask"',
     ),
 ]

@@ -9,7 +9,15 @@ from typing import Any, Self
 import tomli_w
 from pydantic import Field, model_validator
 
-from kinscore.data.schema.columns import CategoryColumn, Column, ContinuousLabel, Embedding, Images, Label
+from kinscore.data.schema.columns import (
+    CategoryColumn,
+    Column,
+    ContinuousLabel,
+    Embedding,
+    EventLabel,
+    Images,
+    Label,
+)
 from kinscore.data.schema.documents import Document, Part, Text
 from kinscore.data.schema.spelling import find, quoted, suggestion
 from kinscore.errors import InputError
@@ -44,6 +52,8 @@ class Schema(Document):
                 raise ValueError(
                     f'"{name}" is the label or the identifier, so it cannot be among the columns'
                 )
+        if self.time_name is not None and find(self.time_name, list(self.columns)):
+            raise ValueError(f'"{self.time_name}" is the label\'s time, so it cannot be among the columns')
         kind = self.embedding.kind if self.embedding else None
         if self.images is None and (kind == "timm" or (self.label and self.label.kind == "mask")):
             raise ValueError("a timm embedding and a mask label need an [images] table")
@@ -60,6 +70,15 @@ class Schema(Document):
     @property
     def label_name(self) -> str | None:
         return self.label.name if self.label else None
+
+    @property
+    def time_name(self) -> str | None:
+        return self.label.time.name if isinstance(self.label, EventLabel) else None
+
+    @property
+    def names(self) -> list[str]:
+        """Every column that is read: the features', the label's and the identifier."""
+        return [*self.columns, *filter(None, (self.label_name, self.time_name, self.identifier))]
 
     @property
     def encoder(self) -> Embedding | None:
@@ -88,7 +107,8 @@ class Schema(Document):
         if isinstance(label, ContinuousLabel):
             cells = 0 if label.edges else LABEL_CELLS
             return Layout(self._features(), label.classes, label_cells=cells, label_bounds=label.bounds)
-        return Layout(self._features(), label.classes)
+        horizon = label.horizon if isinstance(label, EventLabel) else None
+        return Layout(self._features(), label.classes, horizon=horizon)
 
     def _features(self) -> tuple[Feature, ...]:
         width, encoder = self.width, self.encoder
@@ -110,20 +130,43 @@ class Schema(Document):
             return _numbered("pixel", width, self.images.low, self.images.high)
         return self.column_features()
 
-    def narrowed(self, label: str | None, drop: Sequence[str], no_label: bool) -> "Schema":
-        """As `--label`, `--drop` and `--no-label` ask, beside `--schema`."""
+    def narrowed(
+        self,
+        label: str | None,
+        drop: Sequence[str],
+        no_label: bool,
+        time: str | None = None,
+        horizon: float | None = None,
+    ) -> "Schema":
+        """As `--label`, `--drop`, `--no-label`, `--time` and `--horizon` ask, beside `--schema`."""
         if label is not None and not no_label and label != self.label_name:
             has = f'the label "{self.label_name}"' if self.label_name else "no label"
             raise InputError(
                 f'The schema has {has}, not "{label}". Leave the label out, or change the schema.'
             )
         schema = self.without(drop) if drop else self
-        return schema.unlabelled() if no_label else schema
+        if no_label:
+            return schema.unlabelled()
+        if time is None and horizon is None:
+            return schema
+        if not isinstance(self.label, EventLabel):
+            raise InputError(
+                "The schema's label has no time. Leave out --time and --horizon, or draft a schema with them."
+            )
+        if time is not None and not find(str(time), [self.label.time.name]):
+            raise InputError(
+                f'The schema has the time "{self.time_name}", not "{time}". Leave --time out, or change the '
+                "schema."
+            )
+        moved = self.label.model_dump() | ({} if horizon is None else {"horizon": horizon})
+        return schema.model_copy(update={"label": EventLabel.checked(moved, "The label")})
 
     def without(self, columns: Iterable[str]) -> Self:
         """The schema less these columns."""
         names, dropped = list(self.columns), set()
         for name in columns:
+            if self.time_name is not None and find(name, [self.time_name]):
+                raise InputError(f"{quoted(name)} is the label's time. It is no feature, so do not drop it.")
             if self.label_name is not None and find(name, [self.label_name]):
                 raise InputError(f"{quoted(name)} is the label. To score features alone, use --no-label.")
             if not (found := find(name, names)):
