@@ -28,6 +28,15 @@ CoordinatorAddress = Annotated[
 ]
 Proxy = Annotated[str | None, Option("--proxy", metavar="URL", help="An HTTP CONNECT proxy.")]
 
+Time = Annotated[
+    str | None,
+    Option("--time", metavar="COL", help="How long each row was followed. --label then names the event."),
+]
+Horizon = Annotated[
+    float | None,
+    Option("--horizon", metavar="T", help="The event counts if it came by T, in --time's units."),
+]
+
 Mode = Annotated[
     PrivateMode, Option("--mode", help="blind hides the cosines from the coordinator, and is slower.")
 ]

@@ -24,6 +24,7 @@ from kinscore.metric.distances import METHODS, distance
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import unit_rows
 from kinscore.metric.weights import cost_shares, weighted_costs
+from kinscore.privacy.censoring import AtHorizon
 from kinscore.result import PairResult, Result, SiteResult, StudyWarning
 from kinscore.rows import Dataset
 from kinscore.settings import Settings
@@ -45,6 +46,8 @@ def compare(
     mappings: Mapping[str, SiteMapping | _Path] | None = None,
     drop: str | Iterable[str] = (),
     no_label: bool = False,
+    time: str | None = None,
+    horizon: float | None = None,
     rows: int = 1000,
     seed: int = 0,
     as_given: bool = False,
@@ -65,6 +68,9 @@ def compare(
         mappings: For any site, the mapping of its own names and codes onto the schema, or its path.
         drop: Columns to leave out.
         no_label: Score the features alone. The paper's bands do not apply then.
+        time: For a time-to-event outcome, the column that says how long each row was followed.
+            `label` then says whether the event ended that time.
+        horizon: The time, in that column's units, by which the event counts.
         rows: The size of each site's sample. Statistics use all rows.
         seed: Picks the samples.
         as_given: The paper's formula to the letter, in raw units. It has no floor and no verdict.
@@ -96,14 +102,23 @@ def compare(
     warnings: list[StudyWarning] = []
     if schema is None:
         profiles = [
-            profile(name, source, label=label, drop=drop, no_label=no_label, mapping=site_mappings.get(name))
+            profile(
+                name,
+                source,
+                label=label,
+                drop=drop,
+                no_label=no_label,
+                time=time,
+                horizon=horizon,
+                mapping=site_mappings.get(name),
+            )
             for name, source in sources.items()
         ]
         schema, remarks = draft(profiles, as_given=as_given)
         warnings += (StudyWarning(code="draft", sites=tuple(sources), text=text) for text in remarks)
     else:
         given = schema if isinstance(schema, Schema) else Schema.load(schema)
-        schema = given.narrowed(label, drop, no_label)
+        schema = given.narrowed(label, drop, no_label, time, horizon)
     datasets = [open_dataset(name, data, schema, site_mappings.get(name)) for name, data in sources.items()]
     layout = datasets[0].layout
     cost_shares(layout, settings)
@@ -121,6 +136,7 @@ def compare(
         )
         result = assemble(layout, settings, {site.name: site.summary for site in prepared}, pairs)
     else:
+        datasets = [_followed_to_horizon(dataset, settings) for dataset in datasets]
         if method == "ot":
             score = _to_the_letter(datasets, settings)
             warnings += study_warnings(layout, settings)
@@ -199,6 +215,14 @@ def _all_pairs(
         if progress:
             progress(len(pairs), math.comb(sites, 2))
     return tuple(pairs)
+
+
+def _followed_to_horizon(dataset: Dataset, settings: Settings) -> Dataset:
+    """For a method without a verdict, which cannot call a pair inconclusive."""
+    known = local.with_known_classes(dataset, settings)
+    if isinstance(known, AtHorizon) and known.curve.reach < 1:
+        raise InputError(f"{dataset.name}: follow-up is too short for the horizon. Choose a shorter one.")
+    return known
 
 
 def _column_frame(datasets: Sequence[Dataset]) -> Frame:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kinscore_cli import options
+
 if TYPE_CHECKING:
     from kinscore.data.mapping import SiteMapping
     from kinscore.data.source import Source
@@ -26,7 +28,8 @@ _REVIEW = (
 _COMMENTS = {
     "label": (
         'To join classes, list the new ones under "classes" and map to them under [label.values]. '
-        'A continuous label is cut at pooled quantiles, unless you give "edges".'
+        'A continuous label is cut at pooled quantiles, unless you give "edges". For an event, '
+        'check that "event" and "censored" name the right codes.'
     ),
     "images": "Every image is brought to this size and these channels, and clipped to low and high.",
     "embedding": "Every site applies this same encoder. `kinscore embed` pins a learned one.",
@@ -46,6 +49,8 @@ def draft(
         str | None, typer.Option(help="The label column; its number if there is no header.")
     ] = None,
     no_label: Annotated[bool, typer.Option("--no-label", help="Describe features alone.")] = False,
+    time: options.Time = None,
+    horizon: options.Horizon = None,
     drop: Annotated[list[str] | None, typer.Option(help="Leave this column out. Repeatable.")] = None,
     mapping: MappingFile = None,
     query: Query = None,
@@ -59,7 +64,16 @@ def draft(
     refuse_to_replace([out], force)
     site = load_mapping(mapping)
     profiles = [
-        drafting.profile(name, source, label=label, drop=drop or (), no_label=no_label, mapping=site)
+        drafting.profile(
+            name,
+            source,
+            label=label,
+            drop=drop or (),
+            no_label=no_label,
+            mapping=site,
+            time=time,
+            horizon=horizon,
+        )
         for name, source in sources(files, query, url).items()
     ]
     schema, warnings = drafting.draft(profiles)

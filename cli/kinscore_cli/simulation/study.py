@@ -65,6 +65,8 @@ class Simulation:
     drop: tuple[str, ...] = ()
     mappings: Mapping[str, Path] = field(default_factory=dict)
     verbose: bool = False
+    time: str | None = None
+    horizon: float | None = None
 
     def run(self, advance: Advance) -> tuple[Result, StudyStatus]:
         schema = self._check()
@@ -111,8 +113,10 @@ class Simulation:
                 check_name(name)
             except InputError as error:
                 raise InputError(f"{path}: {error} Rename the file.") from None
-        return (
-            Schema.load(self.schema).narrowed(self.label, self.drop, self.no_label) if self.schema else None
+        if self.schema is None:
+            return None
+        return Schema.load(self.schema).narrowed(
+            self.label, self.drop, self.no_label, self.time, self.horizon
         )
 
     def _start_agents(
@@ -169,6 +173,8 @@ class Simulation:
                     label=self.label,
                     drop=self.drop,
                     no_label=self.no_label,
+                    time=self.time,
+                    horizon=self.horizon,
                 )
             )
         site = Site(pipe.recv())

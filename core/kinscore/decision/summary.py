@@ -1,6 +1,6 @@
 """All that the coordinator gets from a site, once for a study. Nothing in it names a column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from kinscore.arrays import Arrays, Floats, expect
 from kinscore.decision.floor import Floor, measure_floor
+from kinscore.decision.follow_up import FollowUp
 from kinscore.errors import ProtocolError
 from kinscore.limits import MAX_SAMPLE_ROWS
 from kinscore.metric.classes import ClassStatistics
@@ -35,6 +36,8 @@ class Summary:
     """`Frame.blur`, which follows from the sites' releases."""
     floor: Floor
     """Exact, and outside rho."""
+    follow_up: FollowUp | None = None
+    """For a time-to-event label. `rows` are then those that stand for the site at the horizon."""
 
     @cached_property
     def gaussians(self) -> Gaussians:
@@ -61,6 +64,7 @@ class Summary:
             "noise": np.array([classes.count_noise, classes.sum_noise, classes.scatter_noise]),
             "blur": np.array([self.blur]),
             "floor": np.array([floor.cost, floor.exponent, floor.conflict]),
+            **({"follow_up": self.follow_up.to_array()} if self.follow_up else {}),
         }
 
     @classmethod
@@ -74,6 +78,7 @@ class Summary:
             "noise": (3,),
             "blur": (1,),
             "floor": (3,),
+            **({"follow_up": (2,)} if layout.horizon else {}),
         }
         shapes = {name: (np.float64, shape) for name, shape in floats.items()}
         expect(arrays, {"format": (np.int64, (1,)), "rows": (np.int64, (2,)), **shapes}, "A summary")
@@ -95,6 +100,8 @@ class Summary:
             arrays["counts"], arrays["means"], arrays["covariances"], axes, *arrays["noise"].tolist()
         )
         summary = cls(rows, sample_rows, classes, float(arrays["blur"][0]), Floor(*arrays["floor"].tolist()))
+        if layout.horizon:
+            summary = replace(summary, follow_up=FollowUp.from_array(arrays["follow_up"], rows))
         try:
             class_distances(summary.gaussians, summary.gaussians)
         except np.linalg.LinAlgError:

@@ -17,6 +17,10 @@ def site_warnings(name: str, summary: Summary, layout: Layout) -> list[StudyWarn
         )
         warnings.append(StudyWarning(code="noisy-columns", text=text))
     statistics = summary.classes
+    if summary.follow_up and layout.horizon:
+        warnings += summary.follow_up.warnings(
+            name, layout.horizon, summary.rows, noised=statistics.count_noise > 0
+        )
     if layout.labelled and statistics.scatter_noise > summary.rows * summary.mix.max():
         text = (
             f"{name}: privacy noise dominates the statistics of every class. "

@@ -72,9 +72,16 @@ def seeded_positions(dataset: Dataset, rows: int, seed: int) -> Ints:
     order = np.argsort(keys)
     keys = keys[order] >> bits
     ranks = np.arange(len(keys)) - np.searchsorted(keys, keys)
-    keys = _mix(_mix(keys ^ _mix(np.array([seed], dtype=np.uint64))) + ranks.view(np.uint64))
+    keys = mix(mix(keys ^ mix(np.array([seed], dtype=np.uint64))) + ranks.view(np.uint64))
     chosen = np.argpartition(keys, rows)[:rows] if rows < len(keys) else np.arange(len(keys))
     return positions[order[chosen[np.argsort(keys[chosen])]]]
+
+
+def levels(x: Floats, low: Floats | float, span: Floats | float) -> _Keys:
+    """Numbers as whole steps above `low`, from 1 upwards, for hashing. A missing one is 0."""
+    steps = (x - low) * (_LEVELS / span) + (1 + _ROUNDING_POINT)
+    steps[np.isnan(steps)] = 0
+    return steps.astype(np.uint64)
 
 
 def _row_keys(dataset: Dataset) -> tuple[_Keys, NDArray[np.uint16], Ints]:
@@ -82,10 +89,8 @@ def _row_keys(dataset: Dataset) -> tuple[_Keys, NDArray[np.uint16], Ints]:
     keys, labels = np.empty(dataset.rows, dtype=np.uint64), np.empty(dataset.rows, dtype=np.uint16)
     positions, start = np.empty(dataset.rows, dtype=np.int64), 0
     for batch in dataset.batches():
-        levels = (batch.x - low) * (_LEVELS / span) + (1 + _ROUNDING_POINT)
-        levels[np.isnan(levels)] = 0
-        part = slice(start, start + len(levels))
-        keys[part] = _mix(levels.astype(np.uint64) @ multipliers)
+        part = slice(start, start + len(batch.y))
+        keys[part] = mix(levels(batch.x, low, span) @ multipliers)
         labels[part], positions[part], start = batch.y, batch.position, part.stop
     return keys, labels, positions
 
@@ -107,11 +112,11 @@ def _column_codes(dataset: Dataset) -> tuple[Floats, Floats, _Keys]:
     # Names break a tie between equal means only.
     ranked = sorted(np.flatnonzero(varies), key=lambda i: (mean[i], features[i].name))
     multipliers = np.zeros(len(features), dtype=np.uint64)
-    multipliers[ranked] = _mix(np.arange(len(ranked), dtype=np.uint64)) | np.uint64(1)
+    multipliers[ranked] = mix(np.arange(len(ranked), dtype=np.uint64)) | np.uint64(1)
     return low, span, multipliers
 
 
-def _mix(keys: _Keys) -> _Keys:
+def mix(keys: _Keys) -> _Keys:
     """SplitMix64's output function: a well-mixed bijection, and not a cryptographic one."""
     keys = keys + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -32,7 +32,10 @@ def shares(layout: Layout) -> Shares:
 
 def added_parts(layout: Layout, settings: Settings) -> dict[str, float]:
     """The part of a site's rho that each release takes which version 1 lacks, by name."""
-    return {}
+    parts = {}
+    if layout.horizon is not None:
+        parts["censoring"] = 0.06
+    return parts
 
 
 def rho_for(name: str, layout: Layout, settings: Settings) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from kinscore.decision.follow_up import within_follow_up
 from kinscore.decision.groups import conclude
 from kinscore.decision.summary import Summary
 from kinscore.decision.warnings import site_warnings, study_warnings
@@ -16,12 +17,13 @@ def assemble(
     layout: Layout, settings: Settings, summaries: Mapping[str, Summary], pairs: Sequence[PairResult]
 ) -> Result:
     """All that the summaries tell. `views.view_for` keeps what one audience may see."""
+    follow_ups = {name: summary.follow_up for name, summary in summaries.items()}
     result = Result(
         mode=settings.mode,
         sample=settings.sample,
         classes=layout.classes if layout.labelled else None,
         sites=tuple(_site(name, summary, layout, settings.rho) for name, summary in summaries.items()),
-        pairs=tuple(pairs),
+        pairs=tuple(within_follow_up(pair, follow_ups) for pair in pairs),
     )
     of_sites = [each for name, summary in summaries.items() for each in site_warnings(name, summary, layout)]
     return conclude(result.warned(after=[*of_sites, *study_warnings(layout, settings)]))
@@ -34,6 +36,8 @@ def _site(name: str, summary: Summary, layout: Layout, rho: float) -> SiteResult
         sample_rows=summary.sample_rows,
         class_mix=summary.class_mix(layout) if layout.labelled else None,
     )
+    if follow_up := summary.follow_up:
+        site = site.replace(rows=follow_up.rows, class_mix=None if follow_up.is_short else site.class_mix)
     if math.isinf(rho):
         return site
     return site.replace(rho=rho, epsilon=accounting.epsilon(rho), delta=accounting.DELTA)

@@ -10,6 +10,7 @@ from kinscore.decision.columns import column_view
 from kinscore.decision.pair import assess, pair_costs
 from kinscore.metric.frame import FRAME_ROUNDS, Frame
 from kinscore.metric.sample import gather, seeded_positions
+from kinscore.privacy.censoring import at_horizon
 from kinscore.privacy.release import Moments
 from kinscore.result import PairResult
 from kinscore.rows import Dataset, Rows
@@ -27,6 +28,11 @@ class LocalSite(steps.Contribution):
 
     name: str
     frame: Frame
+
+
+def with_known_classes(dataset: Dataset, settings: Settings) -> Dataset:
+    """The rows that a study reads. For a time-to-event label, each call spends on a new censoring curve."""
+    return at_horizon(dataset, steps.release_curve(dataset, settings)) if dataset.layout.horizon else dataset
 
 
 def build_frame(
@@ -56,6 +62,7 @@ def join(dataset: Dataset, frame: Frame, own: Sequence[Moments], settings: Setti
 
 def prepare(datasets: Sequence[Dataset], settings: Settings) -> list[LocalSite]:
     """Every site's releases at `settings.rho`, with real noise."""
+    datasets = [with_known_classes(dataset, settings) for dataset in datasets]
     frame, own = build_frame(datasets, settings)
     return [join(dataset, frame, made, settings) for dataset, made in zip(datasets, own, strict=True)]
 

@@ -1,11 +1,12 @@
 """What a site computes in a study. `compare`, `kinscore.simulate` and the site agent all call these.
 
+    release_curve   for a time-to-event label, a site first noises its censoring curve, which it keeps
     release_round   in each round of the frame, every site releases noised sums
     pool_round      one site, the aggregator, pools them into the next frame
     finish          on the finished frame, a site makes its summary, its column release and its sample
 
-Only `release_round` and `finish` read data, and each call spends anew. The `read_` functions check what
-arrives from another party.
+Only the `release_` steps and `finish` read data, and each call spends anew. After a curve, they take the rows
+that `censoring.at_horizon` gives. The `read_` functions check what arrives from another party.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,12 +15,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kinscore.arrays import Arrays, Ints, Shapes, expect
+from kinscore.decision.follow_up import FollowUp
 from kinscore.decision.summary import Summary, summarise
 from kinscore.errors import ProtocolError
 from kinscore.metric.columns import LARGEST_FIGURE
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import Sample, embed, gather
-from kinscore.privacy import accounting
+from kinscore.privacy import accounting, censoring
 from kinscore.privacy.release import ColumnRelease, Moments, column_release, pool, release_moments
 from kinscore.privacy.statistics import SCATTER, Statistic
 from kinscore.rows import Dataset, Layout
@@ -35,6 +37,10 @@ class Contribution:
     summary: Summary
     columns: ColumnRelease
     sample: Sample
+
+
+def release_curve(dataset: Dataset, settings: Settings) -> censoring.Curve:
+    return censoring.release_curve(dataset, accounting.rho_for("censoring", dataset.layout, settings))
 
 
 def release_round(dataset: Dataset, frame: Frame | None, round: int, settings: Settings) -> Moments:
@@ -66,6 +72,9 @@ def finish(
     rho = accounting.base_rho(dataset.layout, settings)
     sample = embed(gather(dataset, positions()), frame)
     summary = summarise(dataset, frame, sample, settings)
+    if dataset.layout.horizon:
+        assert isinstance(dataset, censoring.AtHorizon)
+        summary = replace(summary, follow_up=FollowUp(dataset.curve.rows, dataset.curve.reach))
     return Contribution(summary, column_release(dataset, frame, rho, own), sample)
 
 

@@ -1,0 +1,184 @@
+"""A time-to-event label as two plain classes, by a site's own noised censoring curve.
+
+Let G(t) be the chance that follow-up lasts to t, and T the horizon. A row that had no event by T is known to
+be so with chance G(T), and one with an event at t with chance G(t). Weights of 1 / G undo that (Robins and
+Rotnitzky, 1992). Keeping an event with chance G(T) / G(t) does the same without weights: what is left is a
+fair sample of the site, as if none of it had been censored. Every later release reads it as any two classes.
+
+Given the noised curve, each row has a priority that follows from its own values, and the curve says how many
+rows are kept. So replacing a row replaces at most one kept row, and no later sensitivity changes.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinscore.arrays import Arrays, Floats, Ints, expect
+from kinscore.metric.columns import columns_of
+from kinscore.metric.sample import levels, mix
+from kinscore.privacy import noise
+from kinscore.rows import TIME_MARGIN, Dataset, Layout, Rows
+
+SENSITIVITY = math.sqrt(2)
+"""Each row counts in one cell. Replacing it takes 1 from a cell, and adds 1 to another."""
+LEAST_FOLLOWED = 0.2
+"""Below this G(T), follow-up is too short. It is a cap of 5 on the weights."""
+_CLEAR_OF_NOISE = 3
+"""Standard deviations by which a count of rows still followed must exceed 0."""
+_EXACT_STEPS, _MOST_STEPS = 2**14, 64
+_STEP_ERROR = 1 / 8
+"""The share of a step's events that its width may misweigh, where follow-up ends for many rows at once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A site's noised counts, on equal steps up to the horizon. They add up to its rows, which are public."""
+
+    events: Floats
+    censored: Floats
+    rows: int
+    noise: float
+
+    @cached_property
+    def _followed(self) -> Floats:
+        """The rows still followed after each step."""
+        return self.rows - np.cumsum(self.events + self.censored)
+
+    @cached_property
+    def _stay(self) -> Floats:
+        """G at each edge of the steps, by the life table's estimate."""
+        # Without noise a step holds one time, and events come first in it, as for Kaplan and Meier.
+        at_risk = self._followed + self.censored + self.events * (0.5 if self.noise else 0)
+        # Negative counts stay as they are until they are summed: raising each to 0 would invent censoring.
+        hazard = np.clip(self.censored / np.maximum(at_risk, max(self.noise, 1)), -1, 1)
+        stay: Floats = np.clip(np.sort(np.cumprod(np.append(1, 1 - hazard)))[::-1], 0, 1)
+        return stay
+
+    @cached_property
+    def reach(self) -> float:
+        """The share of the horizon to which enough rows are followed. Below 1, follow-up is too short."""
+        enough = (self._stay[1:] >= LEAST_FOLLOWED) & (self._followed > _CLEAR_OF_NOISE * self.noise)
+        return float(np.flatnonzero(np.append(True, enough))[-1]) / len(enough)
+
+    @property
+    def kept(self) -> int:
+        """How many rows stand for the site. Too few keep both classes in proportion, but too many would add
+        events alone. So the noise's standard deviation is taken off."""
+        if self.reach < 1:
+            return self.rows
+        expected = self._followed[-1] + self.events @ self.chances
+        return int(np.clip(round(expected - self.noise * math.sqrt(2)), 2, self.rows))
+
+    @cached_property
+    def chances(self) -> Floats:
+        """G(T) / G(t) for an event in each step."""
+        at_event = (self._stay[:-1] + self._stay[1:]) / 2 if self.noise else self._stay[:-1]
+        return np.clip(self._stay[-1] / np.maximum(at_event, LEAST_FOLLOWED), LEAST_FOLLOWED, 1)
+
+    def to_arrays(self) -> Arrays:
+        return {"counts": np.stack([self.events, self.censored]), "noise": np.array([self.noise])}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, rows: int) -> Self:
+        steps = arrays["counts"].shape[-1]
+        expect(arrays, {"counts": (np.float64, (2, steps)), "noise": (np.float64, (1,))}, "A censoring curve")
+        return cls(arrays["counts"][0], arrays["counts"][1], rows, float(arrays["noise"][0]))
+
+
+def grid_steps(rows: int, rho: float) -> int:
+    """As many as make the noise on a sum over all steps equal to the error from their width."""
+    if math.isinf(rho):
+        return _EXACT_STEPS
+    balanced = (_STEP_ERROR * rows / noise.deviation(SENSITIVITY, rho)) ** (2 / 3)
+    return int(np.clip(round(balanced), 2, _MOST_STEPS))
+
+
+def release_curve(dataset: Dataset, rho: float) -> Curve:
+    """Count each row by how and when its follow-up ended, at a cost of `rho`. Each call spends anew."""
+    steps = grid_steps(dataset.rows, rho)
+    counts = np.zeros(2 * steps + 1)
+    for batch in dataset.batches():
+        counts += np.bincount(_cells(batch, dataset.layout, steps), minlength=len(counts))
+    counts, deviation = noise.add_noise(counts, SENSITIVITY, rho, dataset.rows)
+    counts = counts + (dataset.rows - counts.sum()) / len(counts)
+    return Curve(counts[:steps], counts[steps:-1], dataset.rows, deviation)
+
+
+def _shares_of_horizon(batch: Rows, layout: Layout) -> Floats:
+    assert batch.time is not None and layout.horizon is not None
+    return np.minimum(batch.time, 2 * layout.horizon) / layout.horizon
+
+
+def _cells(batch: Rows, layout: Layout, steps: int) -> Ints:
+    """Events by step, then censored rows by step, then one cell for those who reach the horizon without."""
+    share = _shares_of_horizon(batch, layout)
+    step = np.minimum((share + TIME_MARGIN) * steps, steps - 1).astype(np.int64)
+    return np.where(batch.y == 1, step, np.where(share < 1 - TIME_MARGIN, steps + step, 2 * steps))
+
+
+@dataclass(frozen=True, eq=False)
+class AtHorizon:
+    """The rows that stand for a site at the horizon: a `Dataset` with two plain classes.
+
+    Where follow-up is too short, it holds all rows, and its classes are no ground for any advice.
+    """
+
+    source: Dataset
+    curve: Curve
+    name: str
+    layout: Layout = field(repr=False)
+    rows: int
+    fingerprint: str
+    altered_share: float
+    inferred: frozenset[str]
+    warnings: tuple[str, ...] = field(repr=False)
+    chosen: NDArray[np.bool_] = field(repr=False)
+
+    def batches(self) -> Iterator[Rows]:
+        start = 0
+        for batch in self.source.batches():
+            kept, start = self.chosen[start : start + len(batch.y)], start + len(batch.y)
+            if kept.any():
+                yield Rows(batch.x[kept], batch.y[kept], batch.position[kept])
+
+
+def at_horizon(dataset: Dataset, curve: Curve) -> AtHorizon:
+    """The `curve.kept` rows that come first. It spends nothing, and gives the same rows on every call."""
+    steps, columns = len(curve.events), columns_of(dataset.layout)
+    keys, cells = [], []
+    for batch in dataset.batches():
+        # A sum over the features, so that neither their order nor their names matter.
+        features = mix(levels(batch.x, columns.low, columns.span)).sum(axis=1, dtype=np.uint64)
+        times = levels(_shares_of_horizon(batch, dataset.layout), 0.0, 1.0)
+        keys.append(mix(features ^ mix(2 * times + batch.y.astype(np.uint64) + np.uint64(1 << 32))))
+        cells.append(_cells(batch, dataset.layout, steps))
+    # A row whose class is unknown comes last. It is kept only if noise asks for more rows than there are.
+    chances = np.concatenate([curve.chances, np.full(steps, 1e-30), [1]])
+    priority = _lots(np.concatenate(keys)) / chances[np.concatenate(cells)]
+    chosen = np.zeros(dataset.rows, dtype=bool)
+    chosen[np.argsort(priority, kind="stable")[: curve.kept]] = True
+    return AtHorizon(
+        dataset,
+        curve,
+        dataset.name,
+        dataset.layout,
+        curve.kept,
+        dataset.fingerprint,
+        dataset.altered_share,
+        dataset.inferred,
+        dataset.warnings,
+        chosen,
+    )
+
+
+def _lots(keys: NDArray[np.uint64]) -> Floats:
+    """A number from 0 to 1 for each row. Equal rows draw different ones, by their rank among equals."""
+    order = np.argsort(keys, kind="stable")
+    ranks = np.empty(len(keys), dtype=np.uint64)
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return (mix(keys + ranks) + 1.0) / 2.0**64
