@@ -73,6 +73,55 @@ class MissingPair(Record):
     reason: str
 
 
+class Option(Record):
+    """What one member can expect from training with these partners. Intervals are 90% intervals."""
+
+    partners: tuple[str, ...]
+    loss: float
+    """log(the member's squared error with these partners / its error alone), for one shared linear model.
+    Below 0 is a gain: -0.02 is 2% less error."""
+    loss_interval: tuple[float, float]
+    flexible_loss: float | None = None
+    """The same for one shared flexible model, such as gradient boosting, against such a model alone."""
+    flexible_loss_interval: tuple[float, float] | None = None
+    personalised_loss: float | None = None
+    """The same for a linear model in which each site keeps an intercept of its own."""
+    personalised_loss_interval: tuple[float, float] | None = None
+    auc_gain: float | None = None
+    """The change in the shared linear model's AUC, for two classes. Above 0 is a gain."""
+    auc_gain_interval: tuple[float, float] | None = None
+    mismatch: Literal["calibration", "ranking"] | None = None
+    """Why the shared model would do worse, where it would: it needs recalibrating to this member,
+    or it would rank the member's people worse."""
+    added_loss: float | None = None
+    """For a single partner, what it adds as a newcomer: the change in `loss` when it joins the rest of the
+    member's recommended set."""
+
+
+class Forecast(Record):
+    view: Literal["own", "shared"]
+    """A site's own view uses its exact data, so to pass it on lies outside rho. The shared view follows
+    from noised statistics alone."""
+    recommended: tuple[str, ...]
+    """The partners to train with; empty if the member does best alone."""
+    options: tuple[Option, ...]
+    """Each single partner, all of them together, and the recommended set unless it is empty."""
+
+    def option(self, partners: Iterable[str]) -> Option | None:
+        """The option with exactly these partners, in any order."""
+        wanted = set(partners)
+        return next((each for each in self.options if set(each.partners) == wanted), None)
+
+
+class Coalition(Record):
+    """Sites that each expect to gain from one model that all of them share."""
+
+    members: tuple[str, ...]
+    losses: tuple[float, ...]
+    """Each member's `Option.loss`, in the same order."""
+    flexible_losses: tuple[float, ...]
+
+
 class SiteResult(Record):
     name: str
     rows: int
@@ -86,6 +135,7 @@ class SiteResult(Record):
     class_mix: dict[str, float] | None = None
     partners: tuple[str, ...] | None = None
     """The other sites, best first."""
+    forecast: Forecast | None = None
 
 
 class Result(Record):
@@ -108,6 +158,8 @@ class Result(Record):
     pairs: tuple[PairResult, ...]
     missing: tuple[MissingPair, ...] | None = None
     groups: tuple[tuple[str, ...], ...] | None = None
+    coalitions: tuple[Coalition, ...] | None = None
+    """From the shared forecast. No site is in two. Unlike in `groups`, not every pair need be `pool`."""
     outliers: tuple[str, ...] | None = None
     warnings: tuple[str, ...] = ()
     warning_details: tuple[StudyWarning, ...] | None = None

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from kinscore.decision.groups import rank_partners
 from kinscore.errors import InputError
-from kinscore.result import PairResult, Record, Result, SiteResult
+from kinscore.result import Option, PairResult, Record, Result, SiteResult
 from kinscore.text import listing, plain
 
 _Record = TypeVar("_Record", bound=Record)
@@ -28,12 +28,18 @@ FIELDS: dict[type[Record], Fields] = {
         everyone="format mode sample method as_given study member synthetic label classes "
         "sites pairs missing",
         # These are drawn from pairs that a member is not in. It gets the warnings that concern it.
-        concerned="groups outliers warnings warning_details",
+        concerned="groups coalitions outliers warnings warning_details",
     ),
     SiteResult: Fields(
         everyone="name rows sample_rows rho epsilon delta snapshot",
-        concerned="partners",
+        concerned="partners forecast",
         with_consent="class_mix",
+    ),
+    Option: Fields(
+        concerned="partners loss loss_interval flexible_loss flexible_loss_interval auc_gain "
+        "auc_gain_interval added_loss",
+        # What an intercept for each site would mend shows how far apart the sites' outcome rates lie.
+        with_consent="personalised_loss personalised_loss_interval mismatch",
     ),
     PairResult: Fields(
         concerned="a b score band marginal_error floor excess excess_interval label_conflict swapped_classes "
@@ -68,8 +74,15 @@ def view_for(result: Result, member: str | None = None, *, withholding: Collecti
                 allowed += fields.with_consent.split()
         return type(record)(**{name: getattr(record, name) for name in allowed})
 
+    def kept_site(site: SiteResult) -> SiteResult:
+        site = kept(site, site.name)
+        if site.forecast is None or not withholding:
+            return site
+        options = tuple(kept(option, site.name, *option.partners) for option in site.forecast.options)
+        return site.replace(forecast=site.forecast.replace(options=options))
+
     pairs = tuple(kept(pair, pair.a, pair.b) for pair in result.pairs if concerns(pair.a, pair.b))
-    sites = tuple(kept(site, site.name) for site in result.sites)
+    sites = tuple(map(kept_site, result.sites))
     if member is None:
         return kept(result).replace(sites=sites, pairs=pairs)
 
