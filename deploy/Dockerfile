@@ -6,7 +6,9 @@ RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-de
 WORKDIR /source
 COPY . .
 ARG EXTRAS=postgres,cluster
-RUN python -m venv /opt/kinscore && /opt/kinscore/bin/pip install --no-cache-dir ".[${EXTRAS}]"
+# For a processor without AVX2:  --build-arg POLARS="polars[rtcompat]"
+ARG POLARS=polars
+RUN python -m venv /opt/kinscore && /opt/kinscore/bin/pip install --no-cache-dir ".[${EXTRAS}]" "${POLARS}"
 # setup.py goes on without the compiled modules. An image must not.
 RUN /opt/kinscore/bin/python -I -c "import kinscore.transport._native, kinscore.smpc._native"
 

@@ -1,5 +1,6 @@
 """The command's entry point. Exit status: 0 done, 1 failed, 2 bad input."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -56,10 +57,21 @@ def main() -> None:
     # Work runs side by side in pairs and processes, and BLAS threads would only contend with that.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # JSON and TOML are UTF-8 in any locale. A terminal gets what it can show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         app(prog_name="kinscore")
     except KinscoreError as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except RuntimeWarning as warning:
+        if "rtcompat" not in str(warning):
+            raise
+        _fail(
+            "This processor lacks instructions, such as AVX2, that the usual build of Polars needs. "
+            'Install the build for older processors: pip install "polars[rtcompat]"',
+            1,
+        )
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
 

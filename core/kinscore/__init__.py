@@ -1,5 +1,6 @@
 """Score how alike the data of several sites is."""
 
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,9 @@ __all__ = [
     "SqlSource",
     "compare",
 ]
+
+# On a processor without AVX2, Polars warns and then kills the process. Its warning says what to install.
+warnings.filterwarnings("error", "Missing required CPU features", RuntimeWarning, "polars")
 
 # Loaded on first use, so that the command starts fast and a coordinator never imports a reader.
 _HOMES = {
