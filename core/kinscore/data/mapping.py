@@ -42,13 +42,21 @@ class SiteMapping(Document):
     header: bool | None = None
     skip_rows: int | None = Field(default=None, ge=0, le=100)
     """Rows above the header, or above the data where there is no header."""
+    header_rows: int | None = Field(default=None, ge=1, le=20)
+    """Rows that the header takes. The first holds the names, and the others units or questions."""
+    footer: bool | None = None
+    """If false, every row to the last is data."""
     order: tuple[Text, ...] = ()
     """The columns of a file that has no header."""
     day_first: bool | None = None
     sheet: str | None = None
+    table: str | None = None
+    """A table or a view of a SQLite file."""
 
     image_column: str | None = None
     mask_column: str | None = None
+    bit_depth: Literal[8, 16] | None = None
+    """Images of the other depth are brought to this one."""
     weights: Path | None = None
     embedded_with: str | None = None
     """For embeddings that the site already has: the digest of the weights that made them."""

@@ -57,6 +57,13 @@ class Numbers:
     units: set[str] = field(default_factory=set)
 
 
+def _stored_as(code: float, column: pl.Series) -> list[float]:
+    """A code such as -99.9 is another number in single precision, and stays so when it is widened."""
+    if column.dtype.is_float() and column.dtype != pl.Float64:
+        return [pl.Series([code]).cast(column.dtype)[0]]
+    return [code] if code.is_integer() else [code, pl.Series([code]).cast(pl.Float32)[0]]
+
+
 class NumberReader:
     def __init__(
         self,
@@ -91,7 +98,7 @@ class NumberReader:
             # What the schema states for a word is in the schema's units already.
             values = np.where(stated, written, written * self._site.scale + self._site.offset)
         for code, value in self._codes:
-            values = np.where((written == code) & ~stated, value, values)
+            values = np.where(np.isin(written, _stored_as(code, column)) & ~stated, value, values)
         return Numbers(values, unread, units)
 
     def _quick(self, column: pl.Series) -> pl.Series:
