@@ -12,6 +12,7 @@ from kinscore.smpc.party import MAX_IN_FLIGHT
 from kinscore_coordinator.access import AccessControl
 from kinscore_coordinator.metrics import Metrics
 from kinscore_coordinator.presence import Presence, StreamRequest, channel_of
+from kinscore_coordinator.store import Store
 from kinscore_wire.audit import AuditLog, Outflow
 from kinscore_wire.channel import SMALL_MESSAGE, Channel, InterruptionError, Message
 from kinscore_wire.v1.site_pb2 import Done, Header, Task
@@ -46,8 +47,15 @@ class _End:
 
 class Dispatcher:
     def __init__(
-        self, presence: Presence, access: AccessControl, audit: AuditLog, metrics: Metrics, deadline: float
+        self,
+        presence: Presence,
+        access: AccessControl,
+        audit: AuditLog,
+        metrics: Metrics,
+        deadline: float,
+        store: Store,
     ) -> None:
+        self.store = store
         self.presence, self.access, self.audit, self.metrics, self.deadline = (
             presence,
             access,
@@ -172,6 +180,10 @@ class Exchange:
                 message = await channel.receive(patient=True)
                 header = message.header
                 self._dispatcher.metrics.payload.labels("in").inc(len(message.payload))
+                if header.HasField("mark"):
+                    # On disk before anyone reads what the site paid for.
+                    await self._dispatcher.store.raise_mark(end.stream_request.key, header.mark)
+                    header.ClearField("mark")
                 if message.body == "failure":
                     reason = _printable(header.failure.reason, _LONGEST_REASON)
                     raise TaskError(end.site, reason, "refused" if header.failure.refused else "failed")

@@ -51,7 +51,7 @@ async def supply(run: StudyRun, member: Participant) -> bool:
         return True
     holders = [other for other in run.live() if other.frame_digest == study.frame_digest]
     if not holders:
-        await run.drop(member, "failed", "No site that holds the study's frame is left to hand it over.")
+        await run.drop(member, "fail", "No site that holds the study's frame is left to hand it over.")
     givers = [holder for holder in holders if run.is_ready(holder)]
     if not givers:
         return False

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import grpc
 from google.protobuf.message import Message
@@ -37,10 +38,12 @@ class OperatorService:
             return await self._status(await asyncio.shield(self.scheduler.submit(request, operator)))
 
     async def Status(self, request: pb.StudyRequest, context: Context) -> pb.StudyStatus:
-        async with self._call(context, "Status"):
+        async with self._call(context, "Status") as operator:
+            study = await self.scheduler.own_study(request.study, operator)
             if request.hold_seconds > 0:
-                await self.scheduler.run_out(request.study, min(request.hold_seconds, _LONGEST_HOLD))
-            return await self._status(await self.scheduler.study(request.study))
+                await self.scheduler.run_out(study.id, min(request.hold_seconds, _LONGEST_HOLD))
+                study = await self.scheduler.study(study.id)
+            return await self._status(study)
 
     async def Cancel(self, request: pb.StudyRequest, context: Context) -> pb.StudyStatus:
         async with self._call(context, "Cancel") as operator:
@@ -53,7 +56,7 @@ class OperatorService:
     async def Result(self, request: pb.StudyRequest, context: Context) -> None:
         async with self._call(context, "Result") as operator:
             result, pairs = await assemble(
-                self.store, await self.scheduler.own_study(request.study, operator)
+                self.store, await self.scheduler.kept_study(request.study, operator)
             )
             content = result.to_json().encode()
             Outflow(self.dispatcher.audit, study=request.study).note("result", operator.name, content)
@@ -66,17 +69,19 @@ class OperatorService:
 
     async def ListStudies(self, _: pb.ListRequest, context: Context) -> None:
         async with self._call(context, "ListStudies") as operator:
-            for study in await self.scheduler.studies():
+            for study in await self.scheduler.studies(operator=operator.name):
                 await self._write(context, operator, await self._status(study))
 
     async def ListSites(self, _: pb.ListRequest, context: Context) -> None:
         async with self._call(context, "ListSites") as operator:
+            withdrawn = await self.scheduler.withdrawn()
             for name in self.trust.roster.names("site"):
                 session = self.dispatcher.presence.online.get(name)
                 expires = session.holder.expires.date().isoformat() if session else ""
-                await self._write(
-                    context, operator, pb.SiteStatus(name=name, online=bool(session), expires=expires)
+                status = pb.SiteStatus(
+                    name=name, online=bool(session), expires=expires, withdrawn=name in withdrawn
                 )
+                await self._write(context, operator, status)
 
     async def PublishRoster(self, request: pb.PublishRequest, context: Context) -> pb.PublishReply:
         async with self._call(context, "PublishRoster") as operator:
@@ -122,4 +127,9 @@ class OperatorService:
             pairs_done=counts["done"],
             pairs_missing=counts["missing"],
             traffic=expected_traffic(study.layout, study.settings, counts["pending"]) if blind_ahead else "",
+            purpose=study.read_terms().purpose,
+            keep_days=study.keep_days,
+            delete_at=datetime.fromtimestamp(study.delete_at, UTC).isoformat(timespec="seconds")
+            if study.delete_at
+            else "",
         )

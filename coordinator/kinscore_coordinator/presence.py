@@ -3,12 +3,14 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+from kinscore.errors import RefusedError
 from kinscore_wire.certificates import Holder
 from kinscore_wire.channel import Channel, InterruptionError
+from kinscore_wire.v1.site_pb2 import Notice
 
 _ANSWER_SECONDS = 60.0
 
@@ -17,6 +19,8 @@ _ANSWER_SECONDS = 60.0
 class StreamRequest:
     """A task that waits for its stream."""
 
+    key: str = ""
+    """The fingerprint of the site's key."""
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     channel: Channel | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
@@ -30,10 +34,11 @@ class StreamRequest:
 @dataclass
 class Session:
     holder: Holder
-    notices: asyncio.Queue[str] = field(default_factory=asyncio.Queue)
-    """Ids of tasks. The scheduler bounds how many are open at once."""
+    steps: Collection[str] = ()
+    """The kinds of task that the agent knows. An agent of the first release does not say."""
+    notices: asyncio.Queue[Notice] = field(default_factory=asyncio.Queue)
+    """The scheduler bounds how many tasks are open at once."""
     summonses: dict[str, StreamRequest] = field(default_factory=dict)
-    replaced: bool = False
 
     def end(self) -> None:
         for stream_request in self.summonses.values():
@@ -47,21 +52,22 @@ class Presence:
         self._arrival = asyncio.Event()
 
     @contextmanager
-    def attend(self, holder: Holder) -> Iterator[Session]:
-        """A new connection takes over from an old one, which may be dead without having said so."""
-        if old := self.online.get(holder.name):
-            old.replaced = True
-            old.end()
-        session = self.online[holder.name] = Session(holder)
+    def attend(self, holder: Holder, steps: Collection[str] = ()) -> Iterator[Session]:
+        """The first connection keeps its place. If it is dead, the transport's pings soon end it."""
+        if holder.name in self.online:
+            raise RefusedError(
+                f"Another agent is connected as {holder.name}. Run only one, and never from a copy of its "
+                "folder. If that agent has just lost its connection, this one gets in within a minute or two."
+            )
+        session = self.online[holder.name] = Session(holder, steps)
         self._arrival.set()
         self._arrival = asyncio.Event()
         try:
             yield session
         finally:
             session.end()
-            if not session.replaced:
-                del self.online[holder.name]
-                self._left[holder.name] = time.monotonic()
+            del self.online[holder.name]
+            self._left[holder.name] = time.monotonic()
 
     def away_for(self, site: str, since: float) -> float:
         """Seconds offline, counted from `since` at the earliest."""
@@ -89,7 +95,8 @@ class Presence:
             yield stream_request
             return
         session.summonses[task_id] = stream_request
-        session.notices.put_nowait(task_id)
+        stream_request.key = session.holder.fingerprint
+        session.notices.put_nowait(Notice(task=task_id))
         try:
             yield stream_request
         finally:

@@ -1,5 +1,6 @@
 """What the coordinator knows of a study. No record has a place for a cosine, a share or a frame."""
 
+import time
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
@@ -10,9 +11,10 @@ from kinscore.settings import Settings
 from kinscore_wire.codec import settings_from_wire
 from kinscore_wire.v1 import study_pb2
 
-StudyState = Literal["running", "done", "partial", "failed", "cancelled"]
+StudyState = Literal["running", "done", "partial", "failed", "cancelled", "deleted"]
 MemberState = Literal["invited", "pending", "accepted", "refused", "absent", "failed", "withdrawn"]
 PairState = Literal["pending", "done", "missing"]
+DAY = 86_400.0
 
 
 @lru_cache(maxsize=32)
@@ -37,9 +39,21 @@ class Study:
     reason: str = ""
     frame_rounds: int = 0
     frame_digest: str = ""
+    invited_at: float | None = None
+    """When the wait for approvals began, in seconds since the epoch."""
+    delete_at: float | None = None
 
     def read_terms(self) -> study_pb2.Terms:
         return study_pb2.Terms.FromString(self.terms)
+
+    @property
+    def keep_days(self) -> float:
+        return self.read_terms().keep_days
+
+    def start_retention(self) -> None:
+        """The period runs from the study's first end, or resuming it would keep it for ever."""
+        if self.delete_at is None and self.keep_days:
+            self.delete_at = time.time() + self.keep_days * DAY
 
     @cached_property
     def settings(self) -> Settings:
@@ -84,3 +98,10 @@ class Pair:
     reason: str = ""
     result: str | None = None
     sealed_columns: bytes | None = None
+
+
+@dataclass
+class Withdrawal:
+    """A site that has left, and whose agent has not connected since."""
+
+    site: str

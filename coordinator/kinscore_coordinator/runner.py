@@ -16,7 +16,8 @@ from kinscore_coordinator.exchange import Exchange, TaskError
 from kinscore_coordinator.pair import Scorer
 from kinscore_coordinator.records import Pair, Participant
 from kinscore_coordinator.results import deliver, read_summary
-from kinscore_coordinator.study_run import StudyRun, together
+from kinscore_coordinator.states import advance, ending
+from kinscore_coordinator.study_run import StudyRun, Turns, together
 from kinscore_wire.trust import Trust
 from kinscore_wire.v1.site_pb2 import Task
 
@@ -25,8 +26,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
 
 
 class Runner:
-    def __init__(self, run: StudyRun, scorer: Scorer, trust: Trust, approval_seconds: float) -> None:
-        self._run, self._scorer, self._trust = run, scorer, trust
+    def __init__(
+        self, run: StudyRun, scorer: Scorer, trust: Trust, turns: Turns, approval_seconds: float
+    ) -> None:
+        self._run, self._scorer, self._trust, self._turns = run, scorer, trust, turns
         self._study, self._dispatcher = run.study, run.dispatcher
         self._approval_seconds = approval_seconds
         self._started = time.monotonic()
@@ -34,6 +37,9 @@ class Runner:
 
     async def run(self) -> None:
         run, pause = self._run, _FIRST_PAUSE
+        if self._study.invited_at is None:
+            self._study.invited_at = time.time()
+            await run.store.save(self._study)
         while True:
             progressed = await self._pass()
             await deliver(run.store, self._dispatcher, self._study, list(run.members.values()))
@@ -55,32 +61,73 @@ class Runner:
         if not run.pending:
             return True
         if self._study.frame_rounds < FRAME_ROUNDS:
-            return self._all_are_here() and await frame.pool_round(run)
-        # Nothing is released for a pair whose other site may yet refuse.
-        agreed = {m.site for m in run.live() if m.state == "accepted"}
-        needed = {site for sites in run.pending if agreed.issuperset(sites) for site in sites}
-        summarised = await together(
-            self._summarise(m) for m in run.ready() if m.site in needed and not m.summary
-        )
+            return self._all_are_here() and await self._next_round()
+        summarised = await self._collect_summaries()
         queue = self._runnable_pairs()
         scored = await together(self._score_from(queue) for _ in range(self._scorer.slots))
-        return any(summarised) or any(scored)
+        return summarised or any(scored)
+
+    async def _next_round(self) -> bool:
+        """The first round is the one that the sites pay for."""
+        run, ready = self._run, self._run.ready()
+        if self._study.frame_rounds:
+            return await frame.pool_round(run)
+        async with self._turns.of(ready):
+            return await self._confirmed(ready) == run.ready() == ready and await frame.pool_round(run)
+
+    async def _collect_summaries(self) -> bool:
+        """A site that took no part in the frame, as in a repeat, pays with its summary."""
+        run, ready = self._run, self._run.ready()
+        if all(member.rounds for member in self._due(ready)):
+            return any(await together(map(self._summarise, self._due(ready))))
+        async with self._turns.of(ready):
+            able = await self._confirmed(ready)
+            await together(frame.supply(run, member) for member in self._due(able))
+            framed = [m for m in able if m.summary or m.frame_digest == self._study.frame_digest]
+            return any(await together(map(self._summarise, self._due(framed))))
+
+    def _due(self, members: list[Participant]) -> list[Participant]:
+        """Those that owe a summary for a pair whose other site can go on too."""
+        able = {member.site for member in members if self._run.is_ready(member)}
+        needed = {site for sites in self._run.pending if able.issuperset(sites) for site in sites}
+        return [member for member in members if member.site in needed and not member.summary]
+
+    async def _confirmed(self, members: list[Participant]) -> list[Participant]:
+        """Those that can still do their part. Days may have passed since they agreed."""
+        answers = await together(self._run.attempt(self._confirm(member)) for member in members)
+        return [member for member, able in zip(members, answers, strict=True) if able]
+
+    async def _confirm(self, member: Participant) -> None:
+        study, session = self._study, self._dispatcher.presence.online.get(member.site)
+        if session and "confirm" not in session.steps:
+            return
+        step = Task.Confirm(summarised=bool(member.summary))
+        task = Task(study=study.id, frame_digest=study.frame_digest, confirm=step)
+        done = await self._dispatcher.ask(member.site, task)
+        if member.frame_digest == study.frame_digest != done.frame_digest:
+            # It has lost the frame, as in a restore, and a peer will hand it over again.
+            member.frame_digest = ""
+            await self._run.store.save(member)
 
     async def _drop_the_overdue(self) -> None:
         run, patience = self._run, self._study.patience
         on_roster = set(self._trust.roster.names("site"))
         for member in run.live():
             if member.site not in on_roster:
-                await run.drop(member, "refused", "Its certificate is revoked.")
+                await run.drop(member, "refuse", "Its certificate is revoked.")
             elif self._dispatcher.presence.away_for(member.site, self._started) > patience:
-                await run.drop(member, "absent", f"It stayed offline for {patience:g} s.")
-            elif member.state == "pending" and time.monotonic() - self._started > self._approval_seconds:
-                await run.drop(member, "absent", "Nobody at the site approved the study in time.")
+                await run.drop(member, "time out", f"It stayed offline for {round(patience, 3):g} s.")
+            elif member.state == "pending" and self._since_invitation() > self._approval_seconds:
+                await run.drop(member, "time out", "Nobody at the site approved the study in time.")
+
+    def _since_invitation(self) -> float:
+        """By the calendar, so that a restart does not begin the wait again."""
+        return time.time() - (self._study.invited_at or 0)
 
     def _all_are_here(self) -> bool:
         """The frame waits for every site, but not past the study's patience for an approval."""
         run = self._run
-        impatient = time.monotonic() - self._started > self._study.patience
+        impatient = self._since_invitation() > self._study.patience
         ready = {member.site for member in run.ready()}
         return any(map(ready.issuperset, run.pending)) and all(
             member.site in ready or (impatient and member.state == "pending") for member in run.live()
@@ -92,8 +139,8 @@ class Runner:
             m.site for m in self._run.members.values() if m.state != "withdrawn" and m.site in on_roster
         )
         done = await self._dispatcher.ask(member.site, Task(study=self._study.id, invite=terms))
-        before, member.state = member.state, "pending" if done.awaits_approval else "accepted"
-        if member.state != before:
+        before = member.state
+        if advance(member, "await approval" if done.awaits_approval else "accept").state != before:
             await self._run.store.save(member)
 
     async def _summarise(self, member: Participant) -> bool:
@@ -154,8 +201,8 @@ class Runner:
         missing = await store.find(Pair, study=study.id, state="missing")
         out = [f"{m.site}: {m.reason}" for m in self._run.members.values() if m.is_out]
         reasons = list(dict.fromkeys([*out, *(pair.reason for pair in missing)])) if missing else []
-        study.state = "done" if not missing else "partial" if counts["done"] else "failed"
-        study.reason = " ".join(reasons[:3]) + (f" And {len(reasons) - 3} more." if len(reasons) > 3 else "")
+        reason = " ".join(reasons[:3]) + (f" And {len(reasons) - 3} more." if len(reasons) > 3 else "")
+        advance(study, ending(counts["done"], len(missing)), reason)
         self._dispatcher.audit.record("study ended", study=study.id, state=study.state, pairs=counts["done"])
         await store.save(study)
         _log.info("study ended", extra={"study": study.id, "state": study.state})

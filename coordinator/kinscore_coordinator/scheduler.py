@@ -2,20 +2,22 @@
 
 import asyncio
 import logging
-from contextlib import suppress
-from dataclasses import replace
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 
 from kinscore.errors import InputError, KinscoreError, RefusedError
-from kinscore_coordinator import submission
+from kinscore_coordinator import amendments, submission
 from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_coordinator.pair import Scorer
-from kinscore_coordinator.records import Pair, Participant, Study
+from kinscore_coordinator.records import DAY, Pair, Participant, Study, Withdrawal
 from kinscore_coordinator.results import deliver
 from kinscore_coordinator.runner import Runner
+from kinscore_coordinator.states import advance
 from kinscore_coordinator.store import Store, StoreError
-from kinscore_coordinator.study_run import StudyRun
+from kinscore_coordinator.study_run import StudyRun, Turns, announce_open_studies
 from kinscore_wire.certificates import Holder
-from kinscore_wire.codec import settings_from_wire
+from kinscore_wire.roster import Roster
 from kinscore_wire.trust import Trust
 from kinscore_wire.v1.operator_pb2 import ResumeRequest, SubmitRequest
 
@@ -24,6 +26,8 @@ MOST_RUNNING = 200
 _PAUSES_AFTER_TROUBLE = (0.25, 0.5, 1, 2, 4, 8, 15)
 _PAUSES_BETWEEN_DELIVERIES = (1, 4, 15, 60, 600, *[3600] * 24)
 """For a site that is online. One that is not gets its results when it next connects."""
+_LONGEST_SLEEP = 600.0
+"""Between looks for studies to delete, in case the clock is set or the machine was suspended."""
 
 
 class Scheduler:
@@ -32,21 +36,28 @@ class Scheduler:
         self._dispatcher, self._audit = scorer.dispatcher, scorer.dispatcher.audit
         self._runners: dict[str, asyncio.Task[None]] = {}
         self._unsaved_failures: dict[str, str] = {}
-        self._lock = asyncio.Lock()
+        self._lock, self._turns, self._a_study_ended = asyncio.Lock(), Turns(), asyncio.Event()
+        self._deleter: asyncio.Task[None] | None = None
         self._dispatcher.metrics.studies_running.set_function(lambda: len(self._runners))
 
     async def start(self) -> None:
         for study in await self._store.find(Study, state="running"):
             self._launch(study.id)
+        self._deleter = asyncio.create_task(self._delete_when_due())
 
     async def stop(self) -> None:
+        if self._deleter:
+            self._deleter.cancel()
+            await asyncio.wait([self._deleter])
         await asyncio.gather(*map(self._halt, list(self._runners)))
 
     async def studies(self, **equal: object) -> list[Study]:
         """A study that failed for want of a disk could not say so in the store."""
         failures = self._unsaved_failures
         return [
-            replace(study, state="failed", reason=failures[study.id]) if study.id in failures else study
+            advance(study, "fail", failures[study.id])
+            if study.id in failures and study.state == "running"
+            else study
             for study in await self._store.find(Study, **equal)
         ]
 
@@ -60,8 +71,14 @@ class Scheduler:
         study = await self.study(study_id)
         if study.operator != operator.name:
             raise RefusedError(
-                f"Only {study.operator}, who submitted {study.id}, may read, resume or repeat it."
+                f"Only {study.operator}, who submitted {study.id}, may read, cancel, resume or repeat it."
             )
+        return study
+
+    async def kept_study(self, study_id: str, operator: Holder) -> Study:
+        study = await self.own_study(study_id, operator)
+        if study.state == "deleted":
+            raise InputError(f"The study {study.id} is gone. {study.reason} Submit a new one.")
         return study
 
     async def run_out(self, study_id: str, seconds: float) -> None:
@@ -81,14 +98,14 @@ class Scheduler:
             repeated = None
             if request.repeat:
                 repeated = (
-                    await self.own_study(request.repeat, operator),
+                    await self.kept_study(request.repeat, operator),
                     await self._store.find(Participant, study=request.repeat),
                 )
             study, members, pairs = await asyncio.to_thread(
                 submission.new_study,
                 request,
                 operator,
-                self._trust.roster,
+                await self._invitable([*request.sites, request.focus]),
                 self._config.patience_seconds,
                 repeated,
             )
@@ -105,101 +122,97 @@ class Scheduler:
 
     async def cancel(self, study_id: str, operator: Holder) -> Study:
         async with self._lock:
-            if (await self.study(study_id)).state == "running":
+            if (await self.own_study(study_id, operator)).state == "running":
                 self._audit.record("study cancelled", study=study_id, operator=operator.name)
-                await self._halt(study_id)
-                try:
-                    study = await self.study(study_id)
+                async with self._halted(study_id) as study:
                     if study.state == "running":
-                        study.state, study.reason = "cancelled", f"{operator.name} cancelled it."
-                        pending = await self._store.find(Pair, study=study_id, state="pending")
-                        lost = [replace(pair, state="missing", reason=study.reason) for pair in pending]
-                        await self._store.save(study, *lost)
-                finally:
-                    self._launch(study_id)
+                        await amendments.cancel(self._store, study, f"{operator.name} cancelled it.")
             return await self.study(study_id)
 
     async def resume(self, request: ResumeRequest, operator: Holder) -> Study:
-        """Invite everyone again, with any new sites, and reopen the pairs that have no result."""
         async with self._lock:
-            study_id = (await self.own_study(request.study, operator)).id
+            study_id, named = (await self.kept_study(request.study, operator)).id, request.sites
+            submission.check_sites(named, await self._invitable(named))
             if study_id not in self._runners:
                 self._check_room()
-            await self._halt(study_id)
-            try:
-                return await self._reopen(await self.study(study_id), request, operator)
-            finally:
-                self._launch(study_id)
+            async with self._halted(study_id) as study:
+                await amendments.reopen(
+                    self._store, self._audit, study, list(dict.fromkeys(named)), request.effort
+                )
+                self._unsaved_failures.pop(study_id, None)
+                return study
 
     async def withdraw(self, site: str) -> int:
         """Delete what the store holds of a site, and return how many studies that touched."""
         async with self._lock:
+            await self._store.save(gone=[Withdrawal(site)], new=[Withdrawal(site)])
             touched = [
                 member
                 for member in await self._store.find(Participant, site=site)
                 if member.state != "withdrawn"
             ]
             for member in touched:
-                await self._halt(member.study)
-                try:
-                    reason = "It withdrew from the federation."
-                    pairs = [
-                        Pair(pair.study, pair.a, pair.b, "missing", f"{site}: {reason}")
-                        for pair in await self._store.find(Pair, study=member.study)
-                        if site in (pair.a, pair.b)
-                    ]
-                    study = await self.study(member.study)
-                    if study.state == "done":
-                        study.state, study.reason = "partial", f"{site}: {reason}"
-                    await self._store.save(
-                        study, Participant(study.id, site, member.position, "withdrawn", reason), *pairs
-                    )
-                finally:
-                    self._launch(member.study)
+                async with self._halted(member.study) as study:
+                    await amendments.withdraw(self._store, study, site)
             self._audit.record("site withdrawn", site=site, studies=len(touched))
             return len(touched)
 
+    async def withdrawn(self) -> set[str]:
+        return {withdrawal.site for withdrawal in await self._store.find(Withdrawal)}
+
     async def welcome(self, site: str) -> None:
-        """Bring a site the results that it missed while it was away."""
+        """Bring a site what it missed while it was away. One that had withdrawn rejoins by connecting."""
         with suppress(StoreError):
+            await self._store.save(gone=[Withdrawal(site)])
+            await announce_open_studies(self._store, self._dispatcher.presence, site)
             for member in await self._store.find(Participant, site=site, delivered=False):
                 async with self._lock:
                     self._launch(member.study)
 
-    async def _reopen(self, study: Study, request: ResumeRequest, operator: Holder) -> Study:
-        old = {member.site: member for member in await self._store.find(Participant, study=study.id)}
-        named = list(dict.fromkeys(request.sites))
-        submission.check_sites(named, self._trust.roster)
-        joining = [name for name in named if name not in old]
-        submission.check_size(len(old) + len(joining))
-        if request.effort:
-            terms = study.read_terms()
-            terms.settings.effort = request.effort
-            settings_from_wire(terms.settings)
-            study = replace(study, terms=terms.SerializeToString())
-        back = [
-            replace(member, state="invited", reason="")
-            for member in old.values()
-            if member.state != "withdrawn" or member.site in named
-        ]
-        new = [Participant(study.id, name, position) for position, name in enumerate(joining, len(old))]
-        invited = [member.site for member in (*back, *new)]
-        known = {(pair.a, pair.b): pair.state for pair in await self._store.find(Pair, study=study.id)}
-        pairs = submission.pairs_of(study, invited)
-        reopened = [pair for pair in pairs if known.get((pair.a, pair.b)) == "missing"]
-        added = [pair for pair in pairs if (pair.a, pair.b) not in known]
-        study.state, study.reason = "running", ""
-        self._audit.record("study resumed", study=study.id, operator=operator.name, sites=invited)
-        await self._store.save(study, *back, *reopened, new=[*new, *added])
-        self._unsaved_failures.pop(study.id, None)
-        return study
+    async def _invitable(self, named: Iterable[str]) -> Roster:
+        """The roster without the sites that have withdrawn, none of which may be named."""
+        roster, withdrawn = self._trust.roster, await self.withdrawn()
+        for site in withdrawn.intersection(named):
+            raise InputError(f"{site} has withdrawn. It can be invited again once its agent has rejoined.")
+        members = tuple(member for member in roster.members if member.name not in withdrawn)
+        return roster.model_copy(update={"members": members})
+
+    async def _delete_when_due(self) -> None:
+        while True:
+            self._a_study_ended.clear()
+            try:
+                pause = await self._delete_the_overdue()
+            except (StoreError, OSError) as error:
+                _log.warning("deletion held up", extra={"cause": describe(error)})
+                pause = _PAUSES_AFTER_TROUBLE[-1]
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._a_study_ended.wait()
+
+    async def _delete_the_overdue(self) -> float:
+        """Returns the seconds until it should look again."""
+        deadlines = await self._store.deletions_due()
+        for study_id, deadline in deadlines.items():
+            if deadline <= time.time():
+                async with self._lock, self._halted(study_id) as study:
+                    self._audit.record("study deleted", study=study_id, keep_days=study.keep_days)
+                    await amendments.delete(self._store, study)
+        return min([_LONGEST_SLEEP, *(deadline - time.time() for deadline in deadlines.values())])
+
+    @asynccontextmanager
+    async def _halted(self, study_id: str) -> AsyncIterator[Study]:
+        await self._halt(study_id)
+        try:
+            yield await self.study(study_id)
+        finally:
+            self._launch(study_id)
 
     def _check_room(self) -> None:
         if len(self._runners) >= MOST_RUNNING:
             raise RefusedError(f"The limit is {MOST_RUNNING} running studies. Wait for one, or cancel it.")
 
     def _launch(self, study_id: str) -> None:
-        if study_id not in self._runners and study_id not in self._unsaved_failures:
+        if study_id not in self._runners:
             self._runners[study_id] = asyncio.create_task(self._supervise(study_id))
 
     async def _halt(self, study_id: str) -> None:
@@ -236,7 +249,8 @@ class Scheduler:
         if study.state == "running":
             pending = await self._store.find(Pair, study=study_id, state="pending")
             run = StudyRun(self._store, self._dispatcher, study, members, pending)
-            await Runner(run, self._scorer, self._trust, self._config.approval_days * 86_400).run()
+            await Runner(run, self._scorer, self._trust, self._turns, self._config.approval_days * DAY).run()
+        await self._after_the_end(study_id)
         for pause in _PAUSES_BETWEEN_DELIVERIES:
             if await deliver(self._store, self._dispatcher, study, members):
                 return
@@ -245,9 +259,16 @@ class Scheduler:
     async def _fail(self, study_id: str, reason: str) -> None:
         try:
             for study in await self._store.find(Study, id=study_id, state="running"):
-                await self._store.save(replace(study, state="failed", reason=reason))
+                await self._store.save(advance(study, "fail", reason))
+            await self._after_the_end(study_id)
         except StoreError:
             self._unsaved_failures[study_id] = reason
+
+    async def _after_the_end(self, study_id: str) -> None:
+        self._a_study_ended.set()
+        for member in await self._store.find(Participant, study=study_id):
+            if member.state in ("invited", "pending"):
+                await announce_open_studies(self._store, self._dispatcher.presence, member.site)
 
 
 def describe(error: Exception) -> str:

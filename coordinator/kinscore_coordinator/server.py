@@ -4,26 +4,25 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1 import health_pb2_grpc
 
 from kinscore.errors import InputError
-from kinscore_coordinator.access import AccessControl, Context
+from kinscore_coordinator.access import AccessControl
 from kinscore_coordinator.config import CoordinatorConfig, check_apart_from_authority
 from kinscore_coordinator.exchange import Dispatcher
 from kinscore_coordinator.executor import solvers
+from kinscore_coordinator.health import Health
 from kinscore_coordinator.metrics import Metrics
 from kinscore_coordinator.operator_service import OperatorService
 from kinscore_coordinator.pair import Scorer
 from kinscore_coordinator.presence import Presence
-from kinscore_coordinator.records import Study
 from kinscore_coordinator.scheduler import Scheduler
 from kinscore_coordinator.site_service import SiteService
-from kinscore_coordinator.store import Store, StoreError
+from kinscore_coordinator.store import Store
 from kinscore_wire import tls
 from kinscore_wire.audit import AuditLog
 from kinscore_wire.identity import Identity
@@ -34,28 +33,9 @@ from kinscore_wire.v1.site_pb2_grpc import add_SiteServiceServicer_to_server
 _log = logging.getLogger(__name__)
 
 
-@dataclass
-class _Health:
-    """gRPC's health check, for any member in good standing: serving while the database answers."""
-
-    access: AccessControl
-    store: Store
-
-    async def Check(self, _: object, context: Context) -> Any:
-        await self.access.admit(context, "Check", versioned=False)
-        try:
-            await self.store.find(Study, id="")
-        except StoreError:
-            return health_pb2.HealthCheckResponse(status="NOT_SERVING")
-        return health_pb2.HealthCheckResponse(status="SERVING")
-
-    async def Watch(self, _: object, context: Context) -> None:
-        await context.abort(grpc.StatusCode.UNIMPLEMENTED, "Use Check.")
-
-    List = Watch
-
-
-async def serve(folder: Path, on_listening: Callable[[int], object] = lambda port: None) -> None:
+async def serve(
+    folder: Path, on_listening: Callable[[int], object] = lambda port: None, *, new_database: bool = False
+) -> None:
     """Until cancelled. Running studies then stop where they are, and go on at the next start."""
     config = CoordinatorConfig.load(folder)
     check_apart_from_authority(folder)
@@ -63,14 +43,14 @@ async def serve(folder: Path, on_listening: Callable[[int], object] = lambda por
     me.trust.check(me.holder)
     async with AsyncExitStack() as stack:
         stack.enter_context(sole_user(folder))
-        store = Store(folder, config.database)
+        store = Store(folder, config.database, anew=new_database)
         stack.callback(store.close)
         # The sites sync their own entries. Waiting for our disk too would hold up every stream.
         audit, metrics, presence = AuditLog(folder, unsynced=["sent"]), Metrics(), Presence()
         metrics.sites_online.set_function(lambda: len(presence.online))
         metrics.expiry.set(me.holder.expires.timestamp())
         access = AccessControl(me.trust, audit, metrics)
-        dispatcher = Dispatcher(presence, access, audit, metrics, config.deadline_seconds)
+        dispatcher = Dispatcher(presence, access, audit, metrics, config.deadline_seconds, store)
         scorer = Scorer(dispatcher, stack.enter_context(solvers(folder, config)), config.parallel_pairs)
         scheduler = Scheduler(store, scorer, me.trust, config)
 
@@ -80,7 +60,7 @@ async def serve(folder: Path, on_listening: Callable[[int], object] = lambda por
         add_OperatorServiceServicer_to_server(
             cast(Any, OperatorService(me.trust, store, dispatcher, scheduler)), server
         )
-        health_pb2_grpc.add_HealthServicer_to_server(_Health(access, store), server)
+        health_pb2_grpc.add_HealthServicer_to_server(Health(access, store, folder), server)
         try:
             port = server.add_secure_port(config.listen, tls.server_credentials(me))
         except RuntimeError:

@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 import grpc
 
-from kinscore.errors import ProtocolError
+from kinscore.errors import ProtocolError, RefusedError
 from kinscore_coordinator.access import Context, metadata
 from kinscore_coordinator.exchange import Dispatcher
 from kinscore_coordinator.presence import Session
@@ -18,7 +18,14 @@ from kinscore_wire import tls
 from kinscore_wire.certificates import sign
 from kinscore_wire.channel import Channel
 from kinscore_wire.identity import Identity
-from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, Welcome, WithdrawReply, WithdrawRequest
+from kinscore_wire.v1.site_pb2 import (
+    AttendRequest,
+    Notice,
+    SignedMark,
+    Welcome,
+    WithdrawReply,
+    WithdrawRequest,
+)
 
 _log = logging.getLogger(__name__)
 _RECHECK_SECONDS = 1.0
@@ -44,24 +51,26 @@ class SiteService:
         welcome = Welcome(
             protocol=tls.PROTOCOL, certificate=self.me.holder.der, signature=signature, roster=roster
         )
-        await context.write(Notice(welcome=welcome))
-        _log.info("site online", extra={"site": holder.name})
-        with self.dispatcher.presence.attend(holder) as session:
-            catching_up = asyncio.create_task(self.scheduler.welcome(holder.name))
+        with ExitStack() as stack:
             try:
-                await self._notify(session, roster, context)
-            finally:
-                catching_up.cancel()
-                _log.info("site offline", extra={"site": holder.name})
-        await context.abort(grpc.StatusCode.ABORTED, f"Another agent has connected as {holder.name}.")
+                session = stack.enter_context(self.dispatcher.presence.attend(holder, set(request.steps)))
+            except RefusedError as error:
+                await access.refuse(
+                    context, holder.name, "Attend", str(error), grpc.StatusCode.ALREADY_EXISTS
+                )
+            _log.info("site online", extra={"site": holder.name})
+            stack.callback(_log.info, "site offline", extra={"site": holder.name})
+            stack.callback(asyncio.create_task(self.scheduler.welcome(holder.name)).cancel)
+            await context.write(Notice(welcome=welcome))
+            await self._notify(session, roster, context)
 
     async def _notify(self, session: Session, roster: bytes, context: Context) -> None:
         last_sent = time.monotonic()
-        while not session.replaced:
+        while True:
             notices = []
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RECHECK_SECONDS):
-                    notices.append(Notice(task=await session.notices.get()))
+                    notices.append(await session.notices.get())
             await self.dispatcher.access.check(context, session.holder, "Attend")
             if roster != self.me.trust.signed_roster:
                 roster = self.me.trust.signed_roster
@@ -87,6 +96,13 @@ class SiteService:
         )
         stream_request.answered.set()
         await stream_request.ended.wait()
+
+    async def LastMark(self, _: object, context: Context) -> SignedMark:
+        holder = await self.dispatcher.access.admit(context, "LastMark", "site")
+        try:
+            return await self.dispatcher.store.mark(holder.fingerprint)
+        except StoreError as error:
+            await context.abort(grpc.StatusCode.INTERNAL, str(error))
 
     async def Withdraw(self, _: WithdrawRequest, context: Context) -> WithdrawReply:
         holder = await self.dispatcher.access.admit(context, "Withdraw", "site")

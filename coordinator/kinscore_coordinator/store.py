@@ -1,84 +1,53 @@
-"""Studies on disk: SQLite by default, PostgreSQL by URL."""
+"""Studies on disk, and what the coordinator keeps of each site beside them."""
 
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from sqlalchemy.exc import SQLAlchemyError
 
-from kinscore.errors import InputError, KinscoreError
-from kinscore_coordinator import tables
-from kinscore_coordinator.records import Pair, Participant, Study
+from kinscore_coordinator import database, tables
+from kinscore_coordinator.database import StoreError as StoreError
+from kinscore_coordinator.records import Pair, Participant, Study, Withdrawal
+from kinscore_wire.v1.site_pb2 import SignedMark
 
-DATABASE = "coordinator.sqlite"
-_Record = Study | Participant | Pair
-_TABLES = {Study: tables.studies, Participant: tables.members, Pair: tables.pairs}
+_Record = Study | Participant | Pair | Withdrawal
+_TABLES = {
+    Study: tables.studies,
+    Participant: tables.members,
+    Pair: tables.pairs,
+    Withdrawal: tables.withdrawals,
+}
 _Value = TypeVar("_Value")
-_Kind = TypeVar("_Kind", Study, Participant, Pair)
-
-
-class StoreError(KinscoreError):
-    """The database cannot be used just now."""
-
-
-def _engine(url: str) -> sa.Engine:
-    address = sa.make_url(url)
-    if address.get_backend_name() != "sqlite":
-        if address.drivername in ("postgres", "postgresql"):
-            address = address.set(drivername="postgresql+psycopg")
-        deadlines = {"connect_timeout": 15, "tcp_user_timeout": 60_000, "keepalives_idle": 20}
-        return sa.create_engine(address, pool_pre_ping=True, hide_parameters=True, connect_args=deadlines)
-    engine = sa.create_engine(address, hide_parameters=True)
-
-    @sa.event.listens_for(engine, "connect")
-    def prepare(connection: Any, _: object) -> None:
-        # The driver would leave DDL outside the transaction, and a crash could leave half a migration.
-        connection.isolation_level = None
-        # What a site withdraws is overwritten, not just unlinked.
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute("PRAGMA foreign_keys = ON")
-
-    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
-    return engine
-
-
-def _cause(error: SQLAlchemyError) -> str:
-    return str(getattr(error, "orig", None) or error).partition("\n")[0]
+_Kind = TypeVar("_Kind", Study, Participant, Pair, Withdrawal)
+_LARGEST_INTEGER = 2**63 - 1
 
 
 def _values(record: _Record) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
+def _place(record: _Record) -> tuple[sa.Table, dict[str, Any]]:
+    table = _TABLES[type(record)]
+    return table, {column.name: getattr(record, column.name) for column in table.primary_key}
+
+
 class Store:
     """Each call is one transaction. They run on one thread, in the order in which they were asked for."""
 
-    def __init__(self, folder: Path, url: str | None = None) -> None:
-        if url is None:
-            (folder / DATABASE).touch(mode=0o600)
-            url = sa.URL.create("sqlite", database=str(folder / DATABASE)).render_as_string()
-        try:
-            self._engine = _engine(url)
-        except ImportError:
-            raise InputError(
-                "PostgreSQL needs a driver. Install kinscore with its `postgres` extra."
-            ) from None
-        except SQLAlchemyError:
-            raise InputError("The database is not a SQLAlchemy URL for SQLite or PostgreSQL.") from None
-        self._migrate()
-        self._thread = ThreadPoolExecutor(1, "store")
+    def __init__(self, folder: Path, url: str | None = None, *, anew: bool = False) -> None:
+        self._stack = ExitStack()
+        self._engine = self._stack.enter_context(database.opened(folder, url, anew=anew))
+        self._thread = self._stack.enter_context(ThreadPoolExecutor(1, "store"))
 
     def close(self) -> None:
-        self._thread.shutdown()
-        self._engine.dispose()
+        self._stack.close()
 
     async def find(self, kind: type[_Kind], **equal: object) -> list[_Kind]:
         table = _TABLES[kind]
@@ -92,21 +61,70 @@ class Store:
         query = sa.select(state, sa.func.count()).filter_by(study=study).group_by(state)
         return await self._run(lambda db: Counter({name: count for name, count in db.execute(query)}))  # noqa: C416
 
-    async def save(self, *changed: _Record, new: Sequence[_Record] = ()) -> None:
-        """Write these records as they stand now, all or none."""
+    async def open_to(self, site: str) -> list[str]:
+        """The running studies that wait for this site's answer."""
+        members, studies = tables.members.c, tables.studies.c
+        query = sa.select(studies.id).where(
+            studies.state == "running",
+            studies.id == members.study,
+            members.site == site,
+            members.state.in_(("invited", "pending")),
+        )
+        return await self._run(lambda db: list(db.scalars(query)))
+
+    async def deletions_due(self) -> dict[str, float]:
+        """When each study with a retention period that has begun is to be deleted."""
+        studies = tables.studies.c
+        query = sa.select(studies.id, studies.delete_at).where(
+            studies.delete_at.is_not(None), studies.state != "deleted"
+        )
+        return await self._run(lambda db: dict(db.execute(query).tuples().all()))
+
+    async def save(
+        self, *changed: _Record, new: Sequence[_Record] = (), gone: Sequence[_Record] = ()
+    ) -> None:
+        """Write these records as they stand now, all or none. Those that are `gone` go first."""
+        deletions = [_place(record) for record in gone]
         inserts = {
             table: [_values(record) for record in new if type(record) is kind]
             for kind, table in _TABLES.items()
         }
-        updates = [(_TABLES[type(record)], _values(record)) for record in changed]
+        updates = [(*_place(record), _values(record)) for record in changed]
 
         def write(db: sa.Connection) -> None:
+            for table, key in deletions:
+                db.execute(table.delete().filter_by(**key))
             for table, rows in inserts.items():
                 if rows:
                     db.execute(table.insert(), rows)
-            for table, row in updates:
-                key = {column.name: row.pop(column.name) for column in table.primary_key}
-                db.execute(table.update().filter_by(**key), row)
+            for table, key, row in updates:
+                db.execute(table.update().filter_by(**key), {n: v for n, v in row.items() if n not in key})
+
+        await self._run(write)
+
+    async def mark(self, key: str) -> SignedMark:
+        """The highest spending mark that the site with this key has sent."""
+        query = sa.select(tables.marks.c.signed).filter_by(key=key)
+        return SignedMark.FromString(await self._run(lambda db: db.scalar(query)) or b"")
+
+    async def raise_mark(self, key: str, signed: SignedMark) -> None:
+        """A site's tasks run side by side, so a lower mark can arrive after a higher one."""
+        marks, counter = tables.marks, min(signed.mark.counter, _LARGEST_INTEGER)
+        content = signed.SerializeToString()
+
+        def write(db: sa.Connection) -> None:
+            held = db.scalar(sa.select(marks.c.counter).filter_by(key=key))
+            if held is None or held < counter:
+                db.execute(marks.delete().filter_by(key=key))
+                db.execute(marks.insert().values(key=key, counter=counter, signed=content))
+
+        await self._run(write)
+
+    async def check_writable(self) -> None:
+        def write(db: sa.Connection) -> None:
+            token = db.scalar(sa.select(tables.owner.c.token))
+            db.execute(tables.owner.delete())
+            db.execute(tables.owner.insert().values(token=token))
 
         await self._run(write)
 
@@ -116,18 +134,7 @@ class Store:
                 with self._engine.begin() as db:
                     return work(db)
             except SQLAlchemyError as error:
-                raise StoreError(f"The coordinator cannot use its database: {_cause(error)}.") from None
+                cause = database.cause(error)
+                raise StoreError(f"The coordinator cannot use its database: {cause}.") from None
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, transact)
-
-    def _migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", "kinscore_coordinator:migrations")
-        try:
-            with self._engine.begin() as connection:
-                config.attributes["connection"] = connection
-                command.upgrade(config, "head")
-        except CommandError as error:
-            raise InputError(f"The database was written by a newer kinscore: {error}.") from None
-        except SQLAlchemyError as error:
-            raise StoreError(f"The coordinator cannot open its database: {_cause(error)}.") from None

@@ -2,13 +2,17 @@
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import Awaitable, Coroutine, Iterable
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from kinscore_coordinator.exchange import Dispatcher, TaskError
-from kinscore_coordinator.records import MemberState, Pair, Participant, Study
+from kinscore_coordinator.presence import Presence
+from kinscore_coordinator.records import Pair, Participant, Study
+from kinscore_coordinator.states import Event, advance
 from kinscore_coordinator.store import Store
+from kinscore_wire.v1.site_pb2 import Notice, OpenStudies
 
 _log = logging.getLogger(__name__)
 _STRIKES = {"interrupted": 1, "failed": 4, "refused": 24}
@@ -24,6 +28,27 @@ async def together(jobs: Iterable[Coroutine[Any, Any, bool]]) -> list[bool]:
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [task.result() for task in tasks]
+
+
+async def announce_open_studies(store: Store, presence: Presence, site: str) -> None:
+    """Tell a site, if it is online, what still waits for it, so that nobody approves a study that is over."""
+    if session := presence.online.get(site):
+        session.notices.put_nowait(Notice(open_studies=OpenStudies(studies=await store.open_to(site))))
+
+
+class Turns:
+    """A site pays for one study at a time, so that what it has just confirmed is still there to spend."""
+
+    def __init__(self) -> None:
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @asynccontextmanager
+    async def of(self, members: Iterable[Participant]) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            # In one order, or two studies could each hold a site that the other needs.
+            for site in sorted(member.site for member in members):
+                await stack.enter_async_context(self._locks[site])
+            yield
 
 
 class StudyRun:
@@ -65,25 +90,28 @@ class StudyRun:
         except TaskError as error:
             member = self.members[error.site]
             if not member.is_out and self.is_last_try(error.site, error):
-                await self.drop(member, "refused" if error.kind == "refused" else "failed", error.reason)
+                await self.drop(member, "refuse" if error.kind == "refused" else "fail", error.reason)
             return False
         return True
 
-    async def drop(self, member: Participant, state: MemberState, reason: str) -> None:
+    async def drop(self, member: Participant, event: Event, reason: str) -> None:
         """A member that is out costs its own pending pairs, and nothing else."""
+        was_pending = member.state == "pending"
+        advance(member, event, reason)
         self.dispatcher.audit.record(
-            "site out", study=self.study.id, site=member.site, state=state, reason=reason
+            "site out", study=self.study.id, site=member.site, state=member.state, reason=reason
         )
-        member.state, member.reason = state, reason
         lost = [pair for pair in self.pending.values() if member.site in (pair.a, pair.b)]
         await self.settle(lost, f"{member.site}: {reason}", member)
+        if was_pending:
+            await announce_open_studies(self.store, self.dispatcher.presence, member.site)
 
     async def settle(self, pairs: list[Pair], reason: str = "", *also: Participant) -> None:
         """Take pairs off the pending list: as done, or as missing for a reason."""
         told = {member.site: member for member in also}
         for pair in pairs:
             self.pending.pop((pair.a, pair.b), None)
-            pair.state, pair.reason = "missing" if reason else "done", reason
+            advance(pair, "give up" if reason else "score", reason)
             self.dispatcher.metrics.pairs.labels(pair.state).inc()
             for member in (self.members[pair.a], self.members[pair.b]):
                 if member.summary and member.delivered:

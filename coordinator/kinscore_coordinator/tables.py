@@ -1,6 +1,7 @@
 """The store's tables as they stand after the last migration. A test holds the two equal."""
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Double,
@@ -36,6 +37,8 @@ studies = Table(
     Column("repeats", Text),
     Column("frame_rounds", Integer, nullable=False),
     Column("frame_digest", Text, nullable=False),
+    Column("invited_at", Double),
+    Column("delete_at", Double),
     UniqueConstraint("operator", "request_id", name="one_study_a_request"),
 )
 
@@ -59,3 +62,15 @@ pairs = Table(
     Column("result", Text),
     Column("sealed_columns", LargeBinary),
 )
+
+marks = Table(
+    "marks",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("counter", BigInteger, nullable=False),
+    Column("signed", LargeBinary, nullable=False),
+)
+
+withdrawals = Table("withdrawals", metadata, Column("site", Text, primary_key=True))
+
+owner = Table("owner", metadata, Column("token", Text, primary_key=True))

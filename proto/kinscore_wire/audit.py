@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -32,6 +33,15 @@ def _hash(entry: Entry) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
+def _intact(line: bytes) -> Entry | None:
+    try:
+        entry: Entry = json.loads(line)
+        whole = isinstance(entry["number"], int) and {"event", "time", "previous"} <= entry.keys()
+        return entry if whole and entry["hash"] == _hash(entry) else None
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
 def _last_line(handle: int) -> tuple[bytes, int]:
     """The last whole line, and where it ends. What follows it was torn by a crash or a full disk."""
     size, span = os.fstat(handle).st_size, 2048
@@ -53,12 +63,10 @@ class AuditLog:
     def __init__(self, folder: Path, unsynced: Collection[str] = ()) -> None:
         self._unsynced = unsynced
         self.path = folder / AUDIT_LOG
-        self._head_path = folder / "audit.head"
+        self.head_path = folder / "audit.head"
 
     def record(self, event: str, **details: Any) -> None:
-        handle = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
+        with self.held() as handle:
             line, end = _last_line(handle)
             number, previous = self._tip(line)
             time = datetime.now(UTC).isoformat(timespec="milliseconds")
@@ -73,30 +81,45 @@ class AuditLog:
             if event not in self._unsynced:
                 os.fsync(handle)
                 self._write_head(number + 1, entry["hash"])
-        finally:
-            os.close(handle)
 
     def entries(self) -> Iterator[Entry]:
         """Yield each entry once it is verified, and raise `BrokenChainError` at the first fault."""
+        for found in self.read():
+            if isinstance(found, BrokenChainError):
+                raise found
+            yield found
+
+    def legible(self) -> Iterator[Entry]:
+        """Each entry that matches its own hash, whatever happened to those around it."""
+        return (found for found in self.read() if not isinstance(found, BrokenChainError))
+
+    def read(self) -> Iterator[Entry | BrokenChainError]:
+        """Each entry that matches its own hash, and each fault in its place."""
         head_number, head_hash = self._head()
-        number, previous = 0, _START
-        for line in self._lines():
-            number += 1
-            try:
-                entry = json.loads(line)
-                intact = (entry["number"], entry["previous"], entry["hash"]) == (
-                    number,
-                    previous,
-                    _hash(entry),
-                )
-            except (ValueError, KeyError, TypeError):
-                intact = False
-            if not intact or (number == head_number and entry["hash"] != head_hash):
-                raise BrokenChainError(f"{self.path}, line {number}: an entry was changed, added or removed.")
-            previous = entry["hash"]
+        number, previous, after_damage = 0, _START, False
+        for place, line in enumerate(self._lines(), 1):
+            entry = _intact(line)
+            if entry is None:
+                yield BrokenChainError(f"{self.path}, line {place}: an entry was changed, added or removed.")
+                number, after_damage = number + 1, True
+                continue
+            follows = after_damage or (entry["number"], entry["previous"]) == (number + 1, previous)
+            if not follows or (entry["number"] == head_number and entry["hash"] != head_hash):
+                yield BrokenChainError(f"{self.path}, line {place}: an entry was changed, added or removed.")
+            number, previous, after_damage = entry["number"], entry["hash"], False
             yield entry
         if number < head_number:
-            raise BrokenChainError(f"{self.path} ends at entry {number}, but {head_number} were written.")
+            yield BrokenChainError(f"{self.path} ends at entry {number}, but {head_number} were written.")
+
+    @contextmanager
+    def held(self) -> Iterator[int]:
+        """Keep every writer waiting, and yield the log's file descriptor."""
+        handle = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            yield handle
+        finally:
+            os.close(handle)
 
     def _lines(self) -> Iterator[bytes]:
         if self.path.exists():
@@ -113,14 +136,14 @@ class AuditLog:
 
     def _head(self) -> tuple[int, str]:
         try:
-            number, digest = self._head_path.read_text().split()
+            number, digest = self.head_path.read_text().split()
             return int(number), digest
         except (FileNotFoundError, ValueError):
             return 0, _START
 
     def _write_head(self, number: int, digest: str) -> None:
         # Written in place at a fixed size: that needs no free space, and after a crash it can only lag.
-        handle = os.open(self._head_path, os.O_WRONLY | os.O_CREAT, 0o600)
+        handle = os.open(self.head_path, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             os.pwrite(handle, f"{number} {digest}".ljust(_HEAD_BYTES).encode(), 0)
         finally:

@@ -4,9 +4,11 @@ import asyncio
 import fcntl
 import json
 import logging
+import os
 import signal
+import tempfile
 from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,8 @@ from kinscore_wire.heap import keep_freed_memory
 
 _log = logging.getLogger(__name__)
 _STANDARD = {*vars(logging.makeLogRecord({})), "message"}
+_PROBE_BYTES = 64 << 10
+"""Random ones, which no file system can compress away or keep in the inode."""
 
 
 class _JsonLines(logging.Formatter):
@@ -41,14 +45,30 @@ def log_as_json() -> None:
 
 
 @contextmanager
-def sole_user(folder: Path) -> Iterator[None]:
-    """Keep a second copy of the program away from this folder. The lock ends with the process."""
-    with (folder / "running.lock").open("a") as file:
+def locked(path: Path, refusal: str) -> Iterator[None]:
+    """The lock ends with the process."""
+    with path.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(f"Another kinscore program is already running in {folder}.") from None
+            raise InputError(refusal) from None
         yield
+
+
+def sole_user(folder: Path) -> AbstractContextManager[None]:
+    """Keep a second copy of the program away from this folder."""
+    return locked(folder / "running.lock", f"Another kinscore program is already running in {folder}.")
+
+
+def check_disk(folder: Path) -> None:
+    """Raise the `OSError` that a write to this folder would meet, such as a full disk."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(os.urandom(_PROBE_BYTES))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder)) from None
 
 
 def warn_of_expiry(holder: Holder) -> None:

@@ -171,15 +171,17 @@ def test_a_site_revoked_in_the_middle_of_a_pair_is_cut_off(federation, tmp_path)
     assert [(pair.a, pair.b) for pair in fed.client.result(study).pairs] == [("a", "b")]
 
 
-def test_an_operator_cannot_read_resume_or_repeat_the_study_of_another(federation, tmp_path):
+def test_an_operator_cannot_see_cancel_resume_or_repeat_the_study_of_another(federation, tmp_path):
     fed = federation().start(COORDINATOR)
     study, other = fed.submit(), tmp_path / "other"
     enrol(fed.authority, other, "other", "operator")
     (other / "operator.toml").write_bytes((fed.operator / "operator.toml").read_bytes())
     with Client(other) as client:
-        for call in (client.result, client.resume, client.repeat):
+        for call in (client.status, client.result, client.cancel, client.resume, client.repeat):
             with pytest.raises(RefusedError, match="who submitted"):
                 call(study)
+        assert client.studies() == []
+    assert [status.state for status in fed.client.studies()] == ["running"]
 
 
 def test_a_revoked_operator_is_refused_on_its_open_channel(federation):

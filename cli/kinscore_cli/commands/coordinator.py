@@ -30,7 +30,13 @@ def init(
 
 
 @app.command()
-def run(credential: Credential = None, folder: Folder = HERE) -> None:
+def run(
+    credential: Credential = None,
+    new_database: Annotated[
+        bool, Option("--new-database", help="Start on an empty database, where the old one is lost.")
+    ] = False,
+    folder: Folder = HERE,
+) -> None:
     """Serve until SIGTERM or Ctrl-C. Running studies go on at the next start."""
     from kinscore_coordinator.server import serve
     from kinscore_wire import identity, service
@@ -38,7 +44,7 @@ def run(credential: Credential = None, folder: Folder = HERE) -> None:
     if credential:
         identity.install(folder, "coordinator", credential)
     service.log_as_json()
-    service.run_until_stopped(serve(folder))
+    service.run_until_stopped(serve(folder, new_database=new_database))
 
 
 @app.command()
