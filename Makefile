@@ -4,7 +4,7 @@ PROTOS := $(wildcard proto/kinscore_wire/v1/*.proto)
 STUBS_OUT ?= proto
 BUILD_FILES := pyproject.toml setup.py core/kinscore/smpc/native.c $(wildcard core/kinscore/transport/native/*.[ch])
 
-.PHONY: demo test lint stubs check-stubs check-install benchmarks
+.PHONY: demo test lint stubs check-stubs check-install check-release benchmarks
 
 demo: .venv/.base
 	$(BIN)/kinscore demo
@@ -30,6 +30,10 @@ check-stubs: .venv/.dev
 
 check-install: .venv/.dev
 	bash .ci/check-install
+
+check-release: .venv/.dev
+	$(BIN)/python -m tests.release.environment
+	$(BIN)/pytest -q tests/release/check_*.py
 
 benchmarks: .venv/.dev
 	$(BIN)/python -m benchmarks
