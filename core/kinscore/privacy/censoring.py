@@ -9,6 +9,7 @@ Given the noised curve, each row has a priority that follows from its own values
 rows are kept. So replacing a row replaces at most one kept row, and no later sensitivity changes.
 """
 
+import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -78,7 +79,8 @@ class Curve:
     def chances(self) -> Floats:
         """G(T) / G(t) for an event in each step."""
         at_event = (self._stay[:-1] + self._stay[1:]) / 2 if self.noise else self._stay[:-1]
-        return np.clip(self._stay[-1] / np.maximum(at_event, LEAST_FOLLOWED), LEAST_FOLLOWED, 1)
+        chances: Floats = self._stay[-1] / np.maximum(at_event, LEAST_FOLLOWED)
+        return np.clip(chances, LEAST_FOLLOWED, 1)
 
     def to_arrays(self) -> Arrays:
         return {"counts": np.stack([self.events, self.censored]), "noise": np.array([self.noise])}
@@ -149,13 +151,10 @@ class AtHorizon:
 
 def at_horizon(dataset: Dataset, curve: Curve) -> AtHorizon:
     """The `curve.kept` rows that come first. It spends nothing, and gives the same rows on every call."""
-    steps, columns = len(curve.events), columns_of(dataset.layout)
+    steps = len(curve.events)
     keys, cells = [], []
     for batch in dataset.batches():
-        # A sum over the features, so that neither their order nor their names matter.
-        features = mix(levels(batch.x, columns.low, columns.span)).sum(axis=1, dtype=np.uint64)
-        times = levels(_shares_of_horizon(batch, dataset.layout), 0.0, 1.0)
-        keys.append(mix(features ^ mix(2 * times + batch.y.astype(np.uint64) + np.uint64(1 << 32))))
+        keys.append(_keys(batch, dataset.layout, exact=curve.noise > 0))
         cells.append(_cells(batch, dataset.layout, steps))
     # A row whose class is unknown comes last. It is kept only if noise asks for more rows than there are.
     chances = np.concatenate([curve.chances, np.full(steps, 1e-30), [1]])
@@ -174,6 +173,21 @@ def at_horizon(dataset: Dataset, curve: Curve) -> AtHorizon:
         dataset.warnings,
         chosen,
     )
+
+
+def _keys(batch: Rows, layout: Layout, *, exact: bool) -> NDArray[np.uint64]:
+    """A hash of each row's features and outcome.
+
+    Privacy needs it `exact`: unequal rows under one key would pass their lots on when one of them is
+    replaced. Without noise it is coarse instead, so that units and the columns' order do not change it.
+    """
+    outcome = np.column_stack([_shares_of_horizon(batch, layout), batch.y])
+    values: NDArray[np.generic] = np.hstack([batch.x, outcome])
+    if not exact:
+        columns = columns_of(layout)
+        values = np.hstack([np.sort(levels(batch.x, columns.low, columns.span)), levels(outcome, 0, 1)])
+    digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in values)
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def _lots(keys: NDArray[np.uint64]) -> Floats:

@@ -159,7 +159,7 @@ class TableEncoder:
     def _classes(self, outcome: Floats) -> Ints:
         label, labels = self._schema.label, outcome[:, 0]
         if isinstance(label, EventLabel):
-            return ((labels == 1) & (outcome[:, 1] <= label.horizon * (1 + TIME_MARGIN))).astype(np.int64)
+            labels = np.where(outcome[:, 1] <= label.horizon * (1 + TIME_MARGIN), labels, 0)
         if isinstance(label, ContinuousLabel):
             if label.edges:
                 return np.searchsorted(label.edges, labels, side="right").astype(np.int64)
