@@ -85,7 +85,7 @@ def rate(dataset):
 
 
 def rates(runs):
-    """Errors against the event rate of the same rows, all of which are known at the horizon, before the cut."""
+    """Errors against the same rows before the cut, when all their classes are known."""
     for rows in 100, 300, 1000:
         errors, kept, short = [], [], 0
         for run in range(runs):
