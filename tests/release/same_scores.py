@@ -35,7 +35,7 @@ def cases(folders):
 
 
 def compare(python, arguments):
-    command = [python, "-m", "kinscore_cli", "compare", *arguments, "--json"]
+    command = [*python, "-m", "kinscore_cli", "compare", *arguments, "--json"]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -48,11 +48,12 @@ def main():
     ignored = frozenset() if options.every_field else ADVICE | PROSE
     passed = failed = 0
     for name, arguments in cases(options.folders or sorted(leaves)):
-        released = compare(released_python(), arguments)
+        # -I, or a PYTHONPATH could hand the release today's code.
+        released = compare([released_python(), "-I"], arguments)
         if released.returncode:
             print(f"{name}: the release cannot read it. {released.stderr.strip()}", flush=True)
             continue
-        result, today = json.loads(released.stdout), compare(sys.executable, arguments)
+        result, today = json.loads(released.stdout), compare([sys.executable], arguments)
         found = [today.stderr] if today.returncode else differences(result, json.loads(today.stdout), ignored)
         print(
             f"{name}: {len(result['pairs'])} pairs, {len(found)} differences",
