@@ -1,12 +1,13 @@
 """A parametric bootstrap: what two sites would release if they had one population, and their own sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from kinscore.arrays import Floats
 from kinscore.decision.summary import Summary
+from kinscore.metric.classes import ClassStatistics
 from kinscore.metric.gaussians import Gaussians
 
 _SIMULATED_CLASSES = 64
@@ -41,6 +42,18 @@ def class_errors(site: Summary, mix: Floats) -> Floats:
 @lru_cache(maxsize=8)
 def if_alike(a: Summary, b: Summary) -> tuple[Replicates, Replicates]:
     """Pass the sites `in_order`. The answer is kept, since more than one figure of a pair rests on it."""
+    return _simulated(a, b, a.classes, b.classes)
+
+
+def without_noise(a: Summary, b: Summary) -> tuple[Replicates, Replicates]:
+    """The same population and the same draws, had the sites added no noise."""
+    exact = (replace(site.classes, count_noise=0.0, sum_noise=0.0, scatter_noise=0.0) for site in (a, b))
+    return _simulated(a, b, *exact)
+
+
+def _simulated(
+    a: Summary, b: Summary, like_a: ClassStatistics, like_b: ClassStatistics
+) -> tuple[Replicates, Replicates]:
     mix = pooled_mix(a, b)
     error_a, error_b = (class_errors(site, mix).sum(axis=0) for site in (a, b))
     weight = (error_b / (error_a + error_b))[:, None]
@@ -52,13 +65,13 @@ def if_alike(a: Summary, b: Summary) -> tuple[Replicates, Replicates]:
     # Draws go to classes by size and place, so that renaming the classes changes nothing.
     ranks = np.argsort(np.lexsort((truth.means[:, 0], mix.round(12))))
 
-    def simulate(site: Summary, draws: Floats) -> Replicates:
+    def simulate(site: Summary, like: ClassStatistics, draws: Floats) -> Replicates:
         counts = site.rows * mix
-        released = site.classes.simulated(truth, counts, draws[..., 1:])
+        released = like.simulated(truth, counts, draws[..., 1:])
         return Replicates(released.counts + np.sqrt(counts) * draws[..., 0], released.gaussians())
 
     for_a, for_b = _draws(len(mix), 1 + a.classes.draws_needed)[:, :, ranks]
-    return simulate(a, for_a), simulate(b, for_b)
+    return simulate(a, like_a, for_a), simulate(b, like_b, for_b)
 
 
 @lru_cache(maxsize=4)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats
+from kinscore.decision.fitted import FITTED, Fitted
 from kinscore.metric.sample import Sample
 from kinscore.settings import Settings
 from kinscore.transport.problem import Costs
@@ -13,7 +14,6 @@ from kinscore.transport.solve import solve
 
 FEWEST_ROWS = 8
 """Below this a sample has no quarters to compare, and gives no floor."""
-_CONFLICT_EXPONENT = 0.4
 _ROWS_SPLIT = 1000
 """A smaller sample is split several times, for about the same work."""
 _MOST_SPLITS = 4
@@ -21,7 +21,7 @@ _MOST_SPLITS = 4
 
 @dataclass(frozen=True)
 class Floor:
-    """Three exact figures of the sample, which rho does not cover.
+    """Three figures of the sample. Those of real rows are exact, and rho does not cover them.
 
     Between samples of n and m rows the cost is taken to be c (1/n + 1/m)^exponent.
     """
@@ -32,10 +32,10 @@ class Floor:
     conflict: float
     """What holding different classes at distance 1 adds to `cost`."""
 
-    def at(self, own_rows: int, rows_a: int, rows_b: int) -> tuple[float, float]:
+    def at(self, own_rows: int, rows_a: int, rows_b: int, fitted: Fitted = FITTED) -> tuple[float, float]:
         """The cost and the conflict between samples of these sizes, from a sample of `own_rows`."""
         sparser = (1 / rows_a + 1 / rows_b) * own_rows / 4
-        return self.cost * sparser**self.exponent, self.conflict * sparser**_CONFLICT_EXPONENT
+        return self.cost * sparser**self.exponent, self.conflict * sparser**fitted.conflict_exponent
 
 
 def splits(sample_rows: int) -> int:

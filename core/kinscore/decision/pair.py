@@ -59,7 +59,8 @@ def assess(
 ) -> PairResult:
     """`transports` answers `pair_costs`. The columns are left out: the coordinator may not see them."""
     distances = class_distances(a.gaussians, b.gaussians)
-    pair = scored(name_a, name_b, transports[0], distances, layout, settings)
+    transport = baseline(a, b, *cost_shares(layout, settings)).as_real(transports[0])
+    pair = scored(name_a, name_b, transport, distances, layout, settings)
     found = weigh(a, b, transports, layout, settings)
     verdict, advice = decide(found)
     fields: dict[str, object] = {
@@ -84,7 +85,7 @@ def weigh(
     """What the verdict rests on."""
     feature_share, label_share = cost_shares(layout, settings)
     alike = baseline(a, b, feature_share, label_share)
-    excess = min(max(transports[0].cost, 0.0), 1.0) - alike.floor
+    excess = min(max(alike.as_real(transports[0]).cost, 0.0), 1.0) - alike.floor
     interval = alike.excess_interval(excess, transports[0].label_cost)
     conflict = transports[-1].cost - transports[0].cost - alike.conflict_floor
     conflict_interval = alike.conflict_interval(conflict, transports[0].label_cost)

@@ -9,6 +9,7 @@ import numpy as np
 from kinscore.arrays import Arrays, Floats, expect
 from kinscore.decision.floor import Floor, measure_floor
 from kinscore.decision.follow_up import FollowUp
+from kinscore.decision.model_error import FIGURES, ModelError
 from kinscore.errors import ProtocolError
 from kinscore.limits import MAX_SAMPLE_ROWS
 from kinscore.metric.classes import ClassStatistics
@@ -35,9 +36,11 @@ class Summary:
     blur: float
     """`Frame.blur`, which follows from the sites' releases."""
     floor: Floor
-    """Exact, and outside rho."""
+    """Of the sample. For real rows it is exact, and outside rho."""
     follow_up: FollowUp | None = None
     """For a time-to-event label. `rows` are then those that stand for the site at the horizon."""
+    model: ModelError | None = None
+    """Where the sample holds stand-ins."""
 
     @cached_property
     def gaussians(self) -> Gaussians:
@@ -45,9 +48,7 @@ class Summary:
 
     @cached_property
     def mix(self) -> Floats:
-        """Each class's share of the rows, from the noised counts."""
-        counts = np.maximum(self.classes.counts, 0)
-        return counts / counts.sum() if counts.any() else np.full(len(counts), 1 / len(counts))
+        return self.classes.mix
 
     def class_mix(self, layout: Layout) -> dict[str, float]:
         return dict(zip(layout.classes, self.mix.tolist(), strict=True))
@@ -65,6 +66,7 @@ class Summary:
             "blur": np.array([self.blur]),
             "floor": np.array([floor.cost, floor.exponent, floor.conflict]),
             **({"follow_up": self.follow_up.to_array()} if self.follow_up else {}),
+            **({"model": self.model.to_array()} if self.model else {}),
         }
 
     @classmethod
@@ -79,6 +81,7 @@ class Summary:
             "blur": (1,),
             "floor": (3,),
             **({"follow_up": (2,)} if layout.horizon else {}),
+            **({"model": (FIGURES,)} if "model" in arrays else {}),
         }
         shapes = {name: (np.float64, shape) for name, shape in floats.items()}
         expect(arrays, {"format": (np.int64, (1,)), "rows": (np.int64, (2,)), **shapes}, "A summary")
@@ -102,6 +105,8 @@ class Summary:
         summary = cls(rows, sample_rows, classes, float(arrays["blur"][0]), Floor(*arrays["floor"].tolist()))
         if layout.horizon:
             summary = replace(summary, follow_up=FollowUp.from_array(arrays["follow_up"], rows))
+        if "model" in arrays:
+            summary = replace(summary, model=ModelError.from_array(arrays["model"]))
         try:
             class_distances(summary.gaussians, summary.gaussians)
         except np.linalg.LinAlgError:
@@ -111,10 +116,20 @@ class Summary:
 
 def summarise(dataset: Dataset, frame: Frame, sample: Sample, settings: Settings) -> Summary:
     """Release the class statistics and measure the floor. Each call spends the classes' share anew."""
+    check_finished(frame)
+    classes = release_classes(dataset, frame, base_rho(dataset.layout, settings))
+    return summary_of(dataset.rows, classes, frame, sample, settings)
+
+
+def check_finished(frame: Frame) -> None:
     if frame.rounds != FRAME_ROUNDS:
         raise ProtocolError("A site can be summarised only in a finished frame.")
-    classes = release_classes(dataset, frame, base_rho(dataset.layout, settings))
+
+
+def summary_of(
+    rows: int, classes: ClassStatistics, frame: Frame, sample: Sample, settings: Settings
+) -> Summary:
     gaussians = classes.gaussians()
-    costs = weighted_costs(class_distances(gaussians, gaussians), dataset.layout, settings)
+    costs = weighted_costs(class_distances(gaussians, gaussians), frame.layout, settings)
     floor = measure_floor(sample, costs, settings)
-    return Summary(dataset.rows, len(sample.classes), classes, frame.blur, floor)
+    return Summary(rows, len(sample.classes), classes, frame.blur, floor)

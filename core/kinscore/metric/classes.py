@@ -42,6 +42,12 @@ class ClassStatistics:
     def sizes(self) -> Floats:
         return divisors(self.counts, self.count_noise)
 
+    @property
+    def mix(self) -> Floats:
+        """Each class's share of the rows, from the noised counts."""
+        counts = np.maximum(self.counts, 0)
+        return counts / counts.sum() if counts.any() else np.full(len(counts), 1 / len(counts))
+
     def noise_energy(self, sizes: Floats) -> tuple[Floats, Floats]:
         """The expected squared norm of the noise on the mean, and on the covariance, of classes so large."""
         k = len(self.axes)

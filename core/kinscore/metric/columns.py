@@ -34,6 +34,12 @@ class Columns:
         """The schema's columns."""
         return int(self.block[-1]) + 1 - len(self.flags)
 
+    @property
+    def is_category(self) -> NDArray[np.bool_]:
+        is_category = ~self.is_number
+        is_category[self.flags] = False
+        return is_category
+
     def block_sums(self, values: Floats) -> Floats:
         """For each feature, the sum of `values` over its block."""
         return np.bincount(self.block, values).astype(np.float64)[self.block]

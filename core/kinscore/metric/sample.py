@@ -33,8 +33,13 @@ def unit_rows(x: Floats, negligible: float = 0.0) -> Floats:
     return unit
 
 
+def directions_of(z: Floats) -> Floats:
+    """Standardised rows as unit rows."""
+    return unit_rows(z, _NEGLIGIBLE_NORM)
+
+
 def embed(rows: Rows, frame: Frame) -> Sample:
-    return Sample(unit_rows(frame.standardise(rows.x), _NEGLIGIBLE_NORM), frame.classes(rows.y))
+    return Sample(directions_of(frame.standardise(rows.x)), frame.classes(rows.y))
 
 
 def gather(dataset: Dataset, positions: Ints) -> Rows:

@@ -35,6 +35,12 @@ def added_parts(layout: Layout, settings: Settings) -> dict[str, float]:
     parts = {}
     if layout.horizon is not None:
         parts["censoring"] = 0.06
+    if settings.sample == "stand-in":
+        if any(feature.kind == "number" for feature in layout.features):
+            parts["histograms"] = 0.06 if layout.labelled else 0.12
+        parts["matching"] = 0.04
+        if not layout.labelled:
+            parts["unlabelled_scatter"] = 0.35
     return parts
 
 

@@ -29,7 +29,7 @@ def scatter_width(layout: Layout, round: int) -> int:
     """The side of the matrix that a round releases."""
     if round == FRAME_ROUNDS - 1:
         return basis_width(layout, round)
-    return min(len(layout.features), WIDEST_COVARIANCE) if layout.labelled else 0
+    return wide_width(layout) if layout.labelled else 0
 
 
 def _class_directions(layout: Layout) -> int:
@@ -48,18 +48,35 @@ def release_size(layout: Layout, round: int) -> int:
 
 def release_scatter(dataset: Dataset, frame: Frame, rho: float) -> tuple[Floats, float]:
     """The packed sum of z z' over rows clipped to a ball, and its noise's standard deviation."""
-    width, rows = scatter_width(frame.layout, frame.rounds), dataset.rows
+    width = scatter_width(frame.layout, frame.rounds)
     if not width:
         return np.zeros(0), 0.0
-    if frame.basis.size:
-        basis: Floats | None = frame.basis
-        clip_radius = clipping.radius(width, rows, rho) + 0.5
-    else:
-        basis = public_basis(frame.layout)
-        # Clipping hardly turns the directions, and the next round corrects their lengths. So clip hard.
-        variance = frame.total_variance * width / len(frame.layout.features)
-        clip_radius = max(clipping.radius(variance, rows, rho) - 1.2, 1.0)
-    classes = (release_size(frame.layout, frame.rounds) - packed_size(width)) // width
+    if not frame.basis.size:
+        return release_wide_scatter(dataset, frame, rho)
+    return _release(dataset, frame, frame.basis, clipping.radius(width, dataset.rows, rho) + 0.5, 0, rho)
+
+
+def release_wide_scatter(dataset: Dataset, frame: Frame, rho: float) -> tuple[Floats, float]:
+    """Round 2's release. Without a label only a study on stand-ins makes it."""
+    layout = frame.layout
+    classes = len(layout.classes) if _class_directions(layout) else 0
+    return _release(dataset, frame, public_basis(layout), wide_radius(frame, dataset.rows, rho), classes, rho)
+
+
+def wide_width(layout: Layout) -> int:
+    return min(len(layout.features), WIDEST_COVARIANCE)
+
+
+def wide_radius(frame: Frame, rows: int, rho: float) -> float:
+    """Clipping hardly turns the directions, and the next round corrects their lengths. So it clips hard."""
+    variance = frame.total_variance * wide_width(frame.layout) / len(frame.layout.features)
+    return max(clipping.radius(variance, rows, rho) - 1.2, 1.0)
+
+
+def _release(
+    dataset: Dataset, frame: Frame, basis: Floats | None, clip_radius: float, classes: int, rho: float
+) -> tuple[Floats, float]:
+    width, rows = len(frame.layout.features) if basis is None else basis.shape[1], dataset.rows
     scatter, sums, counts = np.zeros((width, width)), np.zeros((classes, width)), np.zeros(classes)
     for batch in dataset.batches():
         z = frame.winsorise(batch.x)

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinscore.arrays import Arrays, Shapes
+from kinscore.arrays import Arrays, Floats, Shapes
+from kinscore.metric.columns import columns_of
 from kinscore.metric.frame import Frame
+from kinscore.metric.symmetric import packed_size
 from kinscore.privacy import directions
+from kinscore.privacy.histograms import release_histograms
 from kinscore.privacy.release import Moments
+from kinscore.privacy.stand_ins.bins import BINS
 from kinscore.rows import Dataset, Layout
 from kinscore.settings import Settings
 
@@ -45,3 +49,53 @@ SCATTER = Statistic(
     pool=_pooled_scatter,
 )
 """Keeps the pooled mean of what round 2 releases anyway: the packed scatter, then the class sums."""
+
+
+def _summed(
+    name: str,
+    applies: Callable[[Layout], bool],
+    shape: Callable[[Layout], tuple[int, ...]],
+    release: Callable[[Dataset, Frame, float], tuple[Floats, float]],
+) -> Statistic:
+    """Sums that a study on stand-ins adds to round 2, where the frame's centre and scale are final."""
+
+    def shapes(layout: Layout) -> Shapes:
+        return {"sums": (np.float64, shape(layout)), "noise": (np.float64, (1,))}
+
+    def released(dataset: Dataset, frame: Frame | None, rho: float) -> Arrays:
+        assert frame is not None
+        sums, deviation = release(dataset, frame, rho)
+        return {"sums": sums, "noise": np.array([deviation])}
+
+    def pool(_: Frame, moments: Sequence[Moments]) -> Arrays:
+        parts = [each.statistics[name] for each in moments]
+        return {
+            "sums": np.sum([part["sums"] for part in parts], axis=0),
+            "noise": np.linalg.norm([part["noise"] for part in parts], axis=0),
+            "rows": np.array([sum(each.rows for each in moments)], dtype=np.float64),
+        }
+
+    return Statistic(
+        name,
+        round=2,
+        applies=lambda layout, settings: settings.sample == "stand-in" and applies(layout),
+        shapes=shapes,
+        release=released,
+        pooled_shapes=lambda layout: {**shapes(layout), "rows": (np.float64, (1,))},
+        pool=pool,
+    )
+
+
+HISTOGRAMS = _summed(
+    "histograms",
+    lambda layout: True,
+    lambda layout: (int(columns_of(layout).is_number.sum()), BINS),
+    release_histograms,
+)
+UNLABELLED_SCATTER = _summed(
+    "unlabelled_scatter",
+    lambda layout: not layout.labelled,
+    lambda layout: (packed_size(directions.wide_width(layout)),),
+    directions.release_wide_scatter,
+)
+"""With a label, round 2 releases the scatter anyway."""

@@ -10,7 +10,7 @@ that `censoring.at_horizon` gives. The `read_` functions check what arrives from
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,11 +23,12 @@ from kinscore.metric.frame import Frame
 from kinscore.metric.sample import Sample, embed, gather
 from kinscore.privacy import accounting, censoring
 from kinscore.privacy.release import ColumnRelease, Moments, column_release, pool, release_moments
-from kinscore.privacy.statistics import SCATTER, Statistic
+from kinscore.privacy.statistics import HISTOGRAMS, SCATTER, UNLABELLED_SCATTER, Statistic
 from kinscore.rows import Dataset, Layout
 from kinscore.settings import Settings
+from kinscore.study import stand_ins
 
-STATISTICS: tuple[Statistic, ...] = (SCATTER,)
+STATISTICS: tuple[Statistic, ...] = (SCATTER, HISTOGRAMS, UNLABELLED_SCATTER)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Contribution:
     summary: Summary
     columns: ColumnRelease
     sample: Sample
+    own: Arrays = field(default_factory=dict, kw_only=True)
+    """For the site's own report. It does not leave the site."""
 
 
 def release_curve(dataset: Dataset, settings: Settings) -> censoring.Curve:
@@ -69,13 +72,17 @@ def finish(
 
     `positions` picks the rows of a real sample. A study on stand-ins never calls it.
     """
-    rho = accounting.base_rho(dataset.layout, settings)
-    sample = embed(gather(dataset, positions()), frame)
-    summary = summarise(dataset, frame, sample, settings)
+    kept: Arrays = {}
+    if settings.sample == "stand-in":
+        summary, columns, sample, kept = stand_ins.finish(dataset, frame, own, settings)
+    else:
+        sample = embed(gather(dataset, positions()), frame)
+        summary = summarise(dataset, frame, sample, settings)
+        columns = column_release(dataset, frame, accounting.base_rho(dataset.layout, settings), own)
     if dataset.layout.horizon:
         assert isinstance(dataset, censoring.AtHorizon)
         summary = replace(summary, follow_up=FollowUp(dataset.curve.rows, dataset.curve.reach))
-    return Contribution(summary, column_release(dataset, frame, rho, own), sample)
+    return Contribution(summary, columns, sample, own=kept)
 
 
 def read_round(arrays: Arrays, layout: Layout, round: int, settings: Settings) -> Moments:
@@ -96,6 +103,8 @@ def read_summary(arrays: Arrays, layout: Layout, settings: Settings) -> Summary:
     summary = Summary.from_arrays(arrays, layout)
     if summary.sample_rows != min(summary.rows, settings.rows):
         raise ProtocolError("The summary's sample is not of the size that the study asks for.")
+    if (summary.model is None) == (settings.sample == "stand-in"):
+        raise ProtocolError("The summary is of another kind of sample than the study asks for.")
     return summary
 
 
