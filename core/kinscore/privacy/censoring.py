@@ -82,6 +82,11 @@ class Curve:
         chances: Floats = self._stay[-1] / np.maximum(at_event, LEAST_FOLLOWED)
         return np.clip(chances, LEAST_FOLLOWED, 1)
 
+    def weights(self, batch: Rows, layout: Layout) -> Floats:
+        """Each row's chance of being kept, which serves as its weight too. It is 0 for an unknown class."""
+        steps = len(self.events)
+        return np.concatenate([self.chances, np.zeros(steps), [1]])[_cells(batch, layout, steps)]
+
     def to_arrays(self) -> Arrays:
         return {"counts": np.stack([self.events, self.censored]), "noise": np.array([self.noise])}
 
@@ -151,14 +156,12 @@ class AtHorizon:
 
 def at_horizon(dataset: Dataset, curve: Curve) -> AtHorizon:
     """The `curve.kept` rows that come first. It spends nothing, and gives the same rows on every call."""
-    steps = len(curve.events)
-    keys, cells = [], []
+    keys, chances = [], []
     for batch in dataset.batches():
         keys.append(_keys(batch, dataset.layout, exact=curve.noise > 0))
-        cells.append(_cells(batch, dataset.layout, steps))
+        chances.append(curve.weights(batch, dataset.layout))
     # A row whose class is unknown comes last. It is kept only if noise asks for more rows than there are.
-    chances = np.concatenate([curve.chances, np.full(steps, 1e-30), [1]])
-    priority = _lots(np.concatenate(keys)) / chances[np.concatenate(cells)]
+    priority = _lots(np.concatenate(keys)) / np.maximum(np.concatenate(chances), 1e-30)
     chosen = np.zeros(dataset.rows, dtype=bool)
     chosen[np.argsort(priority, kind="stable")[: curve.kept]] = True
     return AtHorizon(
