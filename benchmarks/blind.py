@@ -26,26 +26,14 @@ from benchmarks.measuring import median_seconds, peak_resident_mb
 from kinscore.decision.pair import pair_costs
 from kinscore.settings import Settings
 from kinscore.smpc import local
-from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Role
-from kinscore.smpc.shape import PairShape
 from kinscore.study.local import prepare
 from kinscore.transport.problem import Costs
+from studies.blind_accuracy import parties
 from studies.real_sites import DATA, sites
 
 PAIR = ("region_01", "region_02")
 LINKS = {"loopback": None, "30 ms, 100 Mbit/s": {"delay": 0.015, "bits_a_second": 1e8}}
-
-
-def parties(a, b, costs, effort=1):
-    """The three parties for two `Sample`s."""
-    shape = PairShape(len(a.unit), len(b.unit), a.unit.shape[1], costs.labels.shape[1])
-    solves = len(costs.labels)
-    return {
-        Role.A: blind.site(Role.A, shape, a.unit, a.classes, solves, effort),
-        Role.B: blind.site(Role.B, shape, b.unit, b.classes, solves, effort),
-        Role.COORDINATOR: blind.coordinator(shape, costs, effort),
-    }
 
 
 def clocked(party, seconds, role):

@@ -12,13 +12,13 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.blind import parties
 from kinscore.decision.pair import pair_costs
 from kinscore.metric.sample import Sample, unit_rows
 from kinscore.settings import Settings
 from kinscore.smpc import local
 from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Role
+from kinscore.smpc.shape import PairShape
 from kinscore.study.local import prepare
 from kinscore.transport.problem import Costs
 from kinscore.transport.solve import solve
@@ -27,6 +27,17 @@ from studies.real_sites import sites, table
 FOLDERS = ("gusto", "lending", "heart", "weather", "brca", "images")
 SETTINGS = Settings(mode="open", rho=math.inf)
 APART = np.stack([0.5 * (1 - np.eye(2)), 1 - np.eye(2)])
+
+
+def parties(a, b, costs, effort=1):
+    """The three parties for two `Sample`s."""
+    shape = PairShape(len(a.unit), len(b.unit), a.unit.shape[1], costs.labels.shape[1])
+    solves = len(costs.labels)
+    return {
+        Role.A: blind.site(Role.A, shape, a.unit, a.classes, solves, effort),
+        Role.B: blind.site(Role.B, shape, b.unit, b.classes, solves, effort),
+        Role.COORDINATOR: blind.coordinator(shape, costs, effort),
+    }
 
 
 def real_pairs(folder, most):
@@ -67,7 +78,7 @@ def hard_cases(rows=1000):
 
 
 def repeated_rows(rows=1000):
-    """Both sites draw from the same few rows, so only thin streams of mass cross between large groups."""
+    """Both sites draw from the same few rows, so only small flows of mass pass between large groups."""
     generator = np.random.default_rng(7)
     for distinct in (2, 3, 3, 4, 4, 5, 7, 10, 20, 50):
         kinds = unit_rows(generator.normal(size=(distinct, 8)))

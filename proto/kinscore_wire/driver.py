@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from kinscore.arrays import Arrays, expect
-from kinscore.smpc.party import Outcome, Pace, Party, Receive, Role, Send
+from kinscore.smpc.party import Outcome, Party, Receive, Role, RunInline, Send
 from kinscore_wire.codec import pack, unpack
 from kinscore_wire.heap import return_freed_memory
 
@@ -21,11 +21,11 @@ async def drive(
 ) -> Outcome:
     """The party computes on a thread of its own, so that other tasks' streams keep moving.
 
-    While its pace is brisk it computes here, as a change of threads would cost more than the step.
+    After `RunInline` it computes on the event loop, as a change of threads would cost more than a step.
     """
     outcome: list[Outcome] = []
 
-    def step(arrived: Arrays | None) -> _Packed | Receive | Pace | None:
+    def step(arrived: Arrays | None) -> _Packed | Receive | RunInline | None:
         try:
             request = next(party) if arrived is None else party.send(arrived)
         except StopIteration as stop:
@@ -35,15 +35,15 @@ async def drive(
 
     thread, loop = ThreadPoolExecutor(1, "party"), asyncio.get_running_loop()
     arrived: Arrays | None = None
-    brisk, sent = False, 0
+    inline, sent = False, 0
     try:
-        while request := step(arrived) if brisk else await loop.run_in_executor(thread, step, arrived):
+        while request := step(arrived) if inline else await loop.run_in_executor(thread, step, arrived):
             arrived = {}
             if isinstance(request, Receive):
                 arrays = unpack(await receive(request.sender, request.kind))
                 arrived = expect(arrays, request.shapes, f'The message "{request.kind}"')
-            elif isinstance(request, Pace):
-                brisk = request.brisk
+            elif isinstance(request, RunInline):
+                inline = request.enabled
             else:
                 sent += len(request[2])
                 await send(*request)

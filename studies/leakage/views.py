@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 from kinscore.smpc import local, masked
-from kinscore.smpc.blind import operations as seats
+from kinscore.smpc.blind import operations
 from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.blind.schedule import Schedule
 from kinscore.smpc.party import Role
@@ -43,7 +43,7 @@ def record(mode, a, b, costs, *, masks=True):
     shape = PairShape(len(a.unit), len(b.unit), a.unit.shape[1], costs.labels.shape[1])
     with ExitStack() as patches:
         if not masks:
-            patches.enter_context(patch.object(masked if mode == "masked" else seats, "Stream", NoMasks))
+            patches.enter_context(patch.object(masked if mode == "masked" else operations, "Stream", NoMasks))
         return (_masked if mode == "masked" else _blind)(shape, a, b, costs)
 
 
@@ -63,7 +63,7 @@ def _masked(shape, a, b, costs):
 def _blind(shape, a, b, costs):
     """A holder's best estimate of a secret is the sum of its own two parts. B receives nothing to work on."""
     views = {role: View() for role in Role}
-    share, rescale = seats.Holder.share, seats.Holder.rescale
+    share, rescale = operations.Evaluator.share, operations.Evaluator.rescale
 
     cost_format, cost_blocks = Schedule(shape, 1, 1).cost, {A: [], COORDINATOR: []}
 
@@ -88,7 +88,7 @@ def _blind(shape, a, b, costs):
 
     solves = len(costs.labels)
     parties = {role: blind.site(role, shape, s.unit, s.classes, solves, 1) for role, s in ((A, a), (B, b))}
-    with patch.multiple(seats.Holder, share=watched_share, rescale=watched_rescale):
+    with patch.multiple(operations.Evaluator, share=watched_share, rescale=watched_rescale):
         outcomes = local.run(parties | {COORDINATOR: blind.coordinator(shape, costs, 1)}, observe)
     for role, blocks in cost_blocks.items():
         views[role].cosines.append(1 - np.vstack(blocks)[: shape.rows_a] / costs.feature_share)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from kinscore.errors import ProtocolError
-from kinscore.smpc.party import Pace, Receive, Role, Send
+from kinscore.smpc.party import Receive, Role, RunInline, Send
 from kinscore_wire.driver import drive
 
 
@@ -28,21 +28,21 @@ def round_trip(length=2):
     return message["x"].tolist(), threading.current_thread() is threading.main_thread()
 
 
-def test_only_a_brisk_party_computes_on_the_event_loop():
+def test_a_party_computes_on_the_event_loop_only_while_it_asks_to():
     def party():
         seen = [(yield from round_trip())]
-        for brisk in (True, False):
-            yield Pace(brisk)
+        for inline in (True, False):
+            yield RunInline(inline)
             seen.append((yield from round_trip()))
         return seen
 
     assert echoed(party()) == [([0, 1], False), ([0, 1], True), ([0, 1], False)]
 
 
-@pytest.mark.parametrize("brisk", [False, True])
-def test_a_message_of_another_shape_never_reaches_the_party(brisk):
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_message_of_another_shape_never_reaches_the_party(inline):
     def party():
-        yield Pace(brisk)
+        yield RunInline(inline)
         yield from round_trip(length=3)
 
     with pytest.raises(ProtocolError, match="shape"):

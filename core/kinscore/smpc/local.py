@@ -9,7 +9,7 @@ import numpy as np
 
 from kinscore.arrays import Arrays, expect
 from kinscore.errors import ProtocolError
-from kinscore.smpc.party import MAX_IN_FLIGHT, Pace, Party, Receive, Role, Send
+from kinscore.smpc.party import MAX_IN_FLIGHT, Party, Receive, Role, RunInline, Send
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def run(
     def resume(role: Role, arrays: Arrays | None) -> None:
         try:
             request = next(parties[role]) if arrays is None else parties[role].send(arrays)
-            while isinstance(request, Pace):
+            while isinstance(request, RunInline):
                 request = parties[role].send({})
             waiting[role] = request
         except StopIteration as stop:

@@ -41,15 +41,16 @@ class Receive:
 
 
 @dataclass(frozen=True)
-class Pace:
-    """Until it says otherwise, a `brisk` party computes for only a few milliseconds between two messages.
+class RunInline:
+    """While `enabled`, the party computes for only a few milliseconds between two messages, so its driver
+    need not hand each step to a thread.
 
     The party is resumed with an empty mapping.
     """
 
-    brisk: bool
+    enabled: bool
 
 
-Request: TypeAlias = Send | Receive | Pace
+Request: TypeAlias = Send | Receive | RunInline
 Outcome = TypeVar("Outcome")
 Party: TypeAlias = Generator[Request, Arrays, Outcome]

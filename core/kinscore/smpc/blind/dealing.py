@@ -16,7 +16,7 @@ _KIND = "dealt shares"
 
 
 def message_sizes(largest: int) -> Iterator[int]:
-    """The first ones are small, so that the holders can start early."""
+    """The first ones are small, so that the evaluators can start early."""
     size = 1 << 17
     while size < largest:
         yield size

@@ -24,14 +24,14 @@ class Format:
     bounds: tuple[float, float] | None = None
     """Where the value is proved to lie, which lets it be opened in a narrow ring and widened afterwards.
     Without bounds, the source's ring must be wide enough for the result."""
-    fair: bool = False
+    to_neighbour: bool = False
     """Round to one of the two neighbours, so that nothing turns negative. The dropped bits then travel too.
     Otherwise the error is below 1.5 units. Neither way has a bias."""
     guard_bits: int = 0
-    """Short of `fair`, this many of the dropped bits travel. Each halves the chance that a zero moves."""
+    """Without `to_neighbour`, this many dropped bits travel. Each halves the chance that a zero moves."""
     index_bits: int = 1
     """The narrow ring is cut into 2^index_bits cells."""
-    bend: Callable[[Floats, float], Floats] | None = None
+    remap: Callable[[Floats, float], Floats] | None = None
     """Given the start of the cell that holds the value, and its length, where the cell shall start instead.
     The move is rounded down to a whole number of grains."""
     grain_bits: int = 0
@@ -57,7 +57,7 @@ class Format:
     @cached_property
     def dropped_late(self) -> int:
         """The bits that are dropped only after the opening."""
-        return self.dropped if self.fair else self.guard_bits
+        return self.dropped if self.to_neighbour else self.guard_bits
 
     @cached_property
     def opened_bits(self) -> int:
@@ -94,17 +94,17 @@ class Format:
         starts = np.subtract.outer(cells - word(self.lowest_start), mask)
         starts &= word((1 << self.width) - 1)
         starts += word(self.lowest_start)
-        if self.bend is not None:
+        if self.remap is not None:
             unit = 2.0**-self.fraction
             before = np.multiply(starts.view(np.int64), unit, dtype=np.float64)
-            moves = (self.bend(before, unit * 2**self.cell) - before) / (unit * 2**self.grain)
+            moves = (self.remap(before, unit * 2**self.cell) - before) / (unit * 2**self.grain)
             starts += np.floor(moves).astype(np.int64).view(np.uint64) << word(self.grain)
         steps = (starts[1:] - starts[0]).view(np.int64)
         steps >>= self.grain
         return starts[0].copy(), steps.view(np.uint64)
 
     def step(self, steps: Words, opened: Words) -> Words:
-        """A holder's share of the grains to the cell that the opening fell in."""
+        """An evaluator's share of the grains to the cell that the opening fell in."""
         cell = opened >> word(self.cell)
         cell &= word(self.steps)
         if self.steps == 1:

@@ -1,12 +1,12 @@
 """The steps of blind mode that need messages: `share`, `rescale`, `scale` and `reveal`.
 
-The coordinator and site A are the holders. Site B is the dealer: it has one seed in common with each holder,
-and receives nothing. Every word that a holder receives, until `reveal`, has a fresh word of the *other*
-holder's stream added to it.
+The coordinator and site A are the evaluators. Site B is the dealer: it has one seed in common with each of
+them, and receives nothing. Every word that an evaluator receives, until `reveal`, has a fresh word of the
+*other* evaluator's pseudorandom stream added to it.
 
 `rescale` turns the summands of z into shares of x = z / 2^dropped:
 
-1. The holders add a pad each to their summands and swap the top bits, which gives both X = x + mask modulo
+1. The evaluators add a pad each to their summands and swap the top bits, which gives both X = x + mask modulo
    2^width. The dealer knows the pads and its own summand, so it knows the mask. This is ASTRA's
    multiplication (Chaudhari et al. 2019), with the mask truncated like the value.
 2. The top bits of X name a cell t, so x = (X mod cell) + start[t], where start[t] = t * cell - mask, taken
@@ -14,11 +14,11 @@ holder's stream added to it.
    and deals shares of start[t] for every t: a one-time truth table (Ishai et al. 2013). With two cells this
    is the truncation of Dalskov, Escudero and Keller (2020). With more, the dealer can also move cells, which
    clamps x at no cost in rounds.
-3. The holders swap their padded entries of the table.
+3. The evaluators swap their padded entries of the table.
 
-`scale` gives summands of u * f(x) for a `Curve` f. It opens x as in step 1. The dealer deals the curve's
-table, and the same table times its two parts of u. The holders know the third part, so the product takes no
-message of its own.
+`scale` gives summands of u * f(x) for a `PiecewiseLinear` f. It opens x as in step 1. The dealer deals f's
+table, and the same table times its two parts of u. The evaluators know the third part, so the product takes
+no message of its own.
 """
 
 import math
@@ -27,20 +27,20 @@ from typing import TypeAlias
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.smpc.blind import curves
-from kinscore.smpc.blind.curves import Curve
+from kinscore.smpc.blind import piecewise
+from kinscore.smpc.blind.batching import Subprotocol, SwapBatcher
 from kinscore.smpc.blind.dealing import Inbox, Outbox
 from kinscore.smpc.blind.formats import Format
-from kinscore.smpc.blind.lockstep import Line, Strand
+from kinscore.smpc.blind.piecewise import PiecewiseLinear
 from kinscore.smpc.blind.shares import Shared, Summand
-from kinscore.smpc.party import Pace, Party, Receive, Role, Send
+from kinscore.smpc.party import Party, Receive, Role, RunInline, Send
 from kinscore.smpc.randomness import SEED, Stream, new_seed, round_at_random
 from kinscore.smpc.ring64 import Words, pack, packed_size, signed, unpack, word
 
 Shape: TypeAlias = tuple[int, ...]
 
 
-class Holder:
+class Evaluator:
     """The coordinator or site A."""
 
     def __init__(self, role: Role, stream: Stream, dealt_size: int) -> None:
@@ -48,10 +48,10 @@ class Holder:
         self._other = Role.A if role is Role.COORDINATOR else Role.COORDINATOR
         self._stream = stream
         self._inbox = Inbox(dealt_size)
-        self._line = Line(self._other)
+        self._batcher = SwapBatcher(self._other)
 
-    def pace(self, *, brisk: bool) -> Party[None]:
-        yield Pace(brisk)
+    def run_inline(self, *, enabled: bool) -> Party[None]:
+        yield RunInline(enabled)
 
     def share(
         self, owner: Role, values: Floats | None, shape: Shape, fraction: int, ring: int
@@ -68,7 +68,7 @@ class Holder:
             yield Send(self._other, "masked input", {"words": pack(opened, ring)})
         return Shared(self.role, (opened, own), fraction, ring)
 
-    def rescale(self, value: Summand, form: Format) -> Strand[Shared]:
+    def rescale(self, value: Summand, form: Format) -> Subprotocol[Shared]:
         assert value.fraction == form.source
         assert value.ring >= form.needs
         # Flooring two parts and one mask loses half a unit on average.
@@ -89,15 +89,17 @@ class Holder:
             opened += np.left_shift(step, word(form.grain), out=step)
         return Shared(self.role, (opened, own), form.fraction, form.ring)
 
-    def scale(self, value: Shared, curve: Curve, argument: Summand) -> Strand[Summand]:
+    def scale(self, value: Shared, function: PiecewiseLinear, argument: Summand) -> Subprotocol[Summand]:
         assert argument.ring == 64
         # Flooring two parts loses one unit on average.
-        opened = self._padded(argument, 64 - curves.OPENED_BITS, lost=1)
-        yield from self._swap("masked product", opened, curves.OPENED_BITS)
-        table = yield from self._dealt((curve.knots, 2, *opened.shape), curve.ring)
-        height, product = curve.follow(table, opened)
+        opened = self._padded(argument, 64 - piecewise.OPENED_BITS, lost=1)
+        yield from self._swap("masked product", opened, piecewise.OPENED_BITS)
+        table = yield from self._dealt((function.knots, 2, *opened.shape), function.ring)
+        height, product = function.interpolate(table, opened)
         product += height * value.parts[0]
-        return Summand(self.role, (product,), value.fraction + curves.FRACTION, min(value.ring, curve.ring))
+        return Summand(
+            self.role, (product,), value.fraction + piecewise.FRACTION, min(value.ring, function.ring)
+        )
 
     def reveal(self, value: Shared) -> Party[Floats | None]:
         """Open a value to the coordinator alone."""
@@ -123,9 +125,9 @@ class Holder:
         packed = yield from self._inbox.take(packed_size(math.prod(shape), bits))
         return unpack(packed, shape, bits)
 
-    def _swap(self, kind: str, words: Words, bits: int) -> Strand[None]:
-        """Add the other holder's words to these, in place."""
-        words += unpack((yield from self._line.swap(kind, pack(words, bits))), words.shape, bits)
+    def _swap(self, kind: str, words: Words, bits: int) -> Subprotocol[None]:
+        """Add the other evaluator's words to these, in place."""
+        words += unpack((yield from self._batcher.swap(kind, pack(words, bits))), words.shape, bits)
 
     def _receive(self, kind: str, shape: Shape, bits: int) -> Party[Words]:
         size = packed_size(math.prod(shape), bits)
@@ -134,9 +136,9 @@ class Holder:
 
 
 class Dealer:
-    """Site B. Each method draws from the two streams what the holders' methods draw, in the same order.
+    """Site B. Each method draws from the two streams what the evaluators' methods draw, in the same order.
 
-    So its strands give up their turn wherever the holders' strands swap.
+    So its subprotocols give up their turn wherever the evaluators' subprotocols swap.
     """
 
     role = Role.B
@@ -145,7 +147,7 @@ class Dealer:
         self._stream_c, self._stream_a = stream_c, stream_a
         self._outbox = Outbox(dealt_size)
 
-    def pace(self, *, brisk: bool) -> Party[None]:
+    def run_inline(self, *, enabled: bool) -> Party[None]:
         """The dealer waits for nobody, so it always computes for long between two messages."""
         yield from ()
 
@@ -161,7 +163,7 @@ class Dealer:
             part_c = self._stream_c.draw(shape, np.uint64)
         return Shared(self.role, (part_c, part_a), fraction, ring)
 
-    def rescale(self, value: Summand, form: Format) -> Strand[Shared]:
+    def rescale(self, value: Summand, form: Format) -> Subprotocol[Shared]:
         mask = self._mask(value)
         mask >>= word(form.dropped)
         del value
@@ -179,12 +181,16 @@ class Dealer:
         yield None
         return Shared(self.role, parts, form.fraction, form.ring)
 
-    def scale(self, value: Shared, curve: Curve, argument: Summand) -> Strand[Summand]:
-        heights = curve.heights(self._mask(argument))
+    def scale(self, value: Shared, function: PiecewiseLinear, argument: Summand) -> Subprotocol[Summand]:
+        heights = function.heights(self._mask(argument))
         yield None
-        yield from self._deal(np.stack([heights, heights * (value.parts[0] + value.parts[1])], 1), curve.ring)
+        yield from self._deal(
+            np.stack([heights, heights * (value.parts[0] + value.parts[1])], 1), function.ring
+        )
         nothing = np.zeros(value.shape, np.uint64)
-        return Summand(self.role, (nothing,), value.fraction + curves.FRACTION, min(value.ring, curve.ring))
+        return Summand(
+            self.role, (nothing,), value.fraction + piecewise.FRACTION, min(value.ring, function.ring)
+        )
 
     def reveal(self, value: Shared) -> Party[Floats | None]:
         """The last step, in which the dealer has no part but to send what it still holds."""
@@ -192,7 +198,7 @@ class Dealer:
         return None
 
     def _mask(self, value: Summand) -> Words:
-        """What the holders' opening of this value adds to it."""
+        """What the evaluators' opening of this value adds to it."""
         mask = self._stream_c.draw(value.shape, np.uint64)
         mask += self._stream_a.draw(value.shape, np.uint64)
         mask -= value.parts[0]
@@ -206,13 +212,14 @@ class Dealer:
         return secret, part_a
 
 
-Seat: TypeAlias = Holder | Dealer
+Runtime: TypeAlias = Evaluator | Dealer
+"""The same operations for every party, so that a computation is written once for all three."""
 
 
-def take_seat(role: Role, dealt_size: int) -> Party[Seat]:
+def set_up(role: Role, dealt_size: int) -> Party[Runtime]:
     if role is not Role.B:
         message = yield Receive(Role.B, "dealer seed", {"seed": SEED})
-        return Holder(role, Stream(message["seed"]), dealt_size)
+        return Evaluator(role, Stream(message["seed"]), dealt_size)
     seed_c, seed_a = new_seed(), new_seed()
     yield Send(Role.COORDINATOR, "dealer seed", {"seed": seed_c})
     yield Send(Role.A, "dealer seed", {"seed": seed_a})

@@ -14,8 +14,8 @@ import numpy as np
 from kinscore.arrays import Floats, Ints
 from kinscore.errors import InputError, ProtocolError, SolverError
 from kinscore.smpc.blind import sinkhorn
-from kinscore.smpc.blind.lockstep import Strand, together
-from kinscore.smpc.blind.operations import take_seat
+from kinscore.smpc.blind.batching import Subprotocol, in_parallel
+from kinscore.smpc.blind.operations import set_up
 from kinscore.smpc.blind.schedule import INPUT_FRACTION, INPUT_RING, MAX_EFFORT, Schedule
 from kinscore.smpc.blind.traffic import Traffic, traffic
 from kinscore.smpc.party import Party, Receive, Role, Send
@@ -85,14 +85,14 @@ def tolerance(feature_share: float, label_costs: Floats) -> float:
 def _run(
     role: Role, shape: PairShape, schedule: Schedule, inputs: dict[str, Floats], share: float = 0
 ) -> Party[Floats | None]:
-    (opened,) = yield from together([_strand(role, shape, schedule, inputs, share)])
+    (opened,) = yield from in_parallel([_subprotocol(role, shape, schedule, inputs, share)])
     return opened
 
 
-def _strand(
+def _subprotocol(
     role: Role, shape: PairShape, schedule: Schedule, inputs: dict[str, Floats], share: float
-) -> Strand[Floats | None]:
-    seat, solves = (yield from take_seat(role, schedule.dealt_size)), schedule.solves
+) -> Subprotocol[Floats | None]:
+    runtime, solves = (yield from set_up(role, schedule.dealt_size)), schedule.solves
     rows_a, rows_b, features, classes = shape.rows_a, shape.rows_b, shape.features, shape.classes
     shared = {}
     for name, owner, size, fraction in (
@@ -101,11 +101,13 @@ def _strand(
         ("features", Role.A, (rows_a, features), INPUT_FRACTION),
         ("right", Role.B, (rows_b, features + classes), INPUT_FRACTION),
     ):
-        shared[name] = yield from seat.share(owner, inputs.pop(name, None), size, fraction, INPUT_RING)
-    label_rows = yield from seat.rescale(
+        shared[name] = yield from runtime.share(owner, inputs.pop(name, None), size, fraction, INPUT_RING)
+    label_rows = yield from runtime.rescale(
         shared["one_hot"].product(shared["labels"], np.matmul), schedule.label_rows
     )
     a = shared.pop("features").repeated(solves).joined(label_rows)
     b = shared.pop("right").repeated(solves)
     left, right = (a, b) if rows_a <= rows_b else (b, a)
-    return (yield from seat.reveal((yield from sinkhorn.solve(seat, schedule, left, right, share, classes))))
+    return (
+        yield from runtime.reveal((yield from sinkhorn.solve(runtime, schedule, left, right, share, classes)))
+    )

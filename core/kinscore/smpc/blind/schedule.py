@@ -14,7 +14,7 @@ import numpy as np
 from kinscore.arrays import Floats
 from kinscore.errors import ProtocolError
 from kinscore.limits import MAX_BLIND_SAMPLE_ROWS
-from kinscore.smpc.blind import curves
+from kinscore.smpc.blind import piecewise
 from kinscore.smpc.blind.formats import Format
 from kinscore.smpc.blind.stages import CAP, Side, Update, stages
 from kinscore.smpc.shape import PairShape
@@ -33,7 +33,7 @@ _BLOCK_ENTRIES = 1 << 15
 """A few arrays of this size fit in a core's own cache."""
 WEIGHT_FRACTION = 19
 _RESULT_FRACTION, _RESULT_RING = 15, 18
-_MISS_FRACTION, _MISS_RING = 18, 41
+_RESIDUAL_FRACTION, _RESIDUAL_RING = 18, 41
 _CLAMPS = 5
 
 
@@ -62,29 +62,31 @@ class Schedule:
         """The pieces in which the kernels are computed: each a solve and some of its rows."""
         self.sides = (Side.of(self.row_target), Side.of(1))
         self.scaling = Format(
-            SCALING_FRACTION + curves.FRACTION, SCALING_FRACTION, 64, (0, CAP - 1), fair=True
+            SCALING_FRACTION + piecewise.FRACTION, SCALING_FRACTION, 64, (0, CAP - 1), to_neighbour=True
         )
         self.capped_scaling = replace(
-            self.scaling, bounds=(0, 3 * CAP), index_bits=4, bend=partial(_at_most, CAP), grain_bits=2
+            self.scaling, bounds=(0, 3 * CAP), index_bits=4, remap=partial(_at_most, CAP), grain_bits=2
         )
         self.stages = stages(effort, self.sides, self.capped_scaling.needs)
 
-        # Entries shrink with the number of rows, and a thin stream between duplicates must keep a few units.
+        # Entries shrink with the number of rows, and a small flow among duplicates must keep a few units.
         plan = max(17 - math.floor(math.log2(self.row_target) / 2), 8 + math.ceil(math.log2(self.rows)))
         # A sum of the plan is below 4 and fills the ring. The kernel is a `Factor`, which costs a bit.
         scaled = SUM_FRACTION - SCALING_FRACTION - self.sides[0].halvings
         # Rounding lifts a few of a kernel's smallest entries to one unit. Among duplicate rows those would
-        # carry the mass that belongs to a thin true route, so the kernel gets twice the bits of a scaling.
+        # carry the mass that belongs to a small true flow, so the kernel gets twice the bits of a scaling.
         kernel = scaled - SCALING_FRACTION - 1
         self.sums = Format(scaled, scaled, 64)
-        self.kernel = Format(2 * plan, kernel, 64, (0, 1.4), fair=True)
+        self.kernel = Format(2 * plan, kernel, 64, (0, 1.4), to_neighbour=True)
         # The noise of these two stays below half a unit of the plan, which `sinkhorn` then takes off.
         half = plan + 14
         self.plan = Format(half + SCALING_FRACTION, plan, self.kernel.needs, (-0.1, 1.2), guard_bits=4)
         self.half_plan = Format(scaled, half, self.plan.needs)
 
         self.first_halvings = math.ceil(math.log2(_LARGEST_FIRST_ENTRY * self.rows))
-        self.first_kernel = Format(22 + self.first_halvings, kernel, 64, (0, 1 / self.rows), fair=True)
+        self.first_kernel = Format(
+            22 + self.first_halvings, kernel, 64, (0, 1 / self.rows), to_neighbour=True
+        )
         self.root = Format(22, 11, self.first_kernel.needs, (0.3, 21.4))
         self.quartic = Format(24, 11, self.root.needs, (0.63, 4.62))
         self.quadratic = Format(24, 12, self.quartic.needs, (-0.3, 1.5))
@@ -92,35 +94,39 @@ class Schedule:
         self.label_rows = Format(INPUT_FRACTION, INPUT_FRACTION, INPUT_RING)
 
         reach = 3.9 * self.row_target
-        self.partners = Format(24 + SCALING_FRACTION, 14, INPUT_RING, (-reach, reach))
+        self.barycentres = Format(24 + SCALING_FRACTION, 14, INPUT_RING, (-reach, reach))
         reach = 1.8 * CAP * self.row_target
-        self.partner_sums = Format(kernel + 15, 24, self.partners.needs, (-reach, reach))
+        self.barycentre_sums = Format(kernel + 15, 24, self.barycentres.needs, (-reach, reach))
         self.weighted = Format(
-            INPUT_FRACTION + SCALING_FRACTION, 14, self.partner_sums.needs, (-CAP - 1, CAP + 1)
+            INPUT_FRACTION + SCALING_FRACTION, 14, self.barycentre_sums.needs, (-CAP - 1, CAP + 1)
         )
         self.result_halvings = math.ceil(math.log2(self.columns))
         self.totals = Format(14 + INPUT_FRACTION + self.result_halvings, _RESULT_FRACTION, _RESULT_RING)
 
-        self.miss = Format(_MISS_FRACTION + WEIGHT_FRACTION, _MISS_FRACTION, _MISS_RING, (-1.7, 1.01))
-        self.side_miss = Format(SUM_FRACTION, _MISS_FRACTION, self.miss.needs, self.miss.bounds, index_bits=2)
-        self.clamps = _clamps(self.miss)
-        self.marginal_error = Format(_MISS_FRACTION + WEIGHT_FRACTION, _RESULT_FRACTION, _RESULT_RING)
+        self.residual = Format(
+            _RESIDUAL_FRACTION + WEIGHT_FRACTION, _RESIDUAL_FRACTION, _RESIDUAL_RING, (-1.7, 1.01)
+        )
+        self.side_residual = Format(
+            SUM_FRACTION, _RESIDUAL_FRACTION, self.residual.needs, self.residual.bounds, index_bits=2
+        )
+        self.clamps = _clamps(self.residual)
+        self.marginal_error = Format(_RESIDUAL_FRACTION + WEIGHT_FRACTION, _RESULT_FRACTION, _RESULT_RING)
 
     def scaling_after(self, update: Update) -> Format:
         return self.capped_scaling if update.may_pass_cap else self.scaling
 
 
-def _clamps(miss: Format) -> list[tuple[Format, Format]]:
+def _clamps(residual: Format) -> list[tuple[Format, Format]]:
     """Ever narrower pairs of a ceiling and a floor around 0. Neither changes a value's sign."""
     clamps = []
-    bounds = miss.bounds
+    bounds = residual.bounds
     for _ in range(_CLAMPS):
-        form = Format(miss.fraction, miss.fraction, miss.ring, bounds, index_bits=6)
+        form = Format(residual.fraction, residual.fraction, residual.ring, bounds, index_bits=6)
         cell = 2.0 ** (form.cell - form.fraction)
         clamps.append(
             (
-                replace(form, bend=partial(_at_most, 2 * cell)),
-                replace(form, bend=partial(_at_least, -2 * cell)),
+                replace(form, remap=partial(_at_most, 2 * cell)),
+                replace(form, remap=partial(_at_least, -2 * cell)),
             )
         )
         bounds = (-3 * cell, 2 * cell)

@@ -8,27 +8,27 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.smpc.blind.curves import Curve
+from kinscore.smpc.blind.piecewise import PiecewiseLinear
 
 ROWS, COLUMNS = 0, 1
 
 ITERATIONS = (14, 20, 22, 22, 24, 24, 24, 40)
 """At epsilon = 0.128, 0.064, ..., 0.001, for an effort of 1. Each further unit of effort doubles them."""
-_OPENING = (1.9, 1.9, 1.9, 1.9, 1.6, 1.6)
+_WARM_UP = (1.9, 1.9, 1.9, 1.9, 1.6, 1.6)
 """The relaxations with which a stage begins. The sums grow back to their targets, and settle there."""
-_PUSH = (2.11, 2.11, 2.11, 2.07, 2.07, 2.07, 2.07, 1.92)
-"""Those that follow. Above 2, what is left of the miss grows, and so a small surplus in one group of rows
+_PEAK = (2.11, 2.11, 2.11, 2.07, 2.07, 2.07, 2.07, 1.92)
+"""Those that follow. Above 2, what is left of the residual grows, and so a small surplus in one group of rows
 crosses to another in time. If it does not, each squaring doubles what it has to make up."""
-_LONG_PUSH = 2.0
+_PEAK_WITH_EFFORT = 2.0
 """With more effort there is time enough, and a higher one would overshoot."""
-_CLOSING, _LAST_CLOSING = (1.0,), (1.7, 1.5, 1.3, 1.0)
+_COOL_DOWN, _LAST_COOL_DOWN = (1.0,), (1.7, 1.5, 1.3, 1.0)
 """Every stage ends on Newton's step, which the bound on the plan's entries rests on."""
 
 _KNOT_GAP = 1 / 3
 _LARGEST_FACTOR = 2.25
 """It keeps every sum, over its target, two gaps short of 4."""
 CAP = 4096
-"""Of a scaling. Among duplicate rows a thin stream of mass between two groups needs a few thousand."""
+"""Of a scaling. Among duplicate rows a small flow of mass between two groups needs a few thousand."""
 _UPDATES_BELOW_CAP = 2 * math.floor(math.log(CAP, _LARGEST_FACTOR + 0.01))
 
 
@@ -48,7 +48,7 @@ class Side:
 @dataclass(frozen=True)
 class Update:
     axis: int
-    factor: Curve
+    factor: PiecewiseLinear
     """Of a scaling, as a function of its sum over its target."""
     may_pass_cap: bool
 
@@ -58,16 +58,16 @@ Stage: TypeAlias = list[Update]
 
 def stages(effort: int, sides: tuple[Side, Side], ring: int) -> list[Stage]:
     @cache
-    def factor(axis: int, relaxation: float, largest: float) -> Curve:
+    def factor(axis: int, relaxation: float, largest: float) -> PiecewiseLinear:
         span = 4 / sides[axis].target
-        return Curve(span, math.ceil(span / _KNOT_GAP), partial(_factor, relaxation, largest), ring)
+        return PiecewiseLinear(span, math.ceil(span / _KNOT_GAP), partial(_factor, relaxation, largest), ring)
 
     planned = []
     for place, iterations in enumerate(ITERATIONS):
         is_last = place == len(ITERATIONS) - 1
-        push = _PUSH[place] if effort == 1 else min(_PUSH[place], _LONG_PUSH)
-        closing, length = _LAST_CLOSING if is_last else _CLOSING, iterations << effort - 1
-        relaxations = (_OPENING + (push,) * length)[: length - len(closing)] + closing
+        peak = _PEAK[place] if effort == 1 else min(_PEAK[place], _PEAK_WITH_EFFORT)
+        cool_down, length = _LAST_COOL_DOWN if is_last else _COOL_DOWN, iterations << effort - 1
+        relaxations = (_WARM_UP + (peak,) * length)[: length - len(cool_down)] + cool_down
         steps = [
             (axis, relaxation, _LARGEST_FACTOR) for relaxation in relaxations for axis in (ROWS, COLUMNS)
         ]

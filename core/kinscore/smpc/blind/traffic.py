@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, chain
 
-from kinscore.smpc.blind.curves import OPENED_BITS, Curve
 from kinscore.smpc.blind.dealing import message_sizes
 from kinscore.smpc.blind.formats import Format
+from kinscore.smpc.blind.piecewise import OPENED_BITS, PiecewiseLinear
 from kinscore.smpc.blind.schedule import BLOCK_COLUMNS, INPUT_RING, Schedule
 from kinscore.smpc.ring64 import packed_size
 from kinscore.smpc.shape import PairShape
@@ -72,14 +72,14 @@ def _steps(shape: PairShape, s: Schedule) -> Iterator[_Step]:
         yield from rescaled(sizes[update.axis], s.sums, s.scaling_after(update))
         yield _scaling(s.solves * sizes[update.axis], update.factor)
     for entries in sizes:
-        yield from rescaled(entries, s.sums, s.side_miss)
+        yield from rescaled(entries, s.sums, s.side_residual)
     width = shape.features + shape.classes
     for start in range(0, width, BLOCK_COLUMNS):
         block = min(BLOCK_COLUMNS, width - start)
         yield from rescaled(s.columns * block, s.weighted)
-        yield from rescaled(s.rows * block, s.partner_sums, s.partners)
+        yield from rescaled(s.rows * block, s.barycentre_sums, s.barycentres)
     yield from rescaled(2, s.totals)
-    yield from rescaled(s.rows + s.columns, s.miss, *(form for pair in s.clamps for form in pair))
+    yield from rescaled(s.rows + s.columns, s.residual, *(form for pair in s.clamps for form in pair))
     yield from rescaled(1, s.marginal_error)
 
 
@@ -91,5 +91,5 @@ def _rescaling(blocks: list[int], form: Format) -> _Step:
     return _Step(swaps, size(form.ring) + size(form.step_bits, form.steps))
 
 
-def _scaling(count: int, curve: Curve) -> _Step:
-    return _Step([packed_size(count, OPENED_BITS)], packed_size(2 * curve.knots * count, curve.ring))
+def _scaling(count: int, function: PiecewiseLinear) -> _Step:
+    return _Step([packed_size(count, OPENED_BITS)], packed_size(2 * function.knots * count, function.ring))

@@ -5,15 +5,13 @@ import numpy as np
 import ot
 import pytest
 
-from benchmarks.blind import parties
 from kinscore.decision.pair import pair_costs
 from kinscore.errors import InputError, ProtocolError, SolverError
 from kinscore.metric.sample import Sample
 from kinscore.settings import Settings
 from kinscore.smpc import local, ring64
-from kinscore.smpc.blind import operations as seats
+from kinscore.smpc.blind import operations, schedule, sinkhorn, stages
 from kinscore.smpc.blind import protocol as blind
-from kinscore.smpc.blind import schedule, sinkhorn, stages
 from kinscore.smpc.party import Role, Send
 from kinscore.smpc.randomness import Stream
 from kinscore.smpc.ring64 import pack, signed
@@ -21,7 +19,7 @@ from kinscore.smpc.shape import PairShape
 from kinscore.study.local import prepare
 from kinscore.transport.problem import Costs
 from kinscore.transport.solve import solve
-from studies.blind_accuracy import APART, hard_cases, opposite_classes, repeated_rows
+from studies.blind_accuracy import APART, hard_cases, opposite_classes, parties, repeated_rows
 from studies.real_sites import sites
 
 A, B, COORDINATOR = Role
@@ -56,18 +54,18 @@ def brief(monkeypatch):
 
 @pytest.fixture
 def plans(monkeypatch):
-    """Each update of a scaling, with the kernel and the plan after it, by adding up the holders' parts."""
+    """Each update of a scaling, with the kernel and the plan after it, by adding up the evaluators' parts."""
     kernels, scalings = defaultdict(list), defaultdict(list)
-    balance, rescale = sinkhorn._balance, seats.Holder.rescale
+    balance, rescale = sinkhorn._balance, operations.Evaluator.rescale
 
-    def watched_balance(seat, terms, stage, kernel):
-        kernels[seat.role].append((stage, kernel))
-        return balance(seat, terms, stage, kernel)
+    def watched_balance(runtime, terms, stage, kernel):
+        kernels[runtime.role].append((stage, kernel))
+        return balance(runtime, terms, stage, kernel)
 
-    def watched_rescale(holder, summand, form):
-        value = yield from rescale(holder, summand, form)
-        if form.fair and form.fraction == schedule.SCALING_FRACTION:
-            scalings[holder.role].append(value)
+    def watched_rescale(evaluator, summand, form):
+        value = yield from rescale(evaluator, summand, form)
+        if form.to_neighbour and form.fraction == schedule.SCALING_FRACTION:
+            scalings[evaluator.role].append(value)
         return value
 
     def added_up():
@@ -84,7 +82,7 @@ def plans(monkeypatch):
                 yield update.axis, kernel, both[0][:, :, None] * kernel * both[1][:, None, :]
 
     monkeypatch.setattr(sinkhorn, "_balance", watched_balance)
-    monkeypatch.setattr(seats.Holder, "rescale", watched_rescale)
+    monkeypatch.setattr(operations.Evaluator, "rescale", watched_rescale)
     return added_up
 
 
@@ -109,7 +107,7 @@ def test_real_sites_agree_with_the_open_solver(shared_data, folder):
     assert_agrees(a.sample, b.sample, pair_costs(a.summary, b.summary, a.frame.layout, settings))
 
 
-def test_no_false_route_opens_between_large_groups_of_duplicates():
+def test_no_false_flow_arises_between_large_groups_of_duplicates():
     a, b, costs = list(repeated_rows())[3]
     assert_agrees(a, b, Costs(costs.feature_share, costs.labels[1:]))
 
@@ -206,7 +204,7 @@ def test_each_party_receives_only_what_the_documentation_lists(brief, sample):
     play(sample(8), sample(8), COSTS, messages.append)
     swapped = ("masked input", "masked product", "masked table entry")
     assert {(m.sender, m.receiver, m.kind) for m in messages} == {
-        *((B, holder, "dealer seed") for holder in (A, COORDINATOR)),
+        *((B, evaluator, "dealer seed") for evaluator in (A, COORDINATOR)),
         *((A, COORDINATOR, kind) for kind in (*swapped, "result share")),
         *((COORDINATOR, A, kind) for kind in (*swapped, "feature weight")),
         (B, COORDINATOR, "dealt shares"),
@@ -216,7 +214,7 @@ def test_each_party_receives_only_what_the_documentation_lists(brief, sample):
 
 def not_uniform(monkeypatch, looks_uniform, silenced):
     """With the streams of `silenced` all zeros, which is what is left once they take off all they know."""
-    seeds, views, swap = {}, defaultdict(list), seats.Holder._swap
+    seeds, views, swap = {}, defaultdict(list), operations.Evaluator._swap
 
     class Known(Stream):
         def __init__(self, seed):
@@ -232,16 +230,16 @@ def not_uniform(monkeypatch, looks_uniform, silenced):
                 seeds[step.arrays["seed"].tobytes()] = step.to
             yield step
 
-    def watched(holder, kind, words, bits):
-        yield from swap(holder, kind, words, bits)
-        views[holder.role, f"opened {kind}"].append(pack(words, bits))
+    def watched(evaluator, kind, words, bits):
+        yield from swap(evaluator, kind, words, bits)
+        views[evaluator.role, f"opened {kind}"].append(pack(words, bits))
 
     def observe(message):
         if "words" in message.arrays:
             views[message.receiver, message.kind].append(message.arrays["words"])
 
-    monkeypatch.setattr(seats, "Stream", Known)
-    monkeypatch.setattr(seats.Holder, "_swap", watched)
+    monkeypatch.setattr(operations, "Stream", Known)
+    monkeypatch.setattr(operations.Evaluator, "_swap", watched)
     blank = Sample(np.zeros((32, 8)), np.zeros(32, np.int64))
     three = parties(blank, blank, Costs(1 / 3, np.zeros((4, 8, 8))))
     local.run(three | {B: dealer(three[B])}, observe)
@@ -255,10 +253,12 @@ def not_uniform(monkeypatch, looks_uniform, silenced):
     return found
 
 
-@pytest.mark.parametrize("holder", [A, COORDINATOR])
-def test_all_that_a_holder_receives_or_opens_looks_like_noise(brief, monkeypatch, looks_uniform, holder):
+@pytest.mark.parametrize("evaluator", [A, COORDINATOR])
+def test_all_that_an_evaluator_receives_or_opens_looks_like_noise(
+    brief, monkeypatch, looks_uniform, evaluator
+):
     assert {
-        kind for role, kind in not_uniform(monkeypatch, looks_uniform, {holder}) if role is holder
+        kind for role, kind in not_uniform(monkeypatch, looks_uniform, {evaluator}) if role is evaluator
     } == set()
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from kinscore.smpc import local
+from kinscore.smpc.blind.batching import in_parallel
 from kinscore.smpc.blind.formats import Format
-from kinscore.smpc.blind.lockstep import together
-from kinscore.smpc.blind.operations import take_seat
+from kinscore.smpc.blind.operations import set_up
 from kinscore.smpc.blind.schedule import Schedule
 from kinscore.smpc.party import Role
 from kinscore.smpc.shape import PairShape
@@ -16,14 +16,14 @@ def compute(function, *inputs):
     """Apply `function` to shares of (owner, values, fraction), and reveal what it returns."""
 
     def party(role):
-        seat = yield from take_seat(role, 4096)
+        runtime = yield from set_up(role, 4096)
         shared = []
         for owner, values, fraction in inputs:
             own = values if role is owner else None
-            shared.append((yield from seat.share(owner, own, values.shape, fraction, 64)))
-        return (yield from seat.reveal((yield from function(seat, *shared))))
+            shared.append((yield from runtime.share(owner, own, values.shape, fraction, 64)))
+        return (yield from runtime.reveal((yield from function(runtime, *shared))))
 
-    outcomes = local.run({role: together([party(role)]) for role in Role})
+    outcomes = local.run({role: in_parallel([party(role)]) for role in Role})
     assert outcomes[A] == outcomes[B] == [None]
     return outcomes[COORDINATOR][0]
 
@@ -32,8 +32,8 @@ def rescaled(values, form):
     # The input has few bits, so that it is exact in floating point.
     fraction = min(form.source, form.fraction + 4)
 
-    def function(seat, x):
-        return seat.rescale(x.summand().times(1, form.source - fraction), form)
+    def function(runtime, x):
+        return runtime.rescale(x.summand().times(1, form.source - fraction), form)
 
     return compute(function, (A, values, fraction))
 
@@ -42,9 +42,9 @@ def rescaled(values, form):
 def test_products_are_exact_whoever_owns_the_factors(first, second):
     x, y = np.random.default_rng(0).integers(-1000, 1000, size=(2, 5, 5)).astype(float)
 
-    def function(seat, x, y):
-        z = yield from seat.rescale((x + 3).product(y + x, np.matmul) + 7, Format(0, 0, 64))
-        return (yield from seat.rescale((z.factor() + 2).product(z - y), Format(1, 1, 64)))
+    def function(runtime, x, y):
+        z = yield from runtime.rescale((x + 3).product(y + x, np.matmul) + 7, Format(0, 0, 64))
+        return (yield from runtime.rescale((z.factor() + 2).product(z - y), Format(1, 1, 64)))
 
     z = (x + 3) @ (y + x) + 7
     assert np.array_equal(compute(function, (first, x, 0), (second, y, 0)), (z + 2) * (z - y))
@@ -53,21 +53,21 @@ def test_products_are_exact_whoever_owns_the_factors(first, second):
 @pytest.mark.parametrize("rows", [(2, 2), (2, 2000), (499, 2000), (2000, 2000)])
 def test_no_format_of_the_solver_wraps_at_the_edges_of_its_bounds(rows):
     forms = [f for f in vars(Schedule(PairShape(*rows, 1, 1), 1, 1)).values() if isinstance(f, Format)]
-    bounded = [form for form in forms if form.bounds and not form.bend]
+    bounded = [form for form in forms if form.bounds and not form.remap]
     assert len(bounded) >= 10
     for form in bounded:
         step = 2.0 ** -min(form.source, form.fraction + 4)
         low, high = np.ceil(form.bounds[0] / step) * step, np.floor(form.bounds[1] / step) * step
         values = np.repeat([low, high], 2000)
         error = np.abs(rescaled(values, form) - values) * 2.0**form.fraction
-        assert error.max() < (1 if form.fair else 1.5)
+        assert error.max() < (1 if form.to_neighbour else 1.5)
 
 
 def test_guard_bits_leave_most_zeros_alone():
     assert np.mean(rescaled(np.zeros(20_000), Format(20, 0, 30, (0, 1), guard_bits=6)) != 0) < 2**-6
 
 
-@pytest.mark.parametrize("rounding", [{}, {"fair": True}, {"guard_bits": 1}])
+@pytest.mark.parametrize("rounding", [{}, {"to_neighbour": True}, {"guard_bits": 1}])
 def test_rounding_has_no_bias(rounding):
     values = np.full(40_000, 5 / 16)
     assert rescaled(values, Format(20, 0, 30, (0, 1), **rounding)).mean() == pytest.approx(5 / 16, abs=0.02)
@@ -75,7 +75,7 @@ def test_rounding_has_no_bias(rounding):
 
 def test_fair_rounding_keeps_zero_and_turns_nothing_negative():
     values = np.repeat([0, 1 / 16], 5000)
-    result = rescaled(values, Format(20, 0, 30, (0, 1), fair=True))
+    result = rescaled(values, Format(20, 0, 30, (0, 1), to_neighbour=True))
     assert set(result[:5000]) == {0}
     assert set(result[5000:]) == {0, 1}
 
@@ -83,9 +83,9 @@ def test_fair_rounding_keeps_zero_and_turns_nothing_negative():
 def factors(update, target, sums):
     """What `update` makes of a scaling of 3, over 3."""
 
-    def function(seat, scaling, x):
-        scaled = yield from seat.scale(scaling, update.factor, x.summand().times(1, 42))
-        return (yield from seat.rescale(scaled, Format(scaled.fraction, scaled.fraction, scaled.ring)))
+    def function(runtime, scaling, x):
+        scaled = yield from runtime.scale(scaling, update.factor, x.summand().times(1, 42))
+        return (yield from runtime.rescale(scaled, Format(scaled.fraction, scaled.fraction, scaled.ring)))
 
     return compute(function, (B, np.full(len(sums), 3.0), 15), (A, sums * target, 20)) / 3
 

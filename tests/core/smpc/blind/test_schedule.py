@@ -20,7 +20,7 @@ def test_every_ring_is_wide_enough_at_every_size():
         assert all(form.dropped >= 0 and form.needs <= 64 and form.width <= form.ring <= 64 for form in forms)
         assert s.quadratic.needs <= s.cost.ring
         assert max(s.cost.needs, s.weighted.needs, s.totals.needs) <= INPUT_RING
-        assert s.partner_sums.needs <= 63
+        assert s.barycentre_sums.needs <= 63
 
 
 def test_the_polynomial_stays_in_its_bounds_and_distorts_no_cost_by_more_than_0_0003():

@@ -1,21 +1,25 @@
 import numpy as np
 
 from kinscore.smpc import local
-from kinscore.smpc.blind.lockstep import Line, together
+from kinscore.smpc.blind.batching import SwapBatcher, in_parallel
 from kinscore.smpc.party import Role
 
 
-def test_strands_share_their_messages_and_each_gets_its_own_pieces():
-    def strand(line, mark, size, swaps):
+def test_subprotocols_share_their_messages_and_each_gets_its_own_pieces():
+    def subprotocol(batcher, mark, size, swaps):
         heard = []
         for turn in range(swaps):
-            heard += (yield from line.swap("note", np.full(size, mark + turn, np.uint8))).tolist()
+            heard += (yield from batcher.swap("note", np.full(size, mark + turn, np.uint8))).tolist()
         return heard
 
     def party(other, mark):
-        line = Line(other)
-        return together(
-            [strand(line, mark, 2, 3), strand(line, mark + 10, 1, 1), strand(line, mark + 20, 1, 2)]
+        batcher = SwapBatcher(other)
+        return in_parallel(
+            [
+                subprotocol(batcher, mark, 2, 3),
+                subprotocol(batcher, mark + 10, 1, 1),
+                subprotocol(batcher, mark + 20, 1, 2),
+            ]
         )
 
     messages = []

@@ -1,7 +1,7 @@
 """Parts of one party's work that share their round trips.
 
 A matrix is computed block by block, so that each block's arithmetic stays in the processor's cache. The
-blocks advance in lockstep, and what they all have to say travels as one message.
+blocks take turns, and the messages of one turn travel as one batch.
 """
 
 from collections import deque
@@ -14,35 +14,35 @@ from kinscore.arrays import Arrays
 from kinscore.smpc.party import Outcome, Party, Receive, Request, Role, Send
 from kinscore.smpc.ring64 import Bytes
 
-Strand: TypeAlias = Generator[Request | None, Arrays, Outcome]
-"""Like a `Party`, but it may also yield None, which gives the next strand its turn."""
+Subprotocol: TypeAlias = Generator[Request | None, Arrays, Outcome]
+"""Like a `Party`, but it may also yield None, which gives the next subprotocol its turn."""
 
 
-def together(strands: Iterable[Strand[Outcome]]) -> Party[list[Outcome]]:
-    turns = deque(enumerate(strands))
+def in_parallel(subprotocols: Iterable[Subprotocol[Outcome]]) -> Party[list[Outcome]]:
+    turns = deque(enumerate(subprotocols))
     outcomes: dict[int, Outcome] = {}
     while turns:
-        place, strand = turns.popleft()
+        place, subprotocol = turns.popleft()
         try:
-            request = next(strand)
+            request = next(subprotocol)
             while request is not None:
-                request = strand.send((yield request))
-            turns.append((place, strand))
+                request = subprotocol.send((yield request))
+            turns.append((place, subprotocol))
         except StopIteration as stop:
             outcomes[place] = stop.value
     return [outcomes[place] for place in sorted(outcomes)]
 
 
-class Line:
-    """One holder's end of the swaps with the other."""
+class SwapBatcher:
+    """Joins what parallel subprotocols swap with the other evaluator into one message each way."""
 
     def __init__(self, other: Role) -> None:
         self._other = other
         self._unsent: list[Bytes] = []
         self._arrived: deque[Bytes] = deque()
 
-    def swap(self, kind: str, piece: Bytes) -> Strand[Bytes]:
-        """The other holder's piece, of the same size."""
+    def swap(self, kind: str, piece: Bytes) -> Subprotocol[Bytes]:
+        """The other evaluator's piece, of the same size."""
         self._unsent.append(piece)
         del piece
         yield None

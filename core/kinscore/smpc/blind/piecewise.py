@@ -1,9 +1,9 @@
-"""A public function of a secret x, followed in straight lines between knots.
+"""A public function of a secret x, interpolated linearly between knots.
 
-The holders open X = x + mask, and the knots lie evenly around the ring of X. The dealer knows the mask, so it
-knows which x each knot stands for, and deals shares of the function's height there. The holders know which
-two knots X lies between, and weigh their shares of those. This is a one-time truth table (Ishai et al. 2013),
-interpolated: a dozen entries do, and where the function is straight the result is exact.
+The evaluators open X = x + mask, and the knots lie evenly around the ring of X. The dealer knows the mask, so
+it knows which x each knot stands for, and deals shares of the function's height there. The evaluators know
+which two knots X lies between, and weigh their shares of those. This is a one-time truth table (Ishai et al.
+2013), interpolated: a dozen entries do, and where the function is straight the result is exact.
 """
 
 from collections.abc import Callable
@@ -15,13 +15,13 @@ from kinscore.arrays import Floats
 from kinscore.smpc.ring64 import Words, entries, word
 
 OPENED_BITS = 16
-"""The top bits of X. The rest stay with the holders, which moves x by less than one of these."""
+"""The top bits of X. The rest stay with the evaluators, which moves x by less than one of these."""
 _WEIGHT_FRACTION = _HEIGHT_FRACTION = 11
 FRACTION = _WEIGHT_FRACTION + _HEIGHT_FRACTION
 
 
 @dataclass(frozen=True)
-class Curve:
+class PiecewiseLinear:
     """x must lie between 0 and a little less than two knots short of `span`, or it meets the other end."""
 
     span: float
@@ -38,8 +38,8 @@ class Curve:
         heights: Floats = np.rint(self.height(places * self.span) * 2**_HEIGHT_FRACTION)
         return heights.astype(np.int64).view(np.uint64)
 
-    def follow(self, table: Words, opened: Words) -> Words:
-        """A holder's share of the height at x, with `FRACTION` fractional bits."""
+    def interpolate(self, table: Words, opened: Words) -> Words:
+        """An evaluator's share of the height at x, with `FRACTION` fractional bits."""
         dropped = OPENED_BITS - _WEIGHT_FRACTION
         place = opened * word(self.knots) + word(1 << dropped - 1) >> word(dropped)
         place %= word(self.knots << _WEIGHT_FRACTION)
