@@ -15,7 +15,11 @@ from kinscore.rows import Layout, Rows
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("KINSCORE_DATA", ROOT.parent / "shared" / "data"))
-DRAFTED = {"gusto": "day30", "lending": "Class"}
+FEDERATIONS = tuple(
+    f"federations/{name}"
+    for name in ("benefits", "covid", "crashes", "flights", "houses", "meps", "salaries", "smoking", "votes")
+)
+DRAFTED = {"gusto": "day30", "lending": "Class", **dict.fromkeys(FEDERATIONS, "y")}
 """These take a drafted schema, as `simulate` does. The others have one in examples/."""
 
 
