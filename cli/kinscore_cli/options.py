@@ -12,6 +12,11 @@ class PrivateMode(enum.StrEnum):
     blind = "blind"
 
 
+class SampleKind(enum.StrEnum):
+    stand_in = "stand-in"
+    real = "real"
+
+
 class Solver(enum.StrEnum):
     fast = "fast"
     exact = "exact"
@@ -40,7 +45,15 @@ Horizon = Annotated[
 Mode = Annotated[
     PrivateMode, Option("--mode", help="blind hides the cosines from the coordinator, and is slower.")
 ]
-Rho = Annotated[float, Option("--rho", help="Each site's zCDP budget for the study's noised statistics.")]
+Sample = Annotated[
+    SampleKind | None,
+    Option(
+        "--sample",
+        help="stand-in rows are drawn from noised statistics, so rho covers them. They are the default, "
+        "except with --mode blind or --rho inf.",
+    ),
+]
+Rho = Annotated[float, Option("--rho", help="Each site's zCDP budget for the whole study.")]
 Rows = Annotated[int, Option("--rows", help="The size of each site's sample.")]
 FeatureWeight = Annotated[float, Option("--feature-weight", help="The weight of features in the cost.")]
 LabelWeight = Annotated[float, Option("--label-weight", help="The weight of labels in the cost.")]

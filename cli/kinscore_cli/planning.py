@@ -5,8 +5,8 @@ from pathlib import Path
 
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
-from kinscore.report.traffic import expected_traffic
 from kinscore.settings import Settings
+from kinscore.study.modes import expected_traffic
 from kinscore.study.planning import plan
 from kinscore_cli.inputs import by_site
 from kinscore_cli.output import say, show_json, show_table
@@ -37,7 +37,7 @@ def show_plan(
     class_mix = {site: _mix(text) for text in mixes if text not in own for site in rows}
     class_mix |= {site: _mix(text) for site, text in by_site("--mix", own, rows).items()}
     predicted = plan(layout, rows, class_mix, settings)
-    notes = [expected_traffic(layout, settings, len(predicted.pairs))] if settings.mode == "blind" else []
+    notes = list(filter(None, [expected_traffic(layout, settings, len(predicted.pairs))]))
     if layout.labelled and not mixes:
         notes.append("The classes were taken to be equally common. If one is rare, give --mix.")
     if as_json:

@@ -60,6 +60,10 @@ class StudyStatus:
     pairs_missing: int
     traffic: str
     """In blind mode, a sentence on the bytes and round trips that the pending pairs will take."""
+    sample: str = "real"
+    """Whether "stand-in" rows or "real" ones are compared."""
+    notice: str = ""
+    """After a submission: what agents of version 1 mean for the study, if any take part."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,8 @@ def _status(message: pb.StudyStatus) -> StudyStatus:
         message.pairs_done,
         message.pairs_missing,
         message.traffic,
+        sample=message.sample or "real",
+        notice=message.notice,
     )
 
 
@@ -131,6 +137,7 @@ class Client:
         focus: str | None = None,
         dataset: str | None = None,
         mode: Literal["masked", "blind"] = "masked",
+        sample: Literal["stand-in", "real"] | None = None,
         rho: float = 0.5,
         rows: int = 1000,
         seed: int | None = None,
@@ -146,13 +153,29 @@ class Client:
 
         Submitting again with the same `request_id` returns the first study. `patience` is how many seconds
         the study waits for a site that is offline.
+
+        Without `sample`, stand-in rows are compared. Real rows are, in blind mode, without noise, or where
+        an agent of version 1 takes part and every site's policy allows them. The status says which.
         """
         weights = {"feature_weight": feature_weight, "label_weight": label_weight}
-        settings = Settings.checked(
-            mode=mode, rho=rho, rows=rows, seed=seed, epsilon=epsilon, solver=solver, effort=effort, **weights
+        settings = Settings.for_study(
+            sample,
+            mode=mode,
+            rho=rho,
+            rows=rows,
+            seed=seed,
+            epsilon=epsilon,
+            solver=solver,
+            effort=effort,
+            **weights,
         )
         text = (schema if isinstance(schema, Schema) else Schema.load(Path(schema))).to_toml()
-        terms = {"schema_toml": text, "settings": settings_to_wire(settings), "dataset": dataset}
+        terms: dict[str, Any] = {
+            "schema_toml": text,
+            "settings": settings_to_wire(settings),
+            "dataset": dataset,
+        }
+        terms["may_use_real_rows"] = sample is None
         return self._submit(request_id, sites=sites, focus=focus, patience=patience, **terms)
 
     def repeat(

@@ -10,7 +10,7 @@ import grpc
 from google.protobuf.message import Message
 
 from kinscore.errors import InputError, ProtocolError, RefusedError
-from kinscore.report.traffic import expected_traffic
+from kinscore.study.modes import expected_traffic
 from kinscore_coordinator.access import Context
 from kinscore_coordinator.exchange import Dispatcher
 from kinscore_coordinator.records import Participant, Study
@@ -111,7 +111,6 @@ class OperatorService:
 
     async def _status(self, study: Study) -> pb.StudyStatus:
         counts, online = await self.store.pair_counts(study.id), self.dispatcher.presence.online
-        blind_ahead = study.settings.mode == "blind" and counts["pending"]
         return pb.StudyStatus(
             study=study.id,
             state=study.state,
@@ -119,6 +118,7 @@ class OperatorService:
             operator=study.operator,
             submitted=study.submitted,
             mode=study.settings.mode,
+            sample=study.settings.sample,
             members=[
                 pb.StudyStatus.Member(name=m.site, state=m.state, reason=m.reason, online=m.site in online)
                 for m in await self.store.find(Participant, study=study.id)
@@ -126,7 +126,7 @@ class OperatorService:
             pairs=counts.total(),
             pairs_done=counts["done"],
             pairs_missing=counts["missing"],
-            traffic=expected_traffic(study.layout, study.settings, counts["pending"]) if blind_ahead else "",
+            traffic=expected_traffic(study.layout, study.settings, counts["pending"]),
             purpose=study.read_terms().purpose,
             keep_days=study.keep_days,
             delete_at=datetime.fromtimestamp(study.delete_at, UTC).isoformat(timespec="seconds")

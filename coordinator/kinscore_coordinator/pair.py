@@ -5,17 +5,14 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
 
 from kinscore.decision.pair import assess, pair_costs
 from kinscore.decision.summary import Summary
 from kinscore.errors import ProtocolError
 from kinscore.result import PairResult
-from kinscore.smpc import masked
-from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Outcome, Party, Role
 from kinscore.smpc.shape import PairShape
-from kinscore.transport.solve import solve
+from kinscore.study.modes import MODES
 from kinscore_coordinator.exchange import Dispatcher, Exchange
 from kinscore_coordinator.records import Pair, Study
 from kinscore_wire.channel import pair_limit
@@ -23,7 +20,6 @@ from kinscore_wire.driver import drive
 from kinscore_wire.v1.site_pb2 import Task
 
 _CELLS_A_SLOT = 2_000_000
-_SLOTS_A_BLIND_PAIR = 2
 
 
 @dataclass
@@ -42,22 +38,16 @@ class Scorer:
         """The result, and the column view sealed for the operator, which may be empty."""
         settings, layout = study.settings, study.layout
         sizes = (a.sample_rows, b.sample_rows, len(layout.features), len(layout.classes))
-        weight = -(-sizes[0] * sizes[1] // _CELLS_A_SLOT) * (
-            _SLOTS_A_BLIND_PAIR if settings.mode == "blind" else 1
-        )
+        mode = MODES[settings.mode]
+        weight = -(-sizes[0] * sizes[1] // _CELLS_A_SLOT) * mode.memory
         async with self._room_for(min(weight, self.slots)):
             with self.dispatcher.metrics.pair_seconds.time():
-                costs = pair_costs(a, b, layout, settings)
-                converse = partial(self._converse, study, pair, sizes)
-                if settings.mode == "blind":
-                    transports, columns = await converse(
-                        blind.coordinator(PairShape(*sizes), costs, settings.effort)
-                    )
-                else:
-                    opened, columns = await converse(masked.coordinator(PairShape(*sizes)))
-                    job = partial(solve, *opened, costs, epsilon=settings.epsilon, solver=settings.solver)
+                party = mode.coordinator(PairShape(*sizes), pair_costs(a, b, layout, settings), settings)
+                transports, columns = await self._converse(study, pair, sizes, party)
+                if callable(transports):
                     async with asyncio.timeout(self.dispatcher.deadline):
-                        transports = await asyncio.get_running_loop().run_in_executor(self.executor, job)
+                        loop = asyncio.get_running_loop()
+                        transports = await loop.run_in_executor(self.executor, transports)
                 result = await asyncio.to_thread(assess, pair.a, pair.b, a, b, transports, layout, settings)
         return result, columns
 

@@ -64,6 +64,11 @@ class Settings(BaseModel):
         return self
 
     @classmethod
+    def for_study(cls, sample: str | None = None, **values: Any) -> Self:
+        """The settings of a new private study."""
+        return cls.checked(sample=sample or "real", **values)
+
+    @classmethod
     def checked(cls, **values: Any) -> Self:
         """Build settings from a user's values, or raise `InputError`."""
         try:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from kinscore.errors import RefusedError
 from kinscore.rows import Dataset
+from kinscore.settings import SampleKind
 from kinscore_wire import files
 from kinscore_wire.tls import Address, Proxy
 
@@ -19,7 +20,13 @@ class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class UnfitDataError(RefusedError):
+    """A refusal that depends on the data. Its message stays at the site."""
+
+
 class Policy(_Section):
+    samples: tuple[SampleKind, ...] = ("stand-in", "real")
+    """A policy of version 1 lacks the key and allowed real rows, hence the default."""
     modes: tuple[Literal["masked", "blind"], ...] = ("masked", "blind")
     approval: Literal["manual", "automatic"] = "manual"
     max_rho_per_study: float = Field(default=0.5, gt=0)
@@ -33,19 +40,22 @@ class Policy(_Section):
     simulation: bool = False
     """Allows an infinite rho and a seeded sample. Only this file can set it."""
 
+    @classmethod
+    def for_new_site(cls, *, automatic: bool) -> Self:
+        return cls(samples=("stand-in",), approval="automatic" if automatic else "manual")
+
     def check_data(self, dataset: Dataset) -> None:
         if dataset.rows < self.min_rows:
-            raise RefusedError(f"The data set has fewer rows than the policy's least, {self.min_rows}.")
+            raise UnfitDataError(f"The data set has fewer rows than the policy's least, {self.min_rows}.")
         if dataset.inferred and not self.simulation:
             # One row could then change how all others are read, and the noise is sized for one row.
-            raise RefusedError(
+            raise UnfitDataError(
                 "Some cells can be read in two ways. The site's mapping must state: "
                 f"{', '.join(sorted(dataset.inferred))}."
             )
         if dataset.altered_share > self.max_altered_share:
-            raise RefusedError(
-                "More of the data lies outside the schema's bounds or categories than the policy allows. "
-                "`kinscore site check` shows the site's administrator where."
+            raise UnfitDataError(
+                "More of the data lies outside the schema's bounds or categories than the policy allows."
             )
 
 
@@ -104,10 +114,14 @@ format = 1
 [policy]
 # The peers are those of approved-roster.json, by name and key. `kinscore site approve --roster` changes it.
 
+# "stand-in": the rows that are compared are drawn from this site's noised statistics, so rho covers them.
+# "real": a sample of real rows is compared, which rho does not cover. No message can override this list.
+{samples}
+
 # "masked" is fast, but the coordinator sees the cosine between every two sampled rows of a pair, and their
 #   classes. If it knows a few of those rows it can work out the rest, up to their length.
 # "blind" keeps all of that secret-shared and opens only the result. It moves far more data.
-# Keep only "blind" if the coordinator's owner must not learn rows. No message can override this list.
+# With real rows, keep only "blind" if the coordinator's owner must not learn them.
 {modes}
 
 # "manual": a person runs `kinscore site approve` for each study. "automatic": the limits below decide.
@@ -117,11 +131,11 @@ format = 1
 # `kinscore site grant` adds to the three totals, with an audit entry.
 {max_rho_per_study}
 {max_rho_total}
-# Rho does not cover exact values, so these two cap them: rows that ever enter a sample, and pairs scored.
+# These two cap what real rows give away: the rows that ever enter a sample, and the pairs scored on them.
 {max_rows_exposed}
 {max_results}
 
-# Refuse to take part with fewer rows than this, in the data or in the sample,
+# Refuse to take part with fewer rows than this, in the data or in a real sample,
 {min_rows}
 # or where a larger share of one column's cells is out of the schema's bounds or categories.
 {max_altered_share}

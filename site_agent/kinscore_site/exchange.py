@@ -1,8 +1,9 @@
-"""A site's end of one task's stream. Every payload leaves through `send`, which logs it first."""
+"""A site's end of one task's stream. What leaves is an entry of `disclosures`, and is logged first."""
 
 from collections import deque
 
 from kinscore.errors import ProtocolError, RefusedError
+from kinscore.study.disclosures import Disclosure
 from kinscore_site.site import Site
 from kinscore_site.terms import Terms
 from kinscore_wire.audit import Outflow
@@ -42,7 +43,14 @@ class Exchange:
             raise RefusedError(f"The link was offered by {peer.name}, not by {task.peer}.")
         self._link = peer, handshake.finish(peer, answer.header.offer)
 
-    async def send(self, kind: str, payload: bytes, *, to_peer: bool) -> None:
+    def note(self, entry: Disclosure, payload: bytes) -> None:
+        """Log what leaves inside a header or the task's last message."""
+        reader = self._terms.operator.name if entry.sealed else "coordinator"
+        self.outflow.note(entry.messages[0], reader, payload, sealed=entry.sealed)
+
+    async def send(self, entry: Disclosure, payload: bytes, kind: str | None = None) -> None:
+        """The entry decides who gets it. `kind` is needed where it has several kinds of message."""
+        kind, to_peer = kind or entry.messages[0], entry.sealed
         if to_peer:
             payload = self._linked().seal(kind, payload)
         self.outflow.note(kind, self._task.peer if to_peer else "coordinator", payload, sealed=to_peer)

@@ -7,12 +7,12 @@ import numpy as np
 from kinscore.arrays import expect
 from kinscore.decision.columns import column_view
 from kinscore.errors import RefusedError
-from kinscore.metric.weights import solves
+from kinscore.metric.sample import Sample
 from kinscore.privacy.release import FRAME_ROUNDS, ColumnRelease
-from kinscore.smpc import masked
-from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Role
 from kinscore.smpc.shape import PairShape
+from kinscore.study import disclosures
+from kinscore.study.modes import MODES
 from kinscore_site.exchange import Exchange
 from kinscore_site.releases import COLUMNS, SAMPLE, Releases
 from kinscore_wire.channel import pair_limit
@@ -29,26 +29,29 @@ async def score_pair(releases: Releases, task: Task, exchange: Exchange) -> Done
         raise RefusedError("The study does not score this site against that peer.")
     if not 1 <= step.peer_rows <= settings.rows:
         raise RefusedError("The pair's sizes pass the study's terms.")
-    sample = unpack(releases.stored(SAMPLE, task.frame_digest))
-    unit, classes = sample["unit"], sample["classes"]
-    role, names, rows = Role.A, (site.name, task.peer), (len(unit), step.peer_rows)
+    sample = Sample(**unpack(releases.stored(SAMPLE, task.frame_digest)))
+    role, names, rows = Role.A, (site.name, task.peer), (len(sample.unit), step.peer_rows)
     if not step.first:
-        role, names, rows = Role.B, (task.peer, site.name), (step.peer_rows, len(unit))
+        role, names, rows = Role.B, (task.peer, site.name), (step.peer_rows, len(sample.unit))
     sizes = (*rows, len(layout.features), len(layout.classes))
 
     await exchange.link("pair", *names, repr(sizes))
-    is_blind = settings.mode == "blind"
-    site.ledger.open_result(terms.study, task.peer, settings.effort, site.config.policy, blind=is_blind)
+    mode = MODES[settings.mode]
+    if settings.sample == "real":
+        policy = site.config.policy
+        site.ledger.open_result(terms.study, task.peer, settings.effort, policy, blind=mode.reruns_open_more)
     done = await _compare_columns(releases, task, exchange, names)
 
+    async def send(to: Role, kind: str, payload: bytes) -> None:
+        entry = disclosures.carried_by(
+            kind, settings.mode, settings.sample, sealed=to is not Role.COORDINATOR
+        )
+        await exchange.send(entry, payload, kind)
+
     exchange.channel.limit = pair_limit(*sizes)
-    if is_blind:
-        party = blind.site(role, PairShape(*sizes), unit, classes, solves(layout, settings), settings.effort)
-    else:
-        party = masked.site(role, PairShape(*sizes), unit, classes)
     await drive(
-        party,
-        lambda to, kind, payload: exchange.send(kind, payload, to_peer=to is not Role.COORDINATOR),
+        mode.site(role, PairShape(*sizes), sample, layout, settings),
+        send,
         lambda sender, kind: exchange.receive(kind, from_peer=sender is not Role.COORDINATOR),
     )
     return done
@@ -62,7 +65,7 @@ async def _compare_columns(
     ours = unpack(releases.stored(COLUMNS, task.frame_digest))
     allowed = _may_show_columns(releases)
     message = ours | {"show": np.array([allowed], np.uint8)}
-    await exchange.send("column moments", pack(message), to_peer=True)
+    await exchange.send(disclosures.COLUMN_MOMENTS, pack(message))
     theirs = unpack(await exchange.receive("column moments", from_peer=True))
     consent = {name: theirs.pop(name) for name in ("show",) if name in theirs}
     both_allow = allowed and expect(consent, {"show": (np.uint8, (1,))}, "The peer's consent")["show"][0] == 1
@@ -80,7 +83,7 @@ async def _compare_columns(
         return Done()
     # Padded, so that its length tells the coordinator nothing of which columns it names.
     sealed = seal_columns(terms.operator, terms.study, *names, content.ljust(-(-len(content) // 4096) * 4096))
-    exchange.outflow.note("column view", terms.operator.name, sealed, sealed=True)
+    exchange.note(disclosures.COLUMN_VIEW, sealed)
     return Done(columns=sealed)
 
 

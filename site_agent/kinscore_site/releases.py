@@ -3,6 +3,8 @@
 import hashlib
 from dataclasses import dataclass
 
+import numpy as np
+
 from kinscore.arrays import Ints
 from kinscore.errors import RefusedError
 from kinscore.metric.frame import Frame
@@ -40,7 +42,9 @@ class Releases:
     def cost(self, *, refresh: bool = False) -> Amounts:
         """What the study would still take from the budgets."""
         ledger, terms = self.site.ledger, self.terms
-        results = ledger.results_needed(terms.study, terms.peers(self.site.name), terms.settings.effort)
+        # The caps on rows and results are for what rho does not cover.
+        peers = terms.peers(self.site.name) if terms.settings.sample == "real" else []
+        results = ledger.results_needed(terms.study, peers, terms.settings.effort)
         made = ledger.steps(terms.study)
         if SUMMARY in made:
             return Amounts(results=results)
@@ -137,7 +141,10 @@ class Releases:
         return f"{self.terms.schema_digest} {rounds} {digest}"
 
     def _positions(self, data: Opened) -> Ints:
+        """The real rows that the study exposes."""
         settings, snapshot = self.terms.settings, self.site.ledger.snapshot(data.snapshot)
+        if settings.sample == "stand-in":
+            return np.zeros(0, np.int64)
         if settings.seed is None:
             return secret_positions(data.dataset, settings.rows, snapshot.sample_key)
         return seeded_positions(data.dataset, settings.rows, settings.seed)

@@ -1,7 +1,7 @@
 """The pages that people sign off: one for joining the federation, and one for each study."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from cryptography import x509
@@ -9,10 +9,10 @@ from cryptography import x509
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError, ProtocolError
 from kinscore.privacy import accounting
-from kinscore.report.disclosure import COORDINATOR_LEARNS, LIMITS, PEERS_LEARN, rounded_up
-from kinscore.report.traffic import expected_traffic
+from kinscore.report import disclosure
 from kinscore.rows import Layout
-from kinscore.settings import Mode
+from kinscore.study.disclosures import leaving
+from kinscore.study.modes import expected_traffic
 from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import Policy, SiteConfig
 from kinscore_site.ledger import Entry, Ledger
@@ -33,7 +33,7 @@ def budget(rho: float) -> str:
         return "rho inf (no noise, and no privacy)"
     if rho == 0:
         return "rho 0"
-    epsilon = rounded_up(accounting.epsilon(rho))
+    epsilon = disclosure.rounded_up(accounting.epsilon(rho))
     return f"rho {rho:g} (epsilon {epsilon} at delta {accounting.DELTA:g})"
 
 
@@ -61,7 +61,7 @@ def joining_page(folder: Path, roster_file: Path | None = None) -> Page:
         ("Columns", data or ["No data set is on offer yet."]),
         ("Recipients", _recipients(request.name, roster, authority)),
         ("Who runs the coordinator", _coordinator(roster)),
-        ("What leaves", _what_leaves(policy.modes, policy)),
+        ("What leaves", _what_leaves(policy.modes, policy.samples, policy)),
         (
             "Budget",
             [
@@ -78,7 +78,7 @@ def joining_page(folder: Path, roster_file: Path | None = None) -> Page:
                 ),
             ],
         ),
-        ("What is not noised", list(LIMITS)),
+        ("What rho does not cover", _outside_rho(policy.modes, policy.samples)),
         (
             "What is kept",
             [
@@ -118,7 +118,8 @@ def study_page(site: Site, entry: Entry) -> Page:
         (
             f"Study {terms.study}",
             [
-                f"Asked on {entry.asked} by {terms.operator.name}, in {settings.mode} mode.",
+                f"Asked on {entry.asked} by {terms.operator.name}, "
+                f"in {settings.mode} mode, on {settings.sample} rows.",
                 f"Its sites: {', '.join(terms.sites)}. This site is scored against {', '.join(peers)}.",
                 *_coordinator(site.peers.approved),
             ],
@@ -127,10 +128,9 @@ def study_page(site: Site, entry: Entry) -> Page:
         (
             "What would leave",
             [
-                "Statistics use all rows. Cosines use this snapshot's one sample, "
-                f"of at most {settings.rows:,} rows.",
-                *_what_leaves([settings.mode], policy),
-                *([expected_traffic(layout, settings, len(peers))] if settings.mode == "blind" else []),
+                f"Statistics use all rows. The sample has at most {settings.rows:,} {settings.sample} rows.",
+                *_what_leaves([settings.mode], [settings.sample], policy),
+                *filter(None, [expected_traffic(layout, settings, len(peers))]),
             ],
         ),
         (
@@ -141,7 +141,7 @@ def study_page(site: Site, entry: Entry) -> Page:
                 f"Results opened: {cost.results:,}, of {allowed.results - spent.results:,} left.",
             ],
         ),
-        ("What is not noised", list(LIMITS)),
+        ("What rho does not cover", _outside_rho([settings.mode], [settings.sample])),
     ]
 
 
@@ -204,14 +204,16 @@ def _coordinator(roster: Roster | None) -> list[str]:
     ]
 
 
-def _what_leaves(modes: Iterable[Mode], policy: Policy) -> list[str]:
+def _outside_rho(modes: Collection[str], samples: Collection[str]) -> list[str]:
+    return list(disclosure.real_row_limits(modes)) if "real" in samples else [disclosure.PUBLIC_FACTS]
+
+
+def _what_leaves(modes: Collection[str], samples: Collection[str], policy: Policy) -> list[str]:
     def allowed(flag: bool) -> str:
         return "may" if flag else "may not"
 
     return [
-        "To all parties: the row count, the date of the data, and the reason for any refusal.",
-        "To the coordinator: a few exact figures on how far two halves of the sample lie apart (the floor).",
-        *(f"In {mode} mode: {COORDINATOR_LEARNS[mode]} {PEERS_LEARN[mode]}" for mode in modes),
+        *(f"To {who}: {'; '.join(what)}." for who, what in disclosure.by_reader(leaving(modes, samples))),
         f"The operator sees the results. It {allowed(policy.show_columns)} see which columns differ, and "
         f"{allowed(policy.show_class_mix)} see this site's class mix.",
     ]

@@ -13,9 +13,11 @@ from typing import TypeVar
 from kinscore.errors import InputError, KinscoreError, ProtocolError, RefusedError
 from kinscore.privacy.release import FRAME_ROUNDS, Moments
 from kinscore.result import Result
+from kinscore.study import disclosures
 from kinscore.study.steps import pool_round
 from kinscore_site.admission import agreed_terms, consider
 from kinscore_site.catalogue import Catalogue
+from kinscore_site.config import UnfitDataError
 from kinscore_site.exchange import Exchange
 from kinscore_site.pair import score_pair
 from kinscore_site.releases import Releases
@@ -26,6 +28,10 @@ from kinscore_wire.v1.site_pb2 import Done, Failure, Header, Task
 
 _log = logging.getLogger(__name__)
 _Value = TypeVar("_Value")
+_UNFIT = (
+    "The site's data or settings did not pass its checks. `kinscore site check` shows its administrator why."
+)
+"""One sentence for every cause, since a cause that depends on the data would tell of it outside rho."""
 
 
 class Tasks:
@@ -63,6 +69,8 @@ class Tasks:
         if step == "invite":
             state = await self.read(lambda: consider(site, self.catalogue, task.invite))
             return Done(awaits_approval=state == "pending")
+        if step == "describe":
+            return Done(samples=site.config.policy.samples)
         if step == "deliver":
             return self._keep_result(task, payload)
         steps = {
@@ -88,7 +96,7 @@ class Tasks:
         await exchange.link("moments", str(round_))
         if task.moments.send:
             content = await self.read(lambda: releases.moments(round_, task.frame_digest))
-            await exchange.send("noised moments", content, to_peer=True)
+            await exchange.send(disclosures.ROUND, content)
         else:
             moments = releases.read_round(await exchange.receive("noised moments", from_peer=True), round_)
             self._taken.setdefault(task.study, {})[round_, task.peer] = moments
@@ -112,7 +120,7 @@ class Tasks:
         rounds = task.frame.rounds
         await exchange.link("frame", str(rounds))
         if task.frame.send:
-            await exchange.send("frame", releases.frame_content(rounds, task.frame_digest), to_peer=True)
+            await exchange.send(disclosures.FRAME, releases.frame_content(rounds, task.frame_digest))
         else:
             content = await exchange.receive("frame", from_peer=True)
             if hashlib.sha256(content).hexdigest() != task.frame_digest:
@@ -122,10 +130,9 @@ class Tasks:
 
     async def _summarise(self, releases: Releases, task: Task, exchange: Exchange) -> Done:
         site = self._site
-        await exchange.send(
-            "summary", await self.read(lambda: releases.summary(task.frame_digest)), to_peer=False
-        )
+        await exchange.send(disclosures.SUMMARY, await self.read(lambda: releases.summary(task.frame_digest)))
         snapshot = site.ledger.snapshot(str(site.entry(task.study).snapshot))
+        exchange.note(disclosures.DATA_DATE, snapshot.dated.encode())
         return Done(snapshot=snapshot.dated, shows_class_mix=site.config.policy.show_class_mix)
 
     def _keep_result(self, task: Task, payload: bytes) -> Done:
@@ -142,11 +149,8 @@ class Tasks:
     def _failure(self, task: Task, error: Exception) -> Failure:
         """Only our own wording leaves the site or enters a log: another error's text may quote a cell."""
         where = None
-        if isinstance(error, InputError):
-            reason = (
-                "The site cannot read its data or settings. "
-                "`kinscore site check` shows its administrator why."
-            )
+        if isinstance(error, InputError | UnfitDataError):
+            reason = _UNFIT
         elif isinstance(error, KinscoreError):
             reason = str(error)
         elif isinstance(error, OSError | sqlite3.OperationalError):

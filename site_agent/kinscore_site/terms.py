@@ -82,12 +82,15 @@ class Terms:
         if settings.mode not in policy.modes:
             accepted = " and ".join(policy.modes) or "none"
             raise RefusedError(f"The policy does not accept the mode {settings.mode}. It accepts {accepted}.")
+        if settings.sample not in policy.samples:
+            accepted = " and ".join(policy.samples) or "none"
+            raise RefusedError(f"The policy does not accept {settings.sample} rows. It accepts: {accepted}.")
         if not policy.simulation:
             if math.isinf(settings.rho):
                 raise RefusedError("An infinite rho adds no noise, and is allowed only in a simulation.")
             if settings.seed is not None:
                 raise RefusedError("A seeded sample is predictable, and is allowed only in a simulation.")
-        if settings.rows < policy.min_rows:
+        if settings.sample == "real" and settings.rows < policy.min_rows:
             raise RefusedError(f"The policy allows no sample of fewer than {policy.min_rows} rows.")
         if settings.rho > policy.max_rho_per_study:
             raise RefusedError(

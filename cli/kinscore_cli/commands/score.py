@@ -55,7 +55,7 @@ def demo(
     remark(demo_data.STORY)
     with tempfile.TemporaryDirectory(prefix="kinscore-demo-") as folder:
         sites = name_sites(demo_data.write_hospitals(Path(folder)))
-        settings = Settings(mode=mode.value, seed=0)
+        settings = Settings.for_study(mode=mode.value, seed=0)
         _simulate(Simulation(sites, settings, label=demo_data.LABEL), destination, synthetic=True)
 
 
@@ -115,6 +115,7 @@ def simulate(
     drop: Drop = None,
     mapping: Mappings = None,
     mode: options.Mode = PrivateMode.masked,
+    sample: options.Sample = None,
     rho: options.Rho = 0.5,
     rows: options.Rows = 1000,
     seed: Seed = 0,
@@ -137,7 +138,8 @@ def simulate(
     from kinscore_cli.inputs import by_site, name_sites
     from kinscore_cli.output import Destination
 
-    settings = Settings.checked(
+    settings = Settings.for_study(
+        sample and sample.value,
         mode=mode.value,
         rho=rho,
         rows=rows,

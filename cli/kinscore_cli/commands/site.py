@@ -34,7 +34,7 @@ def init(
     from kinscore.errors import InputError
     from kinscore_cli.output import from_options, say, say_request
     from kinscore_site import site
-    from kinscore_site.config import CONFIG, SiteConfig
+    from kinscore_site.config import CONFIG, Policy, SiteConfig
 
     offers = {}
     if data and schema:
@@ -46,7 +46,7 @@ def init(
         }
     elif data or schema or mapping:
         raise InputError(f"Give both --data and --schema, or neither and add the data set to {CONFIG} later.")
-    policy = {"approval": "automatic" if automatic else "manual"}
+    policy = Policy.for_new_site(automatic=automatic)
     config = from_options(
         SiteConfig, format=1, coordinator=coordinator, proxy=proxy, policy=policy, datasets=offers
     )

@@ -19,6 +19,7 @@ _FIXED_BY_REPEAT = (
     "schema",
     "dataset",
     "mode",
+    "sample",
     "rho",
     "rows",
     "feature_weight",
@@ -50,6 +51,7 @@ def plan(
         ),
     ] = None,
     mode: options.Mode = PrivateMode.masked,
+    sample: options.Sample = None,
     rho: options.Rho = 0.5,
     rows: options.Rows = 1000,
     effort: options.Effort = 1,
@@ -59,9 +61,8 @@ def plan(
     from kinscore.settings import Settings
     from kinscore_cli.planning import show_plan
 
-    show_plan(
-        schema, site, mix or [], Settings.checked(mode=mode.value, rho=rho, rows=rows, effort=effort), json
-    )
+    settings = Settings.for_study(sample and sample.value, mode=mode.value, rho=rho, rows=rows, effort=effort)
+    show_plan(schema, site, mix or [], settings, json)
 
 
 @app.command()
@@ -79,6 +80,7 @@ def submit(
         str | None, Option(metavar="ID", help="Score current data on that study's frame.")
     ] = None,
     mode: options.Mode = PrivateMode.masked,
+    sample: options.Sample = None,
     rho: options.Rho = 0.5,
     rows: options.Rows = 1000,
     feature_weight: options.FeatureWeight = 1.0,
@@ -132,10 +134,12 @@ def submit(
                 sites=site or (),
                 focus=focus,
                 dataset=dataset,
-                **settings.model_dump(),
+                sample=sample.value if sample else None,
+                **settings.model_dump(exclude={"sample", "forecast"}),
             )
         else:
             raise InputError("Give --schema, or --repeat with an earlier study's id.")
+        remark(status.notice)
         remark(status.traffic)
         if wait:
             remark(f"Submitted {status.id}. It goes on if you stop waiting.")

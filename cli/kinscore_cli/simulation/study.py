@@ -16,9 +16,9 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
-from kinscore.report.traffic import expected_traffic
 from kinscore.result import Result, StudyWarning
 from kinscore.settings import Settings
+from kinscore.study.modes import expected_traffic
 from kinscore_cli.output import Advance, remark
 from kinscore_cli.simulation.processes import Child, nursery
 from kinscore_cli.simulation.provision import Provisioner
@@ -86,8 +86,7 @@ class Simulation:
                 warnings.append(StudyWarning(code="drafted-schema", text=_DRAFTED))
                 warnings += (StudyWarning(code="draft", sites=tuple(agents), text=text) for text in remarks)
             pairs = math.comb(len(agents), 2)
-            if self.settings.mode == "blind":
-                remark(expected_traffic(schema.layout(), self.settings, pairs))
+            remark(expected_traffic(schema.layout(), self.settings, pairs))
             address = f"127.0.0.1:{coordinator.receive()}"
             operator = provisioner.operator(address)
             warnings += self._start_agents(provisioner, agents, schema, address, advance)
@@ -98,7 +97,7 @@ class Simulation:
 
             with Client(operator) as client:
                 study = client.submit(
-                    schema, sites=list(agents), **self.settings.model_dump(exclude={"sample", "forecast"})
+                    schema, sites=list(agents), **self.settings.model_dump(exclude={"forecast"})
                 ).id
                 status, result = client.wait(study, progress=watch), client.result(study)
         sites = tuple(site.replace(snapshot=None) for site in result.sites)

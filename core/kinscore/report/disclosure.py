@@ -1,53 +1,100 @@
-"""What each mode discloses, in the words that every output shares."""
+"""The guarantee, and what a study disclosed, in the words that every output shares."""
 
 import math
+from collections.abc import Collection, Iterable
+from statistics import NormalDist
 
 from kinscore.result import Result, SiteResult
-from kinscore.settings import Mode
+from kinscore.study.disclosures import READERS, Disclosure, Reader, leaving
+from kinscore.text import listing
 
-COORDINATOR_LEARNS: dict[Mode, str] = {
-    "open": "There is no coordinator and no privacy: one party read every site's rows.",
-    "masked": (
-        "The coordinator learns noised class statistics, each site's floor, the result, and the cosines and "
-        "classes of the shuffled sample rows. Cosines give those rows up to a rotation, which a few known "
-        "rows undo."
-    ),
-    "blind": (
-        "The coordinator learns noised class statistics, each site's floor and the result, "
-        "but no cosine and no row's class."
-    ),
-}
-
-_PEERS_LEARN = (
-    "Another site learns noised column moments, the pooled frame, and the result of its own pair with its "
-    "class distances. The site that pools the frame also learns each site's noised covariances "
-    "and class sums."
+PUBLIC_FACTS = (
+    "Outside rho are only the schema, absent columns, the number of usable rows, the data's date and whether "
+    "it changed, the times of messages, and whether a site passed its checks and took part."
 )
-PEERS_LEARN: dict[Mode, str] = {"masked": _PEERS_LEARN, "blind": _PEERS_LEARN}
-
-LIMITS: tuple[str, ...] = (
-    "Rho covers the noised statistics only. Cosines, the sample's classes, floors and the result are exact, "
-    "and a schema drafted from the data and not reviewed is not covered.",
+REAL_ROW_LIMITS: tuple[str, ...] = (
+    "Rho covers the noised statistics only. What is computed from the real sample is exact: cosines, the "
+    "sample's classes, floors and the result.",
     "Exact values add up over studies. So a site reuses one sample for each snapshot of its data, "
     "and its policy caps the rows exposed and the results opened.",
     "Collusion breaks it. The coordinator with one site of a pair can recover the other's sample, "
     "and in masked mode every sample linked to it through pairs.",
 )
+_ROTATION = (
+    "Cosines give the sampled rows up to a rotation, so a coordinator that knows a few can rebuild the rest."
+)
 
 
-def coordinator_learns(result: Result) -> str:
-    return _as_run(COORDINATOR_LEARNS[result.mode], result)
+def best_guess(rho: float) -> int:
+    """Of 100 guesses between two equally likely rows, how many the best guesser gets right, rounded up.
+
+    Every release is a Gaussian mechanism, and together they move by sqrt(2 rho) standard deviations when a
+    row is replaced. `docs/threat-model.md` has the argument.
+    """
+    return math.ceil(100 * NormalDist().cdf(math.sqrt(rho / 2)))
 
 
-def peers_learn(result: Result) -> str | None:
-    return _as_run(PEERS_LEARN[result.mode], result) if result.mode in PEERS_LEARN else None
+def odds(rho: float) -> str:
+    return (
+        "even if all other parties collude and know every other row, they can tell whether a row is one "
+        f"person's or someone else's at most {best_guess(rho)} times in 100, where a coin gets 50"
+    )
+
+
+def guarantee(result: Result) -> str:
+    """The privacy of a result, in one sentence."""
+    if result.mode == "open":
+        return "There is no coordinator and no privacy: one party read every site's rows."
+    spent = [site.rho for site in result.sites if site.rho is not None]
+    if len(spent) < len(result.sites) or not spent:
+        return "No noise was added: the statistics are exact, and there is no differential privacy."
+    site = max(result.sites, key=lambda site: site.rho or 0)
+    budget = f"rho {max(spent):g}" + (
+        f" (epsilon {epsilon(site)}, delta {site.delta:g})" if site.delta else ""
+    )
+    if result.sample != "stand-in":
+        return (
+            f"Each site spent {'at most ' * (len(set(spent)) > 1)}{budget} on its noised statistics, "
+            "and put a sample of real rows into the secure computation."
+        )
+    return (
+        f"Apart from public facts such as its row count, all that left a site follows from statistics noised "
+        f"at {budget}: {odds(max(spent))}."
+    )
 
 
 def limits(result: Result) -> tuple[str, ...]:
-    """The limits that apply. The first is about rho, so it goes where no site has one."""
+    """What the guarantee leaves out."""
     if result.mode == "open":
         return ()
-    return LIMITS if any(site.rho is not None for site in result.sites) else LIMITS[1:]
+    noised = any(site.rho is not None for site in result.sites)
+    if result.sample == "stand-in":
+        return (PUBLIC_FACTS,) if noised else ()
+    return real_row_limits([result.mode])[0 if noised else 1 :]
+
+
+def real_row_limits(modes: Collection[str]) -> tuple[str, ...]:
+    return (*REAL_ROW_LIMITS, _ROTATION) if "masked" in modes else REAL_ROW_LIMITS
+
+
+def who_read_what(result: Result) -> list[tuple[str, list[str]]]:
+    if result.mode == "open":
+        return []
+    noised = all(site.rho is not None for site in result.sites)
+    return by_reader(leaving([result.mode], [result.sample or "real"]), noised=noised)
+
+
+def by_reader(entries: Iterable[Disclosure], *, noised: bool = True) -> list[tuple[str, list[str]]]:
+    """Each set of readers, with what they can read and how it is protected."""
+    groups: dict[tuple[Reader, ...], list[str]] = {}
+    for entry in entries:
+        protection = "exact" if entry.protection == "noised" and not noised else entry.protection
+        groups.setdefault(entry.readers, []).append(f"{entry.what} ({protection})")
+    return [(readers(names), items) for names, items in groups.items()]
+
+
+def readers(names: Iterable[Reader]) -> str:
+    return listing([READERS[name] for name in names])
 
 
 def rounded_up(epsilon: float) -> str:
@@ -57,26 +104,3 @@ def rounded_up(epsilon: float) -> str:
 
 def epsilon(site: SiteResult) -> str:
     return "" if site.epsilon is None else rounded_up(site.epsilon)
-
-
-def spending(result: Result) -> str | None:
-    """What the sites spent, in one sentence. None where there was no privacy to spend."""
-    if result.mode == "open":
-        return None
-    costs = {(site.rho, site.epsilon, site.delta) for site in result.sites}
-    if all(rho is None for rho, _, _ in costs):
-        return "No noise was added: the statistics are exact, and there is no differential privacy."
-    if len(costs) > 1:
-        return "Each site's rho, epsilon and delta stand in the table, and cover its noised statistics only."
-    site = result.sites[0]
-    spent = f"Each site spent rho {site.rho:g}"
-    if site.epsilon is not None and site.delta is not None:
-        spent += f", which is (epsilon {epsilon(site)}, delta {site.delta:g})"
-    return f"{spent}, on its noised statistics."
-
-
-def _as_run(sentence: str, result: Result) -> str:
-    noised = [site.rho is not None for site in result.sites]
-    if all(noised):
-        return sentence
-    return sentence.replace("noised", "noised or exact" if any(noised) else "exact")

@@ -264,7 +264,5 @@ def _partners(pairs: dict[str, PairResult]) -> list[str]:
 
 def _privacy(result: Result, out: _Writer) -> None:
     out.heading("Privacy")
-    out.line(disclosure.coordinator_learns(result))
-    if spending := disclosure.spending(result):
-        out.line(spending)
+    out.line(disclosure.guarantee(result))
     out.items(disclosure.limits(result))

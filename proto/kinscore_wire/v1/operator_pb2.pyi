@@ -33,6 +33,7 @@ class SubmitRequest(_message.Message):
     PATIENCE_FIELD_NUMBER: _builtins.int
     PURPOSE_FIELD_NUMBER: _builtins.int
     KEEP_DAYS_FIELD_NUMBER: _builtins.int
+    MAY_USE_REAL_ROWS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """One operator's submissions with one id make one study."""
     schema_toml: _builtins.str
@@ -45,6 +46,8 @@ class SubmitRequest(_message.Message):
     purpose: _builtins.str
     """As in Terms. A repeat that states neither takes the earlier study's."""
     keep_days: _builtins.float
+    may_use_real_rows: _builtins.bool
+    """Use real rows after all, if an agent of version 1 takes part and every site's policy allows them."""
     @_builtins.property
     def settings(self) -> _study_pb2.Settings: ...
     @_builtins.property
@@ -64,10 +67,11 @@ class SubmitRequest(_message.Message):
         patience: _builtins.float = ...,
         purpose: _builtins.str = ...,
         keep_days: _builtins.float = ...,
+        may_use_real_rows: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "keep_days", b"keep_days", "patience", b"patience", "purpose", b"purpose", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "keep_days", b"keep_days", "may_use_real_rows", b"may_use_real_rows", "patience", b"patience", "purpose", b"purpose", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -182,6 +186,8 @@ class StudyStatus(_message.Message):
     PURPOSE_FIELD_NUMBER: _builtins.int
     KEEP_DAYS_FIELD_NUMBER: _builtins.int
     DELETE_AT_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    NOTICE_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     state: _builtins.str
     reason: _builtins.str
@@ -197,6 +203,10 @@ class StudyStatus(_message.Message):
     keep_days: _builtins.float
     delete_at: _builtins.str
     """When the coordinator deletes the study. Empty until it has ended, or if it is kept."""
+    sample: _builtins.str
+    """"stand-in" or "real"."""
+    notice: _builtins.str
+    """In the answer to Submit: what agents of version 1 mean for this study, if any take part."""
     @_builtins.property
     def members(self) -> _containers.RepeatedCompositeFieldContainer[Global___StudyStatus.Member]: ...
     def __init__(
@@ -216,10 +226,12 @@ class StudyStatus(_message.Message):
         purpose: _builtins.str = ...,
         keep_days: _builtins.float = ...,
         delete_at: _builtins.str = ...,
+        sample: _builtins.str = ...,
+        notice: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_at", b"delete_at", "keep_days", b"keep_days", "members", b"members", "mode", b"mode", "operator", b"operator", "pairs", b"pairs", "pairs_done", b"pairs_done", "pairs_missing", b"pairs_missing", "purpose", b"purpose", "reason", b"reason", "state", b"state", "study", b"study", "submitted", b"submitted", "traffic", b"traffic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_at", b"delete_at", "keep_days", b"keep_days", "members", b"members", "mode", b"mode", "notice", b"notice", "operator", b"operator", "pairs", b"pairs", "pairs_done", b"pairs_done", "pairs_missing", b"pairs_missing", "purpose", b"purpose", "reason", b"reason", "sample", b"sample", "state", b"state", "study", b"study", "submitted", b"submitted", "traffic", b"traffic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

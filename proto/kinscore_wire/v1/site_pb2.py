@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from kinscore_wire.v1 import study_pb2 as kinscore__wire_dot_v1_dot_study__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bkinscore_wire/v1/site.proto\x12\x0bkinscore.v1\x1a\x1ckinscore_wire/v1/study.proto\"=\n\rAttendRequest\x12\r\n\x05nonce\x18\x01 \x01(\x0c\x12\x0e\n\x06roster\x18\x02 \x01(\x0c\x12\r\n\x05steps\x18\x03 \x03(\t\"\x8d\x01\n\x06Notice\x12\'\n\x07welcome\x18\x01 \x01(\x0b\x32\x14.kinscore.v1.WelcomeH\x00\x12\x0e\n\x04task\x18\x02 \x01(\tH\x00\x12\x10\n\x06roster\x18\x03 \x01(\x0cH\x00\x12\x30\n\x0copen_studies\x18\x04 \x01(\x0b\x32\x18.kinscore.v1.OpenStudiesH\x00\x42\x06\n\x04\x62ody\"\x1e\n\x0bOpenStudies\x12\x0f\n\x07studies\x18\x01 \x03(\t\"C\n\x04Mark\x12\x0f\n\x07\x63ounter\x18\x01 \x01(\x04\x12\x0b\n\x03rho\x18\x02 \x01(\x01\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\x0f\n\x07results\x18\x04 \x01(\x04\"@\n\nSignedMark\x12\x1f\n\x04mark\x18\x01 \x01(\x0b\x32\x11.kinscore.v1.Mark\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"\x11\n\x0fLastMarkRequest\"S\n\x07Welcome\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x13\n\x0b\x63\x65rtificate\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\x12\x0e\n\x06roster\x18\x04 \x01(\x0c\":\n\x05\x43hunk\x12#\n\x06header\x18\x01 \x01(\x0b\x32\x13.kinscore.v1.Header\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x80\x02\n\x06Header\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12!\n\x04task\x18\x02 \x01(\x0b\x32\x11.kinscore.v1.TaskH\x00\x12!\n\x04\x64one\x18\x03 \x01(\x0b\x32\x11.kinscore.v1.DoneH\x00\x12\'\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x14.kinscore.v1.FailureH\x00\x12\'\n\x05offer\x18\x05 \x01(\x0b\x32\x16.kinscore.v1.LinkOfferH\x00\x12\x0f\n\x05plain\x18\x06 \x01(\tH\x00\x12\x10\n\x06sealed\x18\x07 \x01(\tH\x00\x12%\n\x04mark\x18\x08 \x01(\x0b\x32\x17.kinscore.v1.SignedMarkB\x06\n\x04\x62ody\"\x85\x05\n\x04Task\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0c\n\x04peer\x18\x02 \x01(\t\x12\x10\n\x08\x65xchange\x18\x03 \x01(\t\x12\x14\n\x0c\x66rame_digest\x18\x04 \x01(\t\x12$\n\x06invite\x18\x05 \x01(\x0b\x32\x12.kinscore.v1.TermsH\x00\x12,\n\x07moments\x18\x06 \x01(\x0b\x32\x19.kinscore.v1.Task.MomentsH\x00\x12&\n\x04pool\x18\x07 \x01(\x0b\x32\x16.kinscore.v1.Task.PoolH\x00\x12(\n\x05\x66rame\x18\x08 \x01(\x0b\x32\x17.kinscore.v1.Task.FrameH\x00\x12\x30\n\tsummarise\x18\t \x01(\x0b\x32\x1b.kinscore.v1.Task.SummariseH\x00\x12&\n\x04pair\x18\n \x01(\x0b\x32\x16.kinscore.v1.Task.PairH\x00\x12,\n\x07\x64\x65liver\x18\x0b \x01(\x0b\x32\x19.kinscore.v1.Task.DeliverH\x00\x12,\n\x07\x63onfirm\x18\x0c \x01(\x0b\x32\x19.kinscore.v1.Task.ConfirmH\x00\x1a&\n\x07Moments\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0c\n\x04send\x18\x02 \x01(\x08\x1a$\n\x04Pool\x12\r\n\x05round\x18\x01 \x01(\r\x12\r\n\x05sites\x18\x02 \x03(\t\x1a%\n\x05\x46rame\x12\x0e\n\x06rounds\x18\x01 \x01(\r\x12\x0c\n\x04send\x18\x02 \x01(\x08\x1a\x0b\n\tSummarise\x1a(\n\x04Pair\x12\r\n\x05\x66irst\x18\x01 \x01(\x08\x12\x11\n\tpeer_rows\x18\x02 \x01(\r\x1a\t\n\x07\x44\x65liver\x1a\x1d\n\x07\x43onfirm\x12\x12\n\nsummarised\x18\x01 \x01(\x08\x42\x06\n\x04step\"q\n\x04\x44one\x12\x17\n\x0f\x61waits_approval\x18\x01 \x01(\x08\x12\x14\n\x0c\x66rame_digest\x18\x02 \x01(\t\x12\x10\n\x08snapshot\x18\x03 \x01(\t\x12\x17\n\x0fshows_class_mix\x18\x04 \x01(\x08\x12\x0f\n\x07\x63olumns\x18\x05 \x01(\x0c\"*\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07refused\x18\x02 \x01(\x08\"J\n\tLinkOffer\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\x12\x15\n\rephemeral_key\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\x11\n\x0fWithdrawRequest\" \n\rWithdrawReply\x12\x0f\n\x07studies\x18\x01 \x01(\r2\x87\x02\n\x0bSiteService\x12;\n\x06\x41ttend\x12\x1a.kinscore.v1.AttendRequest\x1a\x13.kinscore.v1.Notice0\x01\x12\x32\n\x04Work\x12\x12.kinscore.v1.Chunk\x1a\x12.kinscore.v1.Chunk(\x01\x30\x01\x12\x44\n\x08Withdraw\x12\x1c.kinscore.v1.WithdrawRequest\x1a\x1a.kinscore.v1.WithdrawReply\x12\x41\n\x08LastMark\x12\x1c.kinscore.v1.LastMarkRequest\x1a\x17.kinscore.v1.SignedMarkb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bkinscore_wire/v1/site.proto\x12\x0bkinscore.v1\x1a\x1ckinscore_wire/v1/study.proto\"=\n\rAttendRequest\x12\r\n\x05nonce\x18\x01 \x01(\x0c\x12\x0e\n\x06roster\x18\x02 \x01(\x0c\x12\r\n\x05steps\x18\x03 \x03(\t\"\x8d\x01\n\x06Notice\x12\'\n\x07welcome\x18\x01 \x01(\x0b\x32\x14.kinscore.v1.WelcomeH\x00\x12\x0e\n\x04task\x18\x02 \x01(\tH\x00\x12\x10\n\x06roster\x18\x03 \x01(\x0cH\x00\x12\x30\n\x0copen_studies\x18\x04 \x01(\x0b\x32\x18.kinscore.v1.OpenStudiesH\x00\x42\x06\n\x04\x62ody\"\x1e\n\x0bOpenStudies\x12\x0f\n\x07studies\x18\x01 \x03(\t\"C\n\x04Mark\x12\x0f\n\x07\x63ounter\x18\x01 \x01(\x04\x12\x0b\n\x03rho\x18\x02 \x01(\x01\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\x0f\n\x07results\x18\x04 \x01(\x04\"@\n\nSignedMark\x12\x1f\n\x04mark\x18\x01 \x01(\x0b\x32\x11.kinscore.v1.Mark\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"\x11\n\x0fLastMarkRequest\"S\n\x07Welcome\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x13\n\x0b\x63\x65rtificate\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\x12\x0e\n\x06roster\x18\x04 \x01(\x0c\":\n\x05\x43hunk\x12#\n\x06header\x18\x01 \x01(\x0b\x32\x13.kinscore.v1.Header\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x80\x02\n\x06Header\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12!\n\x04task\x18\x02 \x01(\x0b\x32\x11.kinscore.v1.TaskH\x00\x12!\n\x04\x64one\x18\x03 \x01(\x0b\x32\x11.kinscore.v1.DoneH\x00\x12\'\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x14.kinscore.v1.FailureH\x00\x12\'\n\x05offer\x18\x05 \x01(\x0b\x32\x16.kinscore.v1.LinkOfferH\x00\x12\x0f\n\x05plain\x18\x06 \x01(\tH\x00\x12\x10\n\x06sealed\x18\x07 \x01(\tH\x00\x12%\n\x04mark\x18\x08 \x01(\x0b\x32\x17.kinscore.v1.SignedMarkB\x06\n\x04\x62ody\"\xc1\x05\n\x04Task\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0c\n\x04peer\x18\x02 \x01(\t\x12\x10\n\x08\x65xchange\x18\x03 \x01(\t\x12\x14\n\x0c\x66rame_digest\x18\x04 \x01(\t\x12$\n\x06invite\x18\x05 \x01(\x0b\x32\x12.kinscore.v1.TermsH\x00\x12,\n\x07moments\x18\x06 \x01(\x0b\x32\x19.kinscore.v1.Task.MomentsH\x00\x12&\n\x04pool\x18\x07 \x01(\x0b\x32\x16.kinscore.v1.Task.PoolH\x00\x12(\n\x05\x66rame\x18\x08 \x01(\x0b\x32\x17.kinscore.v1.Task.FrameH\x00\x12\x30\n\tsummarise\x18\t \x01(\x0b\x32\x1b.kinscore.v1.Task.SummariseH\x00\x12&\n\x04pair\x18\n \x01(\x0b\x32\x16.kinscore.v1.Task.PairH\x00\x12,\n\x07\x64\x65liver\x18\x0b \x01(\x0b\x32\x19.kinscore.v1.Task.DeliverH\x00\x12,\n\x07\x63onfirm\x18\x0c \x01(\x0b\x32\x19.kinscore.v1.Task.ConfirmH\x00\x12.\n\x08\x64\x65scribe\x18\r \x01(\x0b\x32\x1a.kinscore.v1.Task.DescribeH\x00\x1a&\n\x07Moments\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0c\n\x04send\x18\x02 \x01(\x08\x1a$\n\x04Pool\x12\r\n\x05round\x18\x01 \x01(\r\x12\r\n\x05sites\x18\x02 \x03(\t\x1a%\n\x05\x46rame\x12\x0e\n\x06rounds\x18\x01 \x01(\r\x12\x0c\n\x04send\x18\x02 \x01(\x08\x1a\x0b\n\tSummarise\x1a(\n\x04Pair\x12\r\n\x05\x66irst\x18\x01 \x01(\x08\x12\x11\n\tpeer_rows\x18\x02 \x01(\r\x1a\t\n\x07\x44\x65liver\x1a\n\n\x08\x44\x65scribe\x1a\x1d\n\x07\x43onfirm\x12\x12\n\nsummarised\x18\x01 \x01(\x08\x42\x06\n\x04step\"\x82\x01\n\x04\x44one\x12\x17\n\x0f\x61waits_approval\x18\x01 \x01(\x08\x12\x14\n\x0c\x66rame_digest\x18\x02 \x01(\t\x12\x10\n\x08snapshot\x18\x03 \x01(\t\x12\x17\n\x0fshows_class_mix\x18\x04 \x01(\x08\x12\x0f\n\x07\x63olumns\x18\x05 \x01(\x0c\x12\x0f\n\x07samples\x18\n \x03(\t\"*\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07refused\x18\x02 \x01(\x08\"J\n\tLinkOffer\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\x12\x15\n\rephemeral_key\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\x11\n\x0fWithdrawRequest\" \n\rWithdrawReply\x12\x0f\n\x07studies\x18\x01 \x01(\r2\x87\x02\n\x0bSiteService\x12;\n\x06\x41ttend\x12\x1a.kinscore.v1.AttendRequest\x1a\x13.kinscore.v1.Notice0\x01\x12\x32\n\x04Work\x12\x12.kinscore.v1.Chunk\x1a\x12.kinscore.v1.Chunk(\x01\x30\x01\x12\x44\n\x08Withdraw\x12\x1c.kinscore.v1.WithdrawRequest\x1a\x1a.kinscore.v1.WithdrawReply\x12\x41\n\x08LastMark\x12\x1c.kinscore.v1.LastMarkRequest\x1a\x17.kinscore.v1.SignedMarkb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -51,31 +51,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HEADER']._serialized_start=613
   _globals['_HEADER']._serialized_end=869
   _globals['_TASK']._serialized_start=872
-  _globals['_TASK']._serialized_end=1517
-  _globals['_TASK_MOMENTS']._serialized_start=1297
-  _globals['_TASK_MOMENTS']._serialized_end=1335
-  _globals['_TASK_POOL']._serialized_start=1337
-  _globals['_TASK_POOL']._serialized_end=1373
-  _globals['_TASK_FRAME']._serialized_start=1375
-  _globals['_TASK_FRAME']._serialized_end=1412
-  _globals['_TASK_SUMMARISE']._serialized_start=1414
-  _globals['_TASK_SUMMARISE']._serialized_end=1425
-  _globals['_TASK_PAIR']._serialized_start=1427
-  _globals['_TASK_PAIR']._serialized_end=1467
-  _globals['_TASK_DELIVER']._serialized_start=1469
-  _globals['_TASK_DELIVER']._serialized_end=1478
-  _globals['_TASK_CONFIRM']._serialized_start=1480
-  _globals['_TASK_CONFIRM']._serialized_end=1509
-  _globals['_DONE']._serialized_start=1519
-  _globals['_DONE']._serialized_end=1632
-  _globals['_FAILURE']._serialized_start=1634
-  _globals['_FAILURE']._serialized_end=1676
-  _globals['_LINKOFFER']._serialized_start=1678
-  _globals['_LINKOFFER']._serialized_end=1752
-  _globals['_WITHDRAWREQUEST']._serialized_start=1754
-  _globals['_WITHDRAWREQUEST']._serialized_end=1771
-  _globals['_WITHDRAWREPLY']._serialized_start=1773
-  _globals['_WITHDRAWREPLY']._serialized_end=1805
-  _globals['_SITESERVICE']._serialized_start=1808
-  _globals['_SITESERVICE']._serialized_end=2071
+  _globals['_TASK']._serialized_end=1577
+  _globals['_TASK_MOMENTS']._serialized_start=1345
+  _globals['_TASK_MOMENTS']._serialized_end=1383
+  _globals['_TASK_POOL']._serialized_start=1385
+  _globals['_TASK_POOL']._serialized_end=1421
+  _globals['_TASK_FRAME']._serialized_start=1423
+  _globals['_TASK_FRAME']._serialized_end=1460
+  _globals['_TASK_SUMMARISE']._serialized_start=1462
+  _globals['_TASK_SUMMARISE']._serialized_end=1473
+  _globals['_TASK_PAIR']._serialized_start=1475
+  _globals['_TASK_PAIR']._serialized_end=1515
+  _globals['_TASK_DELIVER']._serialized_start=1517
+  _globals['_TASK_DELIVER']._serialized_end=1526
+  _globals['_TASK_DESCRIBE']._serialized_start=1528
+  _globals['_TASK_DESCRIBE']._serialized_end=1538
+  _globals['_TASK_CONFIRM']._serialized_start=1540
+  _globals['_TASK_CONFIRM']._serialized_end=1569
+  _globals['_DONE']._serialized_start=1580
+  _globals['_DONE']._serialized_end=1710
+  _globals['_FAILURE']._serialized_start=1712
+  _globals['_FAILURE']._serialized_end=1754
+  _globals['_LINKOFFER']._serialized_start=1756
+  _globals['_LINKOFFER']._serialized_end=1830
+  _globals['_WITHDRAWREQUEST']._serialized_start=1832
+  _globals['_WITHDRAWREQUEST']._serialized_end=1849
+  _globals['_WITHDRAWREPLY']._serialized_start=1851
+  _globals['_WITHDRAWREPLY']._serialized_end=1883
+  _globals['_SITESERVICE']._serialized_start=1886
+  _globals['_SITESERVICE']._serialized_end=2149
 # @@protoc_insertion_point(module_scope)

@@ -33,7 +33,12 @@ class Settings(_message.Message):
     EPSILON_FIELD_NUMBER: _builtins.int
     SOLVER_FIELD_NUMBER: _builtins.int
     EFFORT_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    FORECAST_FIELD_NUMBER: _builtins.int
     mode: _builtins.str
+    """"masked" or "blind". Where `sample` or `forecast` is set, "/2" follows: a party of version 1 would
+    ignore those fields and use real rows, but it refuses a mode that it does not know.
+    """
     rho: _builtins.float
     rows: _builtins.int
     seed: _builtins.int
@@ -42,6 +47,9 @@ class Settings(_message.Message):
     epsilon: _builtins.float
     solver: _builtins.str
     effort: _builtins.int
+    sample: _builtins.str
+    """"stand-in" or "real". Empty means real."""
+    forecast: _builtins.bool
     def __init__(
         self,
         *,
@@ -54,10 +62,12 @@ class Settings(_message.Message):
         epsilon: _builtins.float = ...,
         solver: _builtins.str = ...,
         effort: _builtins.int = ...,
+        sample: _builtins.str = ...,
+        forecast: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "seed", b"seed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "effort", b"effort", "epsilon", b"epsilon", "feature_weight", b"feature_weight", "label_weight", b"label_weight", "mode", b"mode", "rho", b"rho", "rows", b"rows", "seed", b"seed", "solver", b"solver"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "effort", b"effort", "epsilon", b"epsilon", "feature_weight", b"feature_weight", "forecast", b"forecast", "label_weight", b"label_weight", "mode", b"mode", "rho", b"rho", "rows", b"rows", "sample", b"sample", "seed", b"seed", "solver", b"solver"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015

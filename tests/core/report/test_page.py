@@ -28,7 +28,7 @@ class Parsed(HTMLParser):
 def test_the_answer_comes_first_and_the_limits_go_with_epsilon(study):
     text = Parsed(render(study("ABCD", synthetic=True))).text
     parts = ["Synthetic", "A and B can train", "Which sites are alike", "90% interval", "Why they differ"]
-    places = [text.index(part) for part in [*parts, "epsilon 5.23", *disclosure.LIMITS]]
+    places = [text.index(part) for part in [*parts, "epsilon 5.23", *disclosure.REAL_ROW_LIMITS]]
     assert places == sorted(places)
 
 

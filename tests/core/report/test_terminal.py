@@ -63,11 +63,17 @@ def test_a_row_gives_the_whole_result_of_a_pair(study, printed):
 
 def test_spending_comes_with_its_limits_and_epsilon_is_rounded_up(study, printed):
     output = words(printed(study(3)))
-    assert "rho 0.5, which is (epsilon 5.23, delta 1e-06)" in output
-    assert len(disclosure.LIMITS) == 3
-    assert all(
-        sentence in output for sentence in (*disclosure.LIMITS, disclosure.COORDINATOR_LEARNS["masked"])
-    )
+    assert "rho 0.5 (epsilon 5.23, delta 1e-06)" in output
+    assert all(sentence in output for sentence in (*disclosure.REAL_ROW_LIMITS, "can rebuild the rest"))
+    assert "times in 100" not in output
+
+
+def test_stand_ins_get_the_guarantee_and_no_caveat_about_real_rows(study, printed):
+    output = words(printed(study(3).replace(sample="stand-in")))
+    # Two Gaussians one standard deviation apart are told apart with probability Phi(1/2) = 0.6915.
+    assert "at most 70 times in 100" in output
+    assert disclosure.PUBLIC_FACTS in output
+    assert not any(sentence in output for sentence in (*disclosure.REAL_ROW_LIMITS, "rebuild"))
 
 
 def test_a_study_without_noise_never_claims_any(study, printed, altered):
@@ -81,7 +87,7 @@ def test_sites_that_spent_differently_are_not_said_to_have_spent_the_same(study,
     result = study(2)
     sites = (result.sites[0], result.sites[1].model_copy(update={"rho": 0.1, "epsilon": 2.14}))
     output = words(printed(result.model_copy(update={"sites": sites})))
-    assert "Each site spent" not in output
+    assert "Each site spent at most rho 0.5" in output
     assert "0.5 5.23 1e-06" in output
     assert "0.1 2.14 1e-06" in output
 
