@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from kinscore.arrays import Arrays, Floats, expect
+from kinscore.arrays import Arrays, Floats, expect, nest, unnest
 from kinscore.decision.floor import Floor, measure_floor
 from kinscore.decision.follow_up import FollowUp
 from kinscore.decision.model_error import FIGURES, ModelError
@@ -20,6 +20,7 @@ from kinscore.metric.weights import weighted_costs
 from kinscore.privacy.accounting import base_rho
 from kinscore.privacy.class_sums import release_classes
 from kinscore.privacy.column_sums import MOST_ROWS
+from kinscore.privacy.gradient import ForecastRelease
 from kinscore.rows import Dataset, Layout
 from kinscore.settings import Settings
 
@@ -41,6 +42,7 @@ class Summary:
     """For a time-to-event label. `rows` are then those that stand for the site at the horizon."""
     model: ModelError | None = None
     """Where the sample holds stand-ins."""
+    forecast: ForecastRelease | None = None
 
     @cached_property
     def gaussians(self) -> Gaussians:
@@ -67,10 +69,14 @@ class Summary:
             "floor": np.array([floor.cost, floor.exponent, floor.conflict]),
             **({"follow_up": self.follow_up.to_array()} if self.follow_up else {}),
             **({"model": self.model.to_array()} if self.model else {}),
+            **(nest({"forecast": self.forecast.to_arrays()}) if self.forecast else {}),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, layout: Layout) -> Self:
+        arrays, groups = unnest(arrays)
+        if set(groups) - {"forecast"}:
+            raise ProtocolError("A summary holds a release that this kinscore does not know.")
         count, k = len(layout.classes), basis_width(layout, FRAME_ROUNDS)
         floats = {
             "counts": (count,),
@@ -107,6 +113,11 @@ class Summary:
             summary = replace(summary, follow_up=FollowUp.from_array(arrays["follow_up"], rows))
         if "model" in arrays:
             summary = replace(summary, model=ModelError.from_array(arrays["model"]))
+        if groups:
+            release = ForecastRelease.from_arrays(groups["forecast"], layout)
+            if release.rows != rows:
+                raise ProtocolError("A summary and its forecast release count different rows.")
+            summary = replace(summary, forecast=release)
         try:
             class_distances(summary.gaussians, summary.gaussians)
         except np.linalg.LinAlgError:

@@ -30,6 +30,11 @@ def shares(layout: Layout) -> Shares:
     return Shares((0.10, 0.19, 0.16, 0.05), 0.0, 0.14, 0.36)
 
 
+def is_forecast(layout: Layout, settings: Settings) -> bool:
+    """Whether the study makes the forecast's releases."""
+    return settings.forecast and layout.labelled and len(layout.classes) > 1 and settings.label_weight > 0
+
+
 def added_parts(layout: Layout, settings: Settings) -> dict[str, float]:
     """The part of a site's rho that each release takes which version 1 lacks, by name."""
     parts = {}
@@ -41,6 +46,10 @@ def added_parts(layout: Layout, settings: Settings) -> dict[str, float]:
         parts["matching"] = 0.04
         if not layout.labelled:
             parts["unlabelled_scatter"] = 0.35
+    if is_forecast(layout, settings):
+        parts |= {"label_centre": 0.005, "pooled_model": 0.05, "gradient": 0.245}
+        if layout.label_bounds:
+            parts |= {"label_scale": 0.005, "gradient": 0.24}
     return parts
 
 

@@ -22,13 +22,23 @@ from kinscore.metric.columns import LARGEST_FIGURE
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import Sample, embed, gather
 from kinscore.privacy import accounting, censoring
+from kinscore.privacy.gradient import release_gradient
+from kinscore.privacy.pooled_model import POOLED_MODEL
 from kinscore.privacy.release import ColumnRelease, Moments, column_release, pool, release_moments
 from kinscore.privacy.statistics import HISTOGRAMS, SCATTER, UNLABELLED_SCATTER, Statistic
+from kinscore.privacy.targets import LABEL_CENTRE, LABEL_SCALE
 from kinscore.rows import Dataset, Layout
 from kinscore.settings import Settings
 from kinscore.study import stand_ins
 
-STATISTICS: tuple[Statistic, ...] = (SCATTER, HISTOGRAMS, UNLABELLED_SCATTER)
+STATISTICS: tuple[Statistic, ...] = (
+    SCATTER,
+    HISTOGRAMS,
+    UNLABELLED_SCATTER,
+    LABEL_CENTRE,
+    LABEL_SCALE,
+    POOLED_MODEL,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +92,10 @@ def finish(
     if dataset.layout.horizon:
         assert isinstance(dataset, censoring.AtHorizon)
         summary = replace(summary, follow_up=FollowUp(dataset.curve.rows, dataset.curve.reach))
+    if accounting.is_forecast(dataset.layout, settings):
+        rho = accounting.rho_for("gradient", dataset.layout, settings)
+        release = release_gradient(dataset, frame, columns.moments, summary.classes, rho)
+        summary = replace(summary, forecast=release)
     return Contribution(summary, columns, sample, own=kept)
 
 
@@ -105,6 +119,8 @@ def read_summary(arrays: Arrays, layout: Layout, settings: Settings) -> Summary:
         raise ProtocolError("The summary's sample is not of the size that the study asks for.")
     if (summary.model is None) == (settings.sample == "stand-in"):
         raise ProtocolError("The summary is of another kind of sample than the study asks for.")
+    if (summary.forecast is None) == accounting.is_forecast(layout, settings):
+        raise ProtocolError("The summary and the study disagree on whether there is a forecast.")
     return summary
 
 
