@@ -85,11 +85,19 @@ class Federation:
     """`sites` is a list of names, for generated data, or a mapping of names to files.
 
     `policy` and `coordinator` override config values. With `link`, the arguments of a `Relay`, each site
-    reaches the coordinator through a relay of its own.
+    reaches the coordinator through a relay of its own. `timed` are the `time` and `horizon` of an event.
     """
 
     def __init__(
-        self, folder, sites=("a", "b", "c"), *, label="sick", policy=None, coordinator=None, link=None
+        self,
+        folder,
+        sites=("a", "b", "c"),
+        *,
+        label="sick",
+        policy=None,
+        coordinator=None,
+        link=None,
+        **timed,
     ):
         self.folder, self.port = Path(folder), free_port()
         self.address = f"127.0.0.1:{self.port}"
@@ -98,7 +106,7 @@ class Federation:
         if not isinstance(sites, dict):
             sites = {name: write_site(self.folder / f"{name}.csv", seed) for seed, name in enumerate(sites)}
         self.files = {}
-        self.schema, _ = draft([profile(name, path, label=label) for name, path in sites.items()])
+        self.schema, _ = draft([profile(name, path, label=label, **timed) for name, path in sites.items()])
         self.schema_path = self.folder / "schema.toml"
         self.schema_path.write_text(self.schema.to_toml())
         self._provisioner = Provisioner(self.folder)

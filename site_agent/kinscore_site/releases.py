@@ -9,6 +9,7 @@ from kinscore.arrays import Ints
 from kinscore.errors import RefusedError
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import seeded_positions
+from kinscore.privacy.censoring import Curve, at_horizon
 from kinscore.privacy.release import FRAME_ROUNDS, Moments
 from kinscore.rows import Layout
 from kinscore.study import steps
@@ -21,6 +22,8 @@ from kinscore_wire.codec import pack, unpack
 
 SUMMARY, COLUMNS, SAMPLE = "summary", "columns", "sample"
 """The sample is stored with the releases, but leaves only under masks."""
+CURVE = "censoring curve"
+"""It comes before any frame, and never leaves: only how many rows it keeps, and how far it reaches."""
 
 
 def _moments_step(round_: int) -> str:
@@ -67,10 +70,10 @@ class Releases:
         if stored := ledger.release(study, step, frame_digest):
             return stored
         # The final release spends whatever share the rounds left over, so no round may follow it.
-        in_turn = ledger.steps(study) == {_moments_step(earlier) for earlier in range(round_)}
+        in_turn = ledger.steps(study) - {CURVE} == {_moments_step(earlier) for earlier in range(round_)}
         if round_ >= FRAME_ROUNDS or not in_turn or self.terms.frame_study != study:
             raise RefusedError(f"Round {round_} of the frame is out of turn for this site.")
-        data = self._open()
+        data = self._at_horizon(self._open())
         moments = steps.release_round(
             data.dataset, self.frame_before(round_, frame_digest), round_, self.terms.settings
         )
@@ -87,7 +90,8 @@ class Releases:
             again = {step: self.stored(step, frame_digest, earlier) for step in (SUMMARY, COLUMNS, SAMPLE)}
             self._pay(data, frame_digest, again, 0.0, [])
             return again[SUMMARY]
-        made = ledger.releases(study)
+        data = self._at_horizon(data)
+        made = {step: content for step, content in ledger.releases(study).items() if step != CURVE}
         own = [self.read_round(made[_moments_step(round_)], round_) for round_ in range(len(made))]
         positions = self._positions(data)
         last = steps.finish(data.dataset, frame, own, settings, lambda: positions)
@@ -136,6 +140,18 @@ class Releases:
             raise RefusedError("The site's data changed during the study. Submit a new one.")
         config.policy.check_data(data.dataset)
         return data
+
+    def _at_horizon(self, data: Opened) -> Opened:
+        """For a time-to-event label, the rows that the study's one censoring curve keeps."""
+        if data.dataset.layout.horizon is None:
+            return data
+        content = self.site.ledger.release(self.terms.study, CURVE, "")
+        if content is None:
+            content = pack(steps.release_curve(data.dataset, self.terms.settings).to_arrays())
+            self._pay(data, "", {CURVE: content}, self.terms.settings.rho, [])
+            self.site.audit_payment(self.terms.study)
+        curve = Curve.from_arrays(unpack(content), data.dataset.rows)
+        return Opened(at_horizon(data.dataset, curve), data.snapshot)
 
     def _frame_name(self, rounds: int, digest: str) -> str:
         return f"{self.terms.schema_digest} {rounds} {digest}"

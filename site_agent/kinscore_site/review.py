@@ -167,6 +167,8 @@ def _columns(schema: Schema, layout: Layout) -> list[str]:
         if layout.labelled
         else "No label."
     )
+    if layout.horizon:
+        label = f"The label is whether {schema.label_name} came by {layout.horizon:g} in {schema.time_name}."
     person = (
         f"One row is kept for each {schema.identifier}, which itself never leaves."
         if schema.identifier

@@ -63,6 +63,8 @@ def compare(
     files: Files,
     label: Label = None,
     no_label: NoLabel = False,
+    time: options.Time = None,
+    horizon: options.Horizon = None,
     schema: SchemaFile = None,
     drop: Drop = None,
     mapping: Mappings = None,
@@ -94,6 +96,8 @@ def compare(
             mappings=by_site("--mapping", mapping or (), sites),
             drop=drop or (),
             no_label=no_label,
+            time=time,
+            horizon=horizon,
             rows=rows,
             seed=seed,
             as_given=as_given,
@@ -111,6 +115,8 @@ def simulate(
     files: Files,
     label: Label = None,
     no_label: NoLabel = False,
+    time: options.Time = None,
+    horizon: options.Horizon = None,
     schema: SchemaFile = None,
     drop: Drop = None,
     mapping: Mappings = None,
@@ -156,7 +162,9 @@ def simulate(
     from kinscore_cli.simulation.study import Simulation
 
     _simulate(
-        Simulation(sites, settings, label, no_label, schema, tuple(drop or ()), mappings, verbose),
+        Simulation(
+            sites, settings, label, no_label, schema, tuple(drop or ()), mappings, verbose, time, horizon
+        ),
         destination,
     )
 

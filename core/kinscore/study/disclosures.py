@@ -137,6 +137,12 @@ TABLE: tuple[Disclosure, ...] = (
     FORECAST,
     SUMMARY,
     COLUMN_VIEW,
+    Disclosure(
+        "for a time-to-event outcome, about how many rows are followed to the horizon",
+        _EVERYONE,
+        "noised",
+        "rho. Where too few are, the coordinator and the operator also learn how far follow-up reaches.",
+    ),
     Disclosure("the class mix", ("operator",), "noised", "rho, and only with `show_class_mix`"),
     Disclosure("the shared forecast of each member's gain", ("coordinator", "operator"), "noised", "rho"),
     Disclosure(
