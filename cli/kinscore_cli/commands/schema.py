@@ -122,6 +122,7 @@ def check(
     for name, source in sources(files, query, url).items():
         checkup = checking.check(name, source, agreed, site)
         tell("Problem", checkup.problems, err=False)
+        tell("Fix", checkup.fixes, err=False)
         tell("Warning", checkup.warnings, err=False)
         if checkup.problems:
             failed = True
@@ -130,6 +131,7 @@ def check(
             typer.echo(
                 f"{name} can be scored: {counted(checkup.rows, 'row')}. At most {checkup.altered_share:.1%} "
                 'of a column is clipped or "other".'
+                + (f" To fix before a study: {len(checkup.fixes)}." if checkup.fixes else "")
             )
     if failed:
         raise typer.Exit(2)

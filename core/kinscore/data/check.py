@@ -1,10 +1,11 @@
 """All that a site should know about its source before any budget is spent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from kinscore.data.dataset import Progress, examine
+from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import counted, listed, quoted
@@ -24,6 +25,8 @@ class Checkup:
     warnings: list[str]
     rows: int = 0
     altered_share: float = 0.0
+    fixes: list[str] = field(default_factory=list)
+    """It can be scored, but these columns would count for little or for the wrong thing. Worst first."""
 
 
 def check(
@@ -33,6 +36,10 @@ def check(
         dataset, findings = examine(name, source, schema, mapping, progress)
     except InputError as error:
         return Checkup([str(error)], [])
+    return checkup(dataset, findings)
+
+
+def checkup(dataset: Dataset, findings: Findings) -> Checkup:
     layout, warnings = dataset.layout, findings.warnings + findings.remarks
     if layout.labelled and not layout.label_cells:
         counts = np.zeros(len(layout.classes), dtype=np.int64)
@@ -47,7 +54,7 @@ def check(
         ]
     if layout.horizon is not None:
         warnings += _follow_up(dataset, layout.horizon, findings.origin)
-    return Checkup(findings.all_problems(), warnings, dataset.rows, dataset.altered_share)
+    return Checkup(findings.all_problems(), warnings, dataset.rows, dataset.altered_share, findings.fixes)
 
 
 def _follow_up(dataset: Dataset, horizon: float, origin: str) -> list[str]:

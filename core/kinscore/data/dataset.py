@@ -92,8 +92,8 @@ def examine(
         findings.warnings.append(
             f'{findings.origin}: {clipped:.1%} of the embedding is clipped at its "bound".'
         )
-    warnings = findings.warnings[:_MOST_WARNINGS]
-    if more := len(findings.warnings) - len(warnings):
+    warnings = (findings.fixes + findings.warnings)[:_MOST_WARNINGS]
+    if more := len(findings.fixes) + len(findings.warnings) - len(warnings):
         warnings.append(f"{findings.origin}: `kinscore schema check` lists {more:,} more.")
     altered = max(reading.altered_share, clipped)
     dataset = _StoredDataset(

@@ -35,6 +35,9 @@ class SiteMapping(Document):
 
     columns: dict[str, ColumnMapping] = Field(default={})
     """Keyed by the schema's names."""
+    keep: Literal["first", "latest"] | None = None
+    dated_by: Text | None = None
+    """These two replace the schema's."""
 
     separator: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
     decimal: Literal[".", ","] | None = None

@@ -43,7 +43,6 @@ def test_identifiers_dates_and_free_text_are_left_out_and_named(drafted):
     schema, warnings = drafted(frame.with_row_index("counter"), label="dead")
     assert list(schema.columns) == [
         "age",
-        "rank",
         "candidate",
         "stay",
         "age_at_index",
@@ -51,7 +50,7 @@ def test_identifiers_dates_and_free_text_are_left_out_and_named(drafted):
         "income",
     ]
     for text in (
-        '"counter", "code", "PatientID": identifiers',
+        '"counter", "code", "PatientID", "rank": identifiers',
         '"seen", "birth_date": dates',
         '"note": free text',
         '"PatientID" repeat',

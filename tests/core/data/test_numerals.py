@@ -26,7 +26,8 @@ def test_a_number_reads_back_from_every_style(integers, places, style):
 @given(st.lists(st.text("0123456789.,-+e $%()", max_size=7), min_size=1), st.sampled_from([".", ",", None]))
 def test_the_quick_path_agrees_with_the_grammar_on_any_text(texts, mark):
     expected = [numeral.value if (numeral := parse(text, mark)) else np.nan for text in texts]
-    np.testing.assert_array_equal(NumberReader(mark, ColumnMapping()).read(pl.Series(texts)).values, expected)
+    reader = NumberReader(mark, ColumnMapping(), measurements=False)
+    np.testing.assert_array_equal(reader.read(pl.Series(texts)).values, expected)
 
 
 @given(st.text())

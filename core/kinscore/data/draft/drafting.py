@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from kinscore.data.draft import events, inference, wide
-from kinscore.data.draft.inference import Seen
+from kinscore.data.draft import events, inference, people, wide
 from kinscore.data.draft.profiles import Profile, profile
-from kinscore.data.draft.tally import ColumnProfile
+from kinscore.data.draft.tally import ColumnProfile, Seen
 from kinscore.data.embed.embedding import WIDE
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import CategoryColumn, Column, Label
@@ -100,7 +99,7 @@ def _matched(profiles: Sequence[Profile]) -> list[Seen]:
         for column in site.columns:
             key = name_key(column.name)
             matched[f" {column.name}" if key in exact else key].append((site, column))
-    return list(matched.values())
+    return [inference.as_measurements(seen[0][1].name, seen) for seen in matched.values()]
 
 
 def _columns(
@@ -120,19 +119,17 @@ def _columns(
             reason = "absent from " + ", ".join(site.origin for site in profiles if id(site) not in having)
         if reason is None and not as_given and inference.names_the_site(name, seen):
             reason = "the site's own name"
-        if reason is None:
-            infer = inference.number_column if inference.holds_numbers(seen) else inference.category_column
-            if (column := infer(name, seen, as_given, warnings)) is not None:
-                columns[name] = column
-                constant += [name] * (len(seen) > 1 and not as_given and inference.is_constant(seen))
-                telling += [name] * (2 * sum(found.gives_label_away for _, found in seen) >= len(seen))
-                if inference.differs_only_by_site(seen):
-                    warnings.append(
-                        f"Column {quoted(name)} has one value at each site. If it names the site, drop it."
-                    )
-                continue
+        if reason is None and (column := inference.column_part(name, seen, as_given, warnings)):
+            columns[name] = column
+            constant += [name] * (len(seen) > 1 and not as_given and inference.is_constant(seen))
+            telling += [name] * (2 * sum(found.gives_label_away for _, found in seen) >= len(seen))
+            if inference.differs_only_by_site(seen):
+                warnings.append(
+                    f"Column {quoted(name)} has one value at each site. If it names the site, drop it."
+                )
+            continue
         left_out[reason or "too many rare values"].append(name)
-        if reason == "identifiers" and inference.repeats_people(name, seen):
+        if reason == "identifiers" and people.repeats_people(seen):
             warnings.append(
                 f"Some values of {quoted(name)} repeat. If it names a person, make it the schema's "
                 '"identifier": one row is then kept for each, and the privacy budget protects people.'

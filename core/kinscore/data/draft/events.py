@@ -3,7 +3,7 @@
 import re
 
 from kinscore.data.draft import inference
-from kinscore.data.draft.inference import Seen
+from kinscore.data.draft.tally import Seen
 from kinscore.data.schema.columns import EventLabel
 from kinscore.data.schema.spelling import BLANK_NUMBERS, in_order, listed, name_key, quoted
 from kinscore.errors import InputError
@@ -38,9 +38,9 @@ def event_label(events: Seen, times: Seen, horizon: float, warnings: list[str]) 
     spare = iter(code for code in ("1", "0")[:: -1 if happened else 1] if code not in spelt)
     event, no_event = (spelt[side[0]] if side else next(spare) for side in (happened, censored))
     values = {spelt[key]: event for key in happened[1:]} | {spelt[key]: no_event for key in censored[1:]}
-    written = inference.number_column(time, times, True, warnings).model_dump(
-        include={"unit", "missing", "values"}
-    )
+    written = inference.number_column(
+        time, inference.as_measurements(time, times), True, warnings
+    ).model_dump(include={"unit", "missing", "values"})
     warnings.append(
         f"In {quoted(name)}, {quoted(event)} is read as the event and {quoted(no_event)} as censored. "
         'If it is the other way round, swap "event" and "censored" in a schema.'

@@ -2,44 +2,60 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from kinscore.data.draft import codes, people
 from kinscore.data.draft.bounds import fenced, loose
-from kinscore.data.draft.profiles import Profile
-from kinscore.data.draft.tally import ColumnProfile, Spread
-from kinscore.data.parse.numerals import parse
-from kinscore.data.schema.columns import CategoryColumn, ClassLabel, ContinuousLabel, NumberColumn
-from kinscore.data.schema.spelling import BLANK_NUMBERS, in_order, listed, quoted
+from kinscore.data.draft.tally import Seen, Spread
+from kinscore.data.far_values import advice
+from kinscore.data.parse.numerals import parse_measurement
+from kinscore.data.schema.columns import CategoryColumn, ClassLabel, Column, ContinuousLabel, NumberColumn
+from kinscore.data.schema.spelling import BLANK_NUMBERS, in_order, listed, quoted, unit_key, words_of
 from kinscore.errors import InputError
 from kinscore.limits import MAX_CLASSES
 
-Seen = Sequence[tuple[Profile, ColumnProfile]]
-"""One column, at each site."""
+NOT_MEASURED = re.compile(
+    r"(not|un) ?(known|done|measured|recorded|available|applicable|assessed|reported|tested|stated|given)"
+    r"|n[./]? ?[dkr]|n\.? ?b|k\.? ?a|unk|dk|don'?t know|refused|declined|pending|no (data|answer|result)|_"
+)
+"""Keys that can only mean "no value", though a column of categories may list them."""
 
 _MOST_CATEGORIES = 60
 _MOST_STRAYS = 30
+_FEW_CODES = 10
+_MOST_UNITS = 4
 _RARE_SHARE, _RARE_ROWS = 0.01, 5
 _MOST_OTHER = 0.5
 _SPARSE = 0.05
 
-_IDENTIFYING = re.compile(
-    r"\b(id|ids|pid|uid|uuid|mrn|ssn|nhs|eid|identifier|accession|zip|zipcode|postcode|phone|subjid|usubjid)\b"
-    r"|^(index|idx|row|no|nr|key|patient|subject|case|record|level 0)$"
-    r"|(patient|subject|case|record|encounter|visit|member|customer|account|row|study|sample|pat)"
-    r" ?(id|no|nr|num|nbr|number|key|code)$"
-)
-_PERSONAL = re.compile(r"^((first|last|full|given|family|patient|sur) ?)?name$|\b(e ?mail|address)\b")
 _DATED = re.compile(r"\b(date|dob|datum|timestamp|datetime)\b|(birth|death|visit|start|end|admit|disch)date")
 _SITE = re.compile(r"\b(site|hospital|centre|center|clinic|institution|region|state|city|source|dataset)\b")
 
 
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+def as_measurements(name: str, seen: Seen) -> Seen:
+    """The column with its limits and unit read, if many numbers share one unit. Otherwise as it is."""
+    if not any(column.measured for _, column in seen) or any(column.is_date for _, column in seen):
+        return seen
+    measured = [(site, column.measured or column) for site, column in seen]
+    units, spreads = _units(measured), [column.spread for _, column in measured if column.spread]
+    if len(units) > 1 or max((spread.distinct for spread in spreads), default=0) <= _FEW_CODES:
+        return seen
+    # Such as 1001A and 1002A.
+    is_serial = any(len(unit) == 1 for unit in units) and all(
+        spread.whole and spread.distinct_share > 0.9 for spread in spreads
+    )
+    gains = units != _units(seen) or not holds_numbers(seen)
+    is_named = people.is_named_as_identifier(name)
+    return measured if gains and holds_numbers(measured) and not (is_serial or is_named) else seen
+
+
+def _units(seen: Seen) -> set[str]:
+    return {unit_key(unit) for _, column in seen for unit in column.units}
 
 
 def reason_to_leave_out(name: str, seen: Seen, as_given: bool) -> str | None:
-    words, columns = _words(name), [column for _, column in seen]
+    words, columns = words_of(name), [column for _, column in seen]
     if not any(column.numbers or column.words or column.values for column in columns):
         return "empty"
     # As with a column that sites lack, no joint model could use it. Where half the sites have it, it counts.
@@ -51,34 +67,34 @@ def reason_to_leave_out(name: str, seen: Seen, as_given: bool) -> str | None:
         return "all but empty at most sites"
     if any(column.is_date or (_DATED.search(words) and _counts_days(column.spread)) for column in columns):
         return "dates"
+    if people.holds_identifiers(name, seen, as_given):
+        return "identifiers"
     if holds_numbers(seen):
-        named = bool(_IDENTIFYING.search(words))
-        # Without a telling name, unique numbers identify rows only where an index would stand.
-        leads = (
-            not as_given
-            and len(seen[0][0].columns) > 1
-            and all(column is site.columns[0] for site, column in seen)
-        )
-        votes = [_identifies(column, named, leads) for column in columns if column.numbers]
-        return "identifiers" if 2 * sum(votes) > len(votes) or (named and any(votes)) else None
+        return None
+    if people.holds_names(name, seen):
+        return "names or addresses of people"
+    if units := _mixed_units(seen):
+        return f"numbers in different units ({listed(units)})"
     many = any(
         (column.words and not column.values) or (column.distinct_share > 0.5 and len(column.values) > 20)
         for column in columns
     )
-    unique = all(column.distinct_share > 0.9 and column.words > 5 for column in columns)
-    if many or unique or _PERSONAL.search(words):
-        is_named = _IDENTIFYING.search(words) or _PERSONAL.search(words)
-        return "free text" if not is_named and any(column.is_prose for column in columns) else "identifiers"
+    if many or all(column.distinct_share > 0.9 and column.words > 5 for column in columns):
+        is_prose = not people.is_named_as_identifier(name) and any(column.is_prose for column in columns)
+        return "free text" if is_prose else "identifiers"
     return None
 
 
-def repeats_people(name: str, seen: Seen) -> bool:
-    shares = (column.spread.distinct_share if column.spread else column.distinct_share for _, column in seen)
-    return bool(_IDENTIFYING.search(_words(name))) and any(0 < share < 1 for share in shares)
+def _mixed_units(seen: Seen) -> list[str]:
+    measured = [(site, column.measured or column) for site, column in seen]
+    units = sorted(_units(measured))
+    is_diverse = any(column.spread and column.spread.distinct > 2 * _FEW_CODES for _, column in measured)
+    are_units = 1 < len(units) <= _MOST_UNITS and max(map(len, units)) > 1
+    return units if are_units and is_diverse and holds_numbers(measured) else []
 
 
 def names_the_site(name: str, seen: Seen) -> bool:
-    return bool(_SITE.search(_words(name))) and differs_only_by_site(seen)
+    return bool(_SITE.search(words_of(name))) and differs_only_by_site(seen)
 
 
 def differs_only_by_site(seen: Seen) -> bool:
@@ -87,7 +103,9 @@ def differs_only_by_site(seen: Seen) -> bool:
 
 def is_constant(seen: Seen) -> bool:
     return (
-        all(len(column.values) == 1 and not column.blanks for _, column in seen) and len(_pooled(seen)) == 1
+        all(len(column.values) == 1 and not column.blanks for _, column in seen)
+        and len(_pooled(seen)) == 1
+        and not codes.clashing(seen)
     )
 
 
@@ -95,19 +113,6 @@ def _counts_days(spread: Spread | None) -> bool:
     """Whether these are a spreadsheet's serial numbers, dates such as 20240131, or Unix times."""
     ranges = ((1_000, 60_000), (19_000_000, 21_000_000), (1e8, 3e12))
     return spread is not None and any(low < spread.low and spread.high < high for low, high in ranges)
-
-
-def _identifies(column: ColumnProfile, named: bool, leads: bool) -> bool:
-    spread = column.spread
-    if spread is None or not spread.whole:
-        return False
-    if named:
-        return spread.distinct_share > 0.9 or spread.distinct_share * column.numbers > 50
-    if not leads or spread.distinct_share < 1 or column.numbers < 30:
-        return False
-    return spread.most - spread.least + 1 == column.numbers or (
-        spread.least >= 1e6 and spread.most < 10 * spread.least
-    )
 
 
 def _pooled(seen: Seen) -> Counter[str]:
@@ -127,9 +132,62 @@ def holds_numbers(seen: Seen) -> bool:
         return bool(numbers)
     strays = set().union(*(column.strays for column in columns))
     counted = all(column.values or not column.numbers for column in columns)
-    if counted and len(_pooled(seen).keys() - strays) <= 10:
-        return words < _RARE_SHARE * numbers
+    if all(map(NOT_MEASURED.fullmatch, strays)) and strays:
+        return True
+    if counted and (steps := len(_pooled(seen).keys() - strays)) <= _FEW_CODES:
+        # SAS saves its missing values as bare letters.
+        are_letters = steps > 2 and all(len(key) == 1 and key.isalpha() for key in strays)
+        return words < (0.25 if are_letters else _RARE_SHARE) * numbers
     return numbers > 9 * words or (0 < len(strays) <= 5 and 4 * numbers > words)
+
+
+def without_codes(name: str, seen: Seen, warnings: list[str]) -> tuple[Seen, list[str]]:
+    """The profiles with their codes for "not measured" as blanks, and the codes for the schema to list."""
+    spreads = [column.spread_without_codes for _, column in seen if column.spread_without_codes]
+    found = {each.text: each.value for _, column in seen for each in column.far if each.is_code}
+    # The schema's codes hold at every site, so none may have one of them among its real values.
+    if not spreads or any(each.least < value < each.most for each in spreads for value in found.values()):
+        found = {}
+    cleared = []
+    for site, column in seen:
+        if doubtful := [each for each in column.far if each.text not in found]:
+            warnings.append(f"{site.origin}, column {quoted(name)}: {advice(doubtful)}")
+        if taken := [each for each in column.far if each.text in found]:
+            warnings.append(
+                f"{site.origin}, column {quoted(name)}: {', '.join(each.text for each in taken)} lies far "
+                'from all other values, and is taken as "not measured". A schema can say otherwise.'
+            )
+            assert column.spread is not None
+            sampled = column.spread.distinct / column.spread.distinct_share
+            count = round(column.numbers * sum(each.count for each in taken) / sampled)
+            values = Counter({key: rows for key, rows in column.values.items() if key not in found})
+            column = replace(
+                column, spread=column.spread_without_codes, blanks=column.blanks + count, values=values
+            )
+        cleared.append((site, column))
+    return cleared, in_order(found)
+
+
+def column_part(name: str, seen: Seen, as_given: bool, warnings: list[str]) -> Column | None:
+    """None if the column has too many rare values to say anything."""
+    clashes = codes.clashing(seen)
+    if holds_numbers(seen) and not codes.are_codes(name, clashes):
+        if clashes:
+            warnings.append(
+                f"Column {quoted(name)}: {listed(in_order(clashes))} are read as numbers, so their zeros do "
+                'not count. If they are codes, list them under "categories" in a schema.'
+            )
+        return number_column(name, seen, as_given, warnings)
+    return _category_column(name, _with_zeros(name, seen, clashes, warnings), as_given, warnings)
+
+
+def _with_zeros(name: str, seen: Seen, clashes: set[str], warnings: list[str]) -> Seen:
+    if clashes:
+        warnings.append(
+            f"Column {quoted(name)}: {listed(in_order(clashes))} differ only in zeros, and are kept apart. "
+            "If they are one code, list only one in a schema."
+        )
+    return codes.with_zeros(seen, clashes)
 
 
 def _number_keys(name: str, seen: Seen, warnings: list[str]) -> tuple[dict[str, Any], list[Spread]]:
@@ -139,7 +197,7 @@ def _number_keys(name: str, seen: Seen, warnings: list[str]) -> tuple[dict[str, 
             raise InputError(column.unclear)
     units = {site.origin: " and ".join(sorted(column.units)) for site, column in seen if column.numbers}
     signs = set().union(*(column.units for _, column in seen))
-    if len(signs) > 1 or (signs == {"%"} and not all(units.values())):
+    if len(_units(seen)) > 1 or (signs == {"%"} and not all(units.values())):
         found = "; ".join(f"{origin}: {unit or 'none'}" for origin, unit in units.items())
         raise InputError(
             f"Column {quoted(name)} has different units ({found}), so its numbers may not compare. "
@@ -148,7 +206,11 @@ def _number_keys(name: str, seen: Seen, warnings: list[str]) -> tuple[dict[str, 
     strays = [_spelt(key, seen) for key in sorted(set().union(*(column.strays for _, column in seen)))]
     where = ", ".join(site.origin for site, column in seen if column.strays)
     limits = {
-        text: limit.value for text in strays if (limit := parse(text.lstrip("<>≤≥=").removesuffix("+"), None))
+        text: limit.value
+        for text in strays
+        if (limit := parse_measurement(text, None))
+        and limit.is_limit
+        and (not limit.unit or _units(seen) <= {unit_key(limit.unit)})
     }
     missing = [text for text in strays if text not in limits]
     if len(missing) > _MOST_STRAYS:
@@ -163,12 +225,14 @@ def _number_keys(name: str, seen: Seen, warnings: list[str]) -> tuple[dict[str, 
         )
     if limits:
         warnings.append(f"{where}, column {quoted(name)}: {listed(limits)} is read as the limit itself.")
-    keys = {"unit": "".join(signs), "missing": missing, "values": limits}
+    keys = {"unit": min(signs, default=""), "missing": missing, "values": limits}
     return keys, [column.spread for _, column in seen if column.spread]
 
 
 def number_column(name: str, seen: Seen, as_given: bool, warnings: list[str]) -> NumberColumn:
+    seen, unmeasured = (seen, []) if as_given else without_codes(name, seen, warnings)
     keys, spreads = _number_keys(name, seen, warnings)
+    keys["missing"] += unmeasured
     ends = [
         (spread.least, spread.most)
         if as_given
@@ -177,20 +241,17 @@ def number_column(name: str, seen: Seen, as_given: bool, warnings: list[str]) ->
     ]
     values = [*(end for pair in ends for end in pair), *keys["values"].values()]
     low, high = loose(min(values), max(values), all(spread.whole for spread in spreads))
-    for site, column in seen:
-        if column.spread and column.spread.stand_in is not None:
-            warnings.append(
-                f"{site.origin}, column {quoted(name)}: {column.spread.stand_in:g} is frequent and far "
-                'from the other values. If it means "not measured", list it under "missing" in a schema.'
-            )
+    if people.is_issued_by_site(seen):
+        warnings.append(
+            f"The sites' values of {quoted(name)} do not overlap. If it numbers people or rows, use --drop."
+        )
     optional = not as_given and any(
         column.blanks + column.words >= _RARE_SHARE * site.rows for site, column in seen
     )
     return NumberColumn(low=low, high=high, optional=optional, **keys)
 
 
-def category_column(name: str, seen: Seen, as_given: bool, warnings: list[str]) -> CategoryColumn | None:
-    """None if the categories are too many and too rare to say anything."""
+def _category_column(name: str, seen: Seen, as_given: bool, warnings: list[str]) -> CategoryColumn | None:
     pooled = _pooled(seen)
     kept = set(pooled)
     if not as_given:
@@ -238,15 +299,23 @@ def mask_label(seen: Seen, warnings: list[str]) -> ContinuousLabel:
 
 
 def label_part(seen: Seen, most_numbered: int, warnings: list[str]) -> ClassLabel | ContinuousLabel:
-    name, pooled = seen[0][1].name, _pooled(seen)
+    name = seen[0][1].name
+    seen, unmeasured = as_measurements(name, seen), list[str]()
     for site, column in seen:
         if not (column.numbers or column.words or column.values):
             raise InputError(
                 f"{site.origin}: the label column {quoted(name)} is empty. Name another with --label."
             )
-    counted = all(column.values for _, column in seen)
-    if holds_numbers(seen):
+    counted, clashes = all(column.values for _, column in seen), codes.clashing(seen)
+    is_coded = not holds_numbers(seen) or codes.are_codes(name, clashes)
+    if is_coded:
+        seen = _with_zeros(name, seen, clashes, warnings)
+    elif len(_pooled(seen)) != 2:
+        seen, unmeasured = without_codes(name, seen, warnings)
+    pooled = _pooled(seen)
+    if not is_coded:
         keys, spreads = _number_keys(name, seen, notes := list[str]())
+        keys["missing"] += unmeasured
         whole = all(spread.whole for spread in spreads)
         if not counted or len(pooled) > (most_numbered if whole else 10):
             low, high = min(spread.low for spread in spreads), max(spread.high for spread in spreads)
@@ -269,8 +338,7 @@ def label_part(seen: Seen, most_numbered: int, warnings: list[str]) -> ClassLabe
             f"{origins}: the label {quoted(name)} has one class only, {listed(pooled)}. "
             "Name another label, or score features alone with --no-label."
         )
-    numbered = holds_numbers(seen)
-    missing = [key for key in pooled if numbered and key in BLANK_NUMBERS]
+    missing = unmeasured + [key for key in pooled if not is_coded and key in BLANK_NUMBERS]
     warnings += _strangers(f"class of {quoted(name)}", seen)
     classes = in_order(pooled.keys() - set(missing))
     if rare := [_spelt(key, seen) for key in classes if pooled[key] < 3]:

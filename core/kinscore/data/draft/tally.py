@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -12,20 +13,28 @@ from kinscore.arrays import Floats, Ints
 from kinscore.data.draft.association import gives_away
 from kinscore.data.encode.coding import why_not_a_number, why_not_finite
 from kinscore.data.encode.findings import Findings
+from kinscore.data.far_values import FarValue, far_values
 from kinscore.data.mapping import ColumnMapping
 from kinscore.data.parse.cells import Distinct, NumberReader, recoded
 from kinscore.data.parse.dates import looks_like_date
-from kinscore.data.parse.numerals import Mark, readings
+from kinscore.data.parse.numerals import Mark, parse_measurement, readings
 from kinscore.data.schema.columns import LARGEST
-from kinscore.data.schema.spelling import BLANKS, display, value_key
+from kinscore.data.schema.spelling import BLANKS, code_key, display, value_key
 from kinscore.data.sources.table import Table
 from kinscore.errors import InputError
+
+if TYPE_CHECKING:
+    from kinscore.data.draft.profiles import Profile
+
+Seen: TypeAlias = Sequence[tuple["Profile", "ColumnProfile"]]
+"""One column, at each site."""
 
 MOST_VALUES = 5000
 """Distinct words counted in a column. One with more holds no categories."""
 FEW_NUMBERS = 120
 """Distinct numbers counted in a column."""
 _SAMPLE_CELLS = 4_000_000
+_PERSONAL = re.compile(r"(Dr|Mrs?|Ms|Miss|Prof|Herr|Frau)\.? [A-Z].*|.*, (Dr|Mrs?|Ms|Miss)\b.*|\S+@\S+\.\w+")
 
 
 @dataclass
@@ -39,10 +48,11 @@ class Spread:
     """The 1st and the 99th percentile."""
     mean: float
     deviation: float
+    distinct: int
     distinct_share: float
     whole: bool
-    stand_in: float | None = None
-    """A frequent extreme, such as 0 or -999, far from all other values."""
+    in_blocks: bool
+    """Whether equal values stand in neighbouring rows."""
 
 
 @dataclass
@@ -55,13 +65,20 @@ class ColumnProfile:
     values: Counter[str] = field(default_factory=Counter)
     """How often each value occurs, by its key. Empty if there are too many."""
     spellings: dict[str, str] = field(default_factory=dict)
+    padded: Counter[str] = field(default_factory=Counter)
+    """Those of the values that are written with spare zeros, by their code key."""
     strays: Counter[str] = field(default_factory=Counter)
     """The words, by key."""
     units: set[str] = field(default_factory=set)
     spread: Spread | None = None
+    far: Sequence[FarValue] = ()
+    spread_without_codes: Spread | None = None
+    measured: "ColumnProfile | None" = None
+    """The column again with its limits and any units read, where some cells have them."""
     distinct_share: float = 0.0
     is_date: bool = False
     is_prose: bool = False
+    is_personal: bool = False
     gives_label_away: bool = False
     unclear: str | None = None
     """The error for an infinite or ambiguous number, should the column turn out to hold numbers."""
@@ -89,9 +106,13 @@ def tally_rows(table: Table, tallies: dict[int, "Tally"]) -> int:
 class Tally:
     """One column's profile in the making."""
 
-    def __init__(self, name: str, mark: Mark | None, site: ColumnMapping, origin: str) -> None:
+    def __init__(
+        self, name: str, mark: Mark | None, site: ColumnMapping, origin: str, measurements: bool = False
+    ) -> None:
         self._profile, self._site, self._origin = ColumnProfile(name), site, origin
-        self._reader = NumberReader(mark, site)
+        self._reader = NumberReader(mark, site, measurements=measurements)
+        self._mark, self._may_measure = mark, not measurements
+        self._measured: Tally | None = None
         self._blanks = BLANKS | set(map(value_key, site.missing)) if site.missing else BLANKS
         self._least, self._most = np.inf, -np.inf
         self._numbers: Floats = np.empty(0)
@@ -99,6 +120,15 @@ class Tally:
         self._counting = True
 
     def add(self, column: pl.Series, lines: Ints, chosen: Ints) -> None:
+        self._add(column, lines, chosen)
+        if self._may_measure:
+            self._may_measure, found = False, self._profile
+            if any(parse_measurement(found.spellings[key], self._mark) for key in list(found.strays)[:200]):
+                self._measured = Tally(found.name, self._mark, self._site, self._origin, measurements=True)
+        if self._measured:
+            self._measured.add(column, lines, chosen)
+
+    def _add(self, column: pl.Series, lines: Ints, chosen: Ints) -> None:
         column, found = recoded(column, self._site), self._profile
         self._texts = pl.concat([self._texts, column.gather(chosen).cast(pl.String)])
         if len(found.strays) > MOST_VALUES:
@@ -111,7 +141,8 @@ class Tally:
         found.numbers += len(present)
         found.words += len(numbers.unread)
         found.blanks += len(column) - len(present) - len(numbers.unread)
-        found.units |= numbers.units - {""}
+        if len(found.units) < FEW_NUMBERS:
+            found.units |= numbers.units - {""}
         if len(present):
             self._least, self._most = min(self._least, present.min()), max(self._most, present.max())
             if max(-self._least, self._most) > LARGEST / 10:
@@ -152,11 +183,15 @@ class Tally:
                 if (key := value_key(text)) not in self._blanks:
                     found.values[key] += count
                     found.spellings.setdefault(key, display(text))
+                    if (code := code_key(text)) != key:
+                        found.padded[code] += count
         if not self._counting or len(found.values) > MOST_VALUES:
-            self._counting, found.values = False, Counter()
+            self._counting, found.values, found.padded = False, Counter(), Counter()
 
     def thin(self) -> None:
         self._numbers, self._texts = self._numbers[::2], self._texts.gather_every(2)
+        if self._measured:
+            self._measured.thin()
 
     def sampled(self) -> tuple[Floats, bool]:
         """The sample, and whether it holds numbers; if not, it holds a code for each category."""
@@ -171,9 +206,8 @@ class Tally:
         found = self._profile
         numbers = self._numbers[np.isfinite(self._numbers)]
         if self._least <= self._most and found.unclear is None:
-            found.spread = _spread(
-                numbers if len(numbers) else np.array([self._least]), self._least, self._most
-            )
+            self._describe(numbers if len(numbers) else np.array([self._least]))
+        found.measured = self._measured.finish(labels) if self._measured else None
         if found.words > found.numbers:
             texts = self._texts.drop_nulls().str.strip_chars()
             texts = texts.filter(~texts.str.to_lowercase().is_in(list(self._blanks)))
@@ -181,28 +215,33 @@ class Tally:
             some = texts.head(200).to_list()
             found.is_date = 2 * sum(map(looks_like_date, some)) > len(some)
             found.is_prose = 2 * sum(not re.fullmatch(r"[\w-]+", text) for text in some) > len(some)
+            found.is_personal = 2 * sum(bool(_PERSONAL.fullmatch(text)) for text in some) > len(some)
         if found.distinct_share < 0.5:
             found.gives_label_away = any(gives_away(*self.sampled(), *label) for label in labels)
         if found.distinct_share > 0.5 and len(found.strays) > FEW_NUMBERS:
-            found.values, found.strays = Counter(), Counter()
+            found.values, found.strays, found.padded = Counter(), Counter(), Counter()
         # In the order of their first rows, the values of a small source would be its rows.
-        found.values, found.strays = (
-            Counter(dict(sorted(each.items()))) for each in (found.values, found.strays)
+        found.values, found.strays, found.padded = (
+            Counter(dict(sorted(each.items()))) for each in (found.values, found.strays, found.padded)
         )
         found.spellings = {key: found.spellings[key] for key in (*found.values, *found.strays)}
         return found
 
+    def _describe(self, numbers: Floats) -> None:
+        found, least, most = self._profile, self._least, self._most
+        found.spread = found.spread_without_codes = _spread(numbers, least, most)
+        # A rare code may have missed the sample, but it is an extreme.
+        unsampled = [end for end in (least, most) if not (numbers == end).any()]
+        found.far = far_values(*np.unique(np.append(numbers, unsampled), return_counts=True), self._site)
+        if codes := [each.value for each in found.far if each.is_code]:
+            rest = numbers[~np.isin(numbers, codes)]
+            found.spread_without_codes = _spread(rest, rest.min(), rest.max()) if len(rest) else None
+
 
 def _spread(numbers: Floats, least: float, most: float) -> Spread:
-    distinct, counts = np.unique(numbers, return_counts=True)
-    low, high = np.quantile(numbers, [0.01, 0.99], method="nearest")
-    stand_in = None
-    for end, rest in ((0, distinct[1:]), (-1, distinct[:-1])) if len(distinct) > 20 else ():
-        others = numbers[numbers != distinct[end]]
-        gap = np.abs(rest - distinct[end]).min()
-        is_code = re.fullmatch(r"0|-1|-?9+", f"{distinct[end]:g}")
-        if is_code and counts[end] >= 0.02 * len(numbers) and gap > 1.5 * others.std():
-            stand_in = float(distinct[end])
+    ordered = np.sort(numbers)
+    low, high = (ordered[round(share * (len(numbers) - 1))] for share in (0.01, 0.99))
+    distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
     return Spread(
         float(least),
         float(most),
@@ -210,7 +249,8 @@ def _spread(numbers: Floats, least: float, most: float) -> Spread:
         float(high),
         float(numbers.mean()),
         float(numbers.std()),
-        len(distinct) / len(numbers),
-        bool((distinct == np.round(distinct)).all()),
-        stand_in,
+        distinct,
+        distinct / len(numbers),
+        bool((ordered == np.round(ordered)).all()),
+        1 + np.count_nonzero(numbers[1:] != numbers[:-1]) == distinct,
     )

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from kinscore.data.draft.bounds import loose
-from kinscore.data.draft.inference import Seen
 from kinscore.data.draft.profiles import GalleryProfile, Profile
+from kinscore.data.draft.tally import Seen
 from kinscore.data.embed.embedding import WIDE
 from kinscore.data.schema.columns import Column, Embedding, Images, NumberColumn
 from kinscore.errors import InputError

@@ -10,9 +10,9 @@ from kinscore.arrays import Floats, Ints
 from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.parse.cells import Distinct, NumberReader, recoded
-from kinscore.data.parse.numerals import Mark, readings
+from kinscore.data.parse.numerals import Mark, parse_measurement, readings
 from kinscore.data.schema.columns import CategoryColumn, ClassLabel, ContinuousLabel, DateColumn, NumberColumn
-from kinscore.data.schema.spelling import BLANK_NUMBERS, BLANKS, listed, tidy, value_key
+from kinscore.data.schema.spelling import BLANK_NUMBERS, BLANKS, Codebook, code_key, listed, tidy, value_key
 
 UNKNOWN = -1.0
 _MOST_EXAMPLES = 100
@@ -23,7 +23,8 @@ Rule = NumberColumn | DateColumn | CategoryColumn | ClassLabel | ContinuousLabel
 
 def why_not_a_number(text: str) -> str:
     found = readings(text)
-    if unit := next((numeral.unit for numeral in found.values() if numeral.unit), None):
+    measured = (parse_measurement(text, "."), parse_measurement(text, ","))
+    if unit := next((numeral.unit for numeral in measured if numeral and numeral.unit), None):
         return f'carries a unit. If the number is as the schema means it, set unit = "{unit}" for the column.'
     if len(found) == 2:
         return 'could have a decimal mark or grouped thousands. Set decimal = "." or "," in the mapping.'
@@ -49,6 +50,10 @@ class Coder:
         self.name, self.rule = name, rule
         self.unknown: Counter[str] = Counter()
         """Examples of the categories that the schema lacks."""
+        self.limits = 0
+        """Cells such as <2, which are read as the limit itself."""
+        self.respelt: dict[str, str] = {}
+        """Examples of codes that are taken for a listed one with other zeros."""
         self._site, self._findings, self._day_first = mapping.of(name), findings, mapping.day_first
         # A decimal point is the default, so only a comma counts as inferred.
         self._comma_inferred = mark == "," and mapping.decimal is None
@@ -57,8 +62,8 @@ class Coder:
         if isinstance(rule, NumberColumn | ContinuousLabel):
             self._reader = NumberReader(mark, self._site, rule.missing, rule.values, rule.unit)
         elif not isinstance(rule, DateColumn):
-            names = rule.classes if isinstance(rule, ClassLabel) else rule.categories
-            self._codes = _codes(names, rule.values) | dict.fromkeys(self._missing, np.nan)
+            self._names = rule.classes if isinstance(rule, ClassLabel) else rule.categories
+            self._codes = _codes(self._names, rule.values, (*rule.missing, *self._site.missing))
 
     def code(self, column: pl.Series, lines: Ints) -> Floats:
         column, rule = recoded(column, self._site), self.rule
@@ -69,6 +74,7 @@ class Coder:
             self._findings.bad_cells(self.name, column, lines, infinite, why_not_finite)
             if self._comma_inferred and column.dtype == pl.String and column.str.contains(_EITHER_MARK).any():
                 self._findings.inferred.add("decimal")
+            self.limits += numbers.limits
             return numbers.values
         distinct = Distinct.of(column)
         if isinstance(rule, DateColumn):
@@ -77,7 +83,7 @@ class Coder:
                 self.name, column, lines, np.flatnonzero(np.isinf(days)), _why_not_a_date
             )
             return days
-        codes = distinct.each(lambda text: self._codes.get(value_key(text), UNKNOWN))
+        codes = distinct.each(self._category)
         unknown = np.flatnonzero(codes == UNKNOWN)
         if isinstance(rule, ClassLabel):
             cause = f'is not a class ({listed(rule.classes)}). Map it under "values" or "missing".'
@@ -85,6 +91,15 @@ class Coder:
         elif len(self.unknown) < _MOST_EXAMPLES:
             self.unknown.update(tidy(distinct.texts[at]) for at in distinct.index[unknown[:10_000]])
         return codes
+
+    def _category(self, text: str) -> float:
+        code = self._codes.get(text, UNKNOWN)
+        if code >= 0 and not self._codes.lists(text) and len(self.respelt) < _MOST_EXAMPLES:
+            name = self._names[int(code)]
+            # Whole numbers saved with two decimals are no other codes.
+            if code_key(text) != f"{name}.00":
+                self.respelt[tidy(text)] = name
+        return code
 
     def _days(self, distinct: Distinct, rule: DateColumn) -> Floats:
         """Infinity where a cell is no date."""
@@ -105,8 +120,10 @@ class Coder:
         return distinct.each(days)
 
 
-def _codes(names: Sequence[str], synonyms: Mapping[str, str]) -> dict[str, float]:
-    own = {value_key(name): float(index) for index, name in enumerate(names)}
-    further = {value_key(word): own[value_key(name)] for word, name in synonyms.items()}
+def _codes(names: Sequence[str], synonyms: Mapping[str, str], missing: Sequence[str]) -> Codebook[float]:
+    own = [(name, float(index)) for index, name in enumerate(names)]
+    index_of = Codebook(own)
+    further = [(word, index_of.get(name, UNKNOWN)) for word, name in synonyms.items()]
     # A category that the schema lists, such as "NA", wins over the usual words for a blank.
-    return dict.fromkeys(BLANKS, np.nan) | own | further
+    blanks, absent = ([(word, np.nan) for word in words] for words in (BLANKS, missing))
+    return Codebook([*blanks, *own, *further, *absent])

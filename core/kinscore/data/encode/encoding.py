@@ -1,25 +1,24 @@
 """A table's rows under a schema: found by name, coded, clipped and counted."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from kinscore.arrays import Floats, Ints
 from kinscore.data.encode.coding import UNKNOWN, Coder, Rule
 from kinscore.data.encode.findings import Findings
+from kinscore.data.encode.fixes import ColumnTally, Sample, report_columns
+from kinscore.data.encode.people import Moments, People
+from kinscore.data.encode.spool import Spool
 from kinscore.data.mapping import IMAGE, SiteMapping
-from kinscore.data.parse.cells import Distinct
-from kinscore.data.schema.columns import CategoryColumn, ContinuousLabel, DateColumn, EventLabel
+from kinscore.data.schema.columns import CategoryColumn, ContinuousLabel, DateColumn, EventLabel, NumberColumn
 from kinscore.data.schema.model import LABEL_CELLS, Schema
-from kinscore.data.schema.spelling import BLANKS, counted, listed, quoted, suggestion, value_key
+from kinscore.data.schema.spelling import counted, listed, quoted, suggestion
 from kinscore.data.sources.table import Batch, Table
 from kinscore.rows import TIME_MARGIN
-
-_EXPECTED_OTHER = 0.05
-"""Where a schema provides for "other", this share of it is no cause for a warning."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,8 @@ class Coded:
     y: Ints
     outcome: Floats
     """A column for the label's number or code, as read, and one for its time if it has one."""
-    kept: Ints
-    """Their places in the batch."""
+    position: Ints
+    """Their places in the source."""
 
 
 def name_columns(table: Table, order: tuple[str, ...], findings: Findings) -> None:
@@ -57,7 +56,7 @@ class TableEncoder:
         is_named = not all(name.isdigit() for name in schema.columns)
         if is_named and not table.headed and table.label and len(table.names) == len(schema.columns) + 1:
             table.names = [*schema.columns, table.label]
-        known = [IMAGE, *schema.names, *schema.order]
+        known = [IMAGE, *schema.names, *schema.order, *filter(None, [schema.dated_by])]
         for name in sorted(mapping.columns.keys() - set(known)):
             findings.warnings.append(
                 f"{table.origin}: the mapping names {quoted(name)}, the schema does not. "
@@ -75,11 +74,21 @@ class TableEncoder:
                 )
         self._label = self._bind(label.name, label, "label column") if label else None
         self._identifier = self._place(schema.identifier, "identifier column") if schema.identifier else None
-        self._people: set[str] = set()
+        if schema.identifier is None and (mapping.keep or mapping.dated_by):
+            findings.problems.append(
+                f'{table.origin}: the mapping has "keep" or "dated_by", but the schema names no "identifier" '
+                "that tells whose a row is. Add one to the schema."
+            )
+        self._keep = mapping.keep or schema.keep
+        self._people = People(self._keep == "latest")
+        self._moments: tuple[int, Moments] | None = None
+        if (by := mapping.dated_by or schema.dated_by) and (at := self._place(by, "date column")) is not None:
+            self._moments = at, Moments(by, table.marks[at], mapping, findings)
+        self._low, self._high = np.array([*map(_bounds, schema.columns.values())]).reshape(-1, 2).T
         self._left_out: Counter[str] = Counter()
-        self._altered: Counter[str] = Counter()
-        self._blank: Counter[str] = Counter()
-        self.rows = 0
+        self._altered, self._blank = np.zeros((2, len(self._columns)), dtype=np.int64)
+        self._sample = Sample(1 + len(self._columns))
+        self.rows = self.rows_read = 0
 
     def _place(self, name: str, role: str) -> int | None:
         site, table = self._mapping.of(name), self._table
@@ -87,13 +96,11 @@ class TableEncoder:
             return None
         if role == "label column" and table.label:
             return len(table.names) - 1
-        own = site.name or name
-        place = table.find(own)
-        if place is None:
-            way_out = " If the site names it otherwise or lacks it, say so in the mapping." * (
-                role == "column"
-            )
-            self._findings.problems.append(table.lacks(own, role) + way_out)
+        names = [site.name] if site.name else [name, *self._schema.aliases.get(name, ())]
+        place = next((at for at in map(table.find, names) if at is not None), None)
+        if place is None and not (name in self._schema.may_be_absent and not site.name):
+            way_out = " `kinscore schema map` drafts a mapping for other names and absent columns."
+            self._findings.problems.append(table.lacks(names[0], role) + way_out * (role == "column"))
         return place
 
     def _bind(self, name: str, rule: Rule, role: str) -> tuple[int | None, Coder]:
@@ -101,7 +108,32 @@ class TableEncoder:
         mark = None if place is None else self._table.marks[place]
         return place, Coder(name, rule, mark, self._mapping, self._findings)
 
-    def encode(self, batch: Batch) -> Coded:
+    def __iter__(self) -> Iterator[Coded]:
+        matrices: Iterator[Floats] = map(self._read, self._table.batches)
+        if self._identifier is not None and (self._keep == "latest" or self._moments):
+            matrices = self._chosen(matrices)
+        first = 2 + bool(self._time)
+        for matrix in matrices:
+            outcome, values = matrix[:, 1:first], matrix[:, first:]
+            self._sample.add(np.column_stack([outcome[:, 0], values]))
+            self._blank += np.isnan(values).sum(axis=0)
+            # An unknown category lies below its bounds too.
+            self._altered += ((values < self._low) | (values > self._high)).sum(axis=0)
+            self.rows += len(matrix)
+            bounded = np.clip(values, np.where(np.isinf(self._high), UNKNOWN, self._low), self._high)
+            yield Coded(bounded, self._classes(outcome), outcome, matrix[:, 0].astype(np.int64))
+
+    def _chosen(self, matrices: Iterator[Floats]) -> Iterator[Floats]:
+        """The source's last row may still replace a person's first, so all rows wait until it is read."""
+        waiting = Spool(self._mapping.cache)
+        for matrix in matrices:
+            waiting.append(matrix)
+        chosen = self._people.chosen()
+        for matrix in waiting:
+            yield matrix[np.isin(matrix[:, 0].astype(np.int64), chosen)]
+
+    def _read(self, batch: Batch) -> Floats:
+        """Each usable row as its position, its outcome and its values, not yet clipped."""
         count = len(batch.lines)
 
         def code(place: int | None, coder: Coder) -> Floats:
@@ -110,17 +142,16 @@ class TableEncoder:
         labels = code(*self._label) if self._label and self._label[0] is not None else np.zeros(count)
         usable = ~np.isnan(labels)
         self._left_out["without a label"] += count - int(usable.sum())
-        outcome = labels[:, None]
-        if self._time:
-            outcome = np.column_stack([labels, self._times(*self._time, batch, usable)])
+        times = [self._times(*self._time, batch, usable)] if self._time else []
         if self._identifier is not None:
-            self._keep_one_each(batch.columns[self._identifier], usable)
-        kept = np.flatnonzero(usable)
-        values = np.empty((len(kept), len(self._columns)), order="F")
-        for index, (place, coder) in enumerate(self._columns):
-            values[:, index] = self._bounded(coder, code(place, coder)[kept])
-        self.rows += len(kept)
-        return Coded(values, self._classes(outcome[kept]), outcome[kept], kept)
+            when = np.zeros(count)
+            if self._moments:
+                when = self._moments[1].read(batch.columns[self._moments[0]], batch.lines)
+            self._people.offer(batch.columns[self._identifier], when, self.rows_read, usable)
+        position = self.rows_read + np.arange(count)
+        self.rows_read += count
+        matrix: Floats = np.stack([position, labels, *times, *(code(*each) for each in self._columns)])
+        return (matrix if usable.all() else matrix.compress(usable, axis=1)).T
 
     def _times(self, place: int | None, coder: Coder, batch: Batch, usable: NDArray[np.bool_]) -> Floats:
         """How long each row was followed. A row that does not say is no longer `usable`."""
@@ -133,28 +164,6 @@ class TableEncoder:
         self._left_out["without a time"] += int((usable & np.isnan(times)).sum())
         usable &= ~np.isnan(times)
         return times
-
-    def _keep_one_each(self, column: pl.Series, usable: NDArray[np.bool_]) -> None:
-        """Keep each person's first usable row: which that is depends on no one else's rows."""
-        distinct = Distinct.of(column)
-        people = [value_key(text) for text in distinct.texts]
-        for row in np.flatnonzero(usable).tolist():
-            person = people[distinct.index[row]]
-            if person in BLANKS or person in self._people:
-                usable[row] = False
-                self._left_out["without an identifier" if person in BLANKS else "of people already seen"] += 1
-            else:
-                self._people.add(person)
-
-    def _bounded(self, coder: Coder, values: Floats) -> Floats:
-        rule = self._schema.columns[coder.name]
-        self._blank[coder.name] += int(np.isnan(values).sum())
-        if isinstance(rule, CategoryColumn):
-            self._altered[coder.name] += int((values == UNKNOWN).sum())
-            return values
-        low, high = rule.days if isinstance(rule, DateColumn) else (rule.low, rule.high)
-        self._altered[coder.name] += int(((values < low) | (values > high)).sum())
-        return np.clip(values, low, high)
 
     def _classes(self, outcome: Floats) -> Ints:
         label, labels = self._schema.label, outcome[:, 0]
@@ -173,34 +182,42 @@ class TableEncoder:
 
     @property
     def altered_share(self) -> float:
-        return max(self._altered.values(), default=0) / max(self.rows, 1)
+        return int(self._altered.max(initial=0)) / max(self.rows, 1)
 
     def report(self) -> None:
-        """Add to the findings what was left out, clipped or unknown."""
-        origin = self._table.origin
-        rows = [
+        """Add to the findings what was left out, clipped, unknown or doubtful."""
+        origin, findings, people = self._table.origin, self._findings, self._people
+        self._left_out["without an identifier"] = people.unnamed
+        self._left_out[f"of people already seen: each person's {self._keep} is kept"] = people.repeats
+        findings.warnings += [
             f"{origin}: left out {counted(count, 'row')} {why}."
             for why, count in self._left_out.items()
             if count
         ]
-        cells = []
-        for place, coder in self._columns:
-            name, rule = coder.name, self._schema.columns[coder.name]
-            where, altered = f"{origin}, column {quoted(name)}", self._altered[name]
-            share = f"{counted(altered, 'value')} ({altered / max(self.rows, 1):.1%})"
-            if altered and isinstance(rule, CategoryColumn):
-                examples = listed((text for text, _ in coder.unknown.most_common(3)), 3)
-                message = f'{where}: {share} taken as "other", such as {examples}.'
-                if rule.other and altered < _EXPECTED_OTHER * self.rows:
-                    self._findings.remarks.append(message)
-                else:
-                    cells.append((altered, message))
-            elif altered:
-                cells.append((altered, f"{where}: {share} clipped to the schema's bounds."))
-            if (blank := self._blank[name]) and not rule.optional and place is not None:
-                fate = "in no category" if isinstance(rule, CategoryColumn) else "filled with the pooled mean"
-                cells.append((blank, f"{where}: {counted(blank, 'missing value')}, {fate}."))
-        self._findings.warnings += rows + [message for _, message in sorted(cells, key=lambda cell: -cell[0])]
+        if people.joined:
+            findings.warnings.append(
+                f"{origin}, column {quoted(str(self._schema.identifier))}: {listed(people.joined)} count as "
+                "one person. If they are two, put a letter before every identifier."
+            )
+        tallies = [
+            ColumnTally(coder, place is not None, sample, altered, blank, self.rows)
+            for (place, coder), sample, altered, blank in zip(
+                self._columns,
+                self._sample.rows.T[1:],
+                self._altered.tolist(),
+                self._blank.tolist(),
+                strict=True,
+            )
+        ]
+        if self._label:
+            tallies.append(ColumnTally(self._label[1], True, self._sample.rows[:, 0], 0, 0, self.rows))
+        report_columns(tallies, self._mapping, findings)
+
+
+def _bounds(rule: Rule) -> tuple[float, float]:
+    if isinstance(rule, NumberColumn):
+        return rule.low, rule.high
+    return rule.days if isinstance(rule, DateColumn) else (0, np.inf)
 
 
 def expand(values: Floats, schema: Schema) -> Floats:

@@ -20,6 +20,8 @@ class Findings:
     origin: str
     problems: list[str] = field(default_factory=list)
     """Each stops the source from being scored."""
+    fixes: list[str] = field(default_factory=list)
+    """Each lets a column count for little or for the wrong thing. The worst comes first."""
     warnings: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     """What the schema expects, and only `schema check` lists."""

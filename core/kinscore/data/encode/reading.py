@@ -39,6 +39,7 @@ class Reading:
     def __init__(self, name: str, source: Source, schema: Schema, mapping: SiteMapping) -> None:
         self._schema, self._mapping = schema, mapping
         expected = [mapping.of(column).name or column for column in schema.names]
+        expected += [alias for aliases in schema.aliases.values() for alias in aliases]
         opened = open_source(name, source, expected, mapping, images=schema.images is not None)
         self._gallery = opened if isinstance(opened, Gallery) else None
         if isinstance(opened, Gallery):
@@ -59,19 +60,17 @@ class Reading:
         self._high = schema.images.high if schema.images else np.array([feature.high for feature in features])
 
     def __iter__(self) -> Iterator[Part]:
-        done, images = 0, self._schema.images
+        images = self._schema.images
         step = max(1, min(4 * BATCH_CELLS // self._schema.width, _MOST_IMAGES if images else BATCH_CELLS))
-        for batch in self.table.batches:
-            coded = self._encoder.encode(batch)
-            for start in range(0, len(coded.kept), step):
+        for coded in self._encoder:
+            for start in range(0, len(coded.position), step):
                 part = slice(start, start + step)
-                position = coded.kept[part] + done
+                position = coded.position[part]
                 values = (
                     np.stack([self._pixels(at, images) for at in position]) if images else coded.values[part]
                 )
                 yield Part(position, coded.y[part], coded.outcome[part], values)
-            done += len(batch.lines)
-        self._conclude(done)
+        self._conclude(self._encoder.rows_read)
 
     def _pixels(self, position: int, images: Images) -> Floats:
         assert self._gallery is not None

@@ -9,8 +9,8 @@ import polars as pl
 
 from kinscore.arrays import Floats, Ints
 from kinscore.data.mapping import ColumnMapping
-from kinscore.data.parse.numerals import Mark, parse
-from kinscore.data.schema.spelling import BLANK_NUMBERS, tidy, value_key
+from kinscore.data.parse.numerals import Mark, parse, parse_measurement
+from kinscore.data.schema.spelling import BLANK_NUMBERS, Codebook, tidy, unit_key, value_key
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,9 @@ def recoded(column: pl.Series, site: ColumnMapping) -> pl.Series:
     """The column with the site's own codes put into the schema's words."""
     if not site.values:
         return column
-    codes = {value_key(code): word for code, word in site.values.items()}
-    codes |= dict.fromkeys(map(value_key, site.missing), "")
+    codes = Codebook([*site.values.items(), *((code, "") for code in site.missing)])
     distinct = Distinct.of(column)
-    words = [codes.get(value_key(text), text) for text in distinct.texts]
+    words = [codes.get(text, text) for text in distinct.texts]
     return pl.Series(words, dtype=pl.String).gather(distinct.index)
 
 
@@ -55,6 +54,8 @@ class Numbers:
     unread: Ints
     """The rows whose cells are not understood."""
     units: set[str] = field(default_factory=set)
+    limits: int = 0
+    """How many cells give only a limit."""
 
 
 def _stored_as(code: float, column: pl.Series) -> list[float]:
@@ -72,10 +73,13 @@ class NumberReader:
         missing: Iterable[str] = (),
         values: Mapping[str, float] | None = None,
         unit: str | None = None,
+        *,
+        measurements: bool = True,
     ) -> None:
-        """With no `unit`, any is accepted."""
+        """With no `unit`, any is accepted. Without `measurements`, limits and rarer units are not read."""
+        self._parse = parse_measurement if measurements else parse
         self._mark, self._site = mark, site
-        self._units = None if unit is None else {"", unit.casefold(), site.unit.casefold()}
+        self._units = None if unit is None else {"", unit_key(unit), unit_key(site.unit)}
         special = {value_key(word): value for word, value in (values or {}).items()}
         special |= dict.fromkeys(map(value_key, (*missing, *site.missing)), math.nan)
         self._words = special
@@ -85,7 +89,7 @@ class NumberReader:
         quick = self._quick(column)
         written = quick.to_numpy(writable=True)
         stated = np.zeros(len(written), dtype=bool)
-        unread, units = np.empty(0, dtype=np.int64), set[str]()
+        unread, units, limits = np.empty(0, dtype=np.int64), set[str](), 0
         if quick.null_count() > column.null_count():
             slow = np.flatnonzero((quick.is_null() & column.is_not_null()).to_numpy())
             distinct = Distinct.of(column.gather(slow))
@@ -93,13 +97,14 @@ class NumberReader:
             written[slow] = np.array([value for value, _ in meanings])[distinct.index]
             kinds = np.array([kind for _, kind in meanings])[distinct.index]
             unread, stated[slow] = slow[kinds == "unread"], kinds == "stated"
+            limits = int((kinds == "limit").sum())
         values = written
         if self._site.scale != 1 or self._site.offset != 0:
             # What the schema states for a word is in the schema's units already.
             values = np.where(stated, written, written * self._site.scale + self._site.offset)
         for code, value in self._codes:
             values = np.where(np.isin(written, _stored_as(code, column)) & ~stated, value, values)
-        return Numbers(values, unread, units)
+        return Numbers(values, unread, units, limits)
 
     def _quick(self, column: pl.Series) -> pl.Series:
         """The plain numbers, at the speed of Polars; null for the rest."""
@@ -114,10 +119,13 @@ class NumberReader:
     def _slow(self, text: str, units: set[str]) -> tuple[float, str]:
         if tidy(text).casefold() in BLANK_NUMBERS and not self._words:
             return math.nan, "stated"
-        numeral = parse(text, self._mark)
-        if numeral is not None and (self._units is None or numeral.unit in self._units):
-            units.add(numeral.unit)
-            return numeral.value, "written"
+        numeral = self._parse(text, self._mark)
+        if numeral is not None and (self._units is None or unit_key(numeral.unit) in self._units):
+            # What is listed for a limit comes before the limit itself.
+            is_listed = self._words and value_key(text) in self._words and not parse(text, self._mark)
+            if not is_listed:
+                units.add(numeral.unit)
+                return numeral.value, "limit" if numeral.is_limit else "written"
         key = value_key(text)
         if key in self._words or key in BLANK_NUMBERS:
             return self._words.get(key, math.nan), "stated"

@@ -18,7 +18,7 @@ _PLAIN = re.compile(
 )
 _COMPACT = re.compile(r"((?:19|20)\d\d(?:0\d|1[012])[0-3]\d)(?:\.0*)?")
 _SERIAL = re.compile(r"(\d{5})(?:[.,]\d*)?")
-_SERIAL_OF_EPOCH = 25569
+SERIAL_OF_EPOCH = 25569
 """Spreadsheets count days from 30 December 1899."""
 
 
@@ -48,7 +48,7 @@ def parse_date(text: str, day_first: bool | None, latest: datetime.date) -> floa
     """None if the text is no date, or could be two. A two-digit year is the last such up to `latest`."""
     text = tidy(text).casefold()
     if match := _SERIAL.fullmatch(text):
-        return float(int(match[1]) - _SERIAL_OF_EPOCH)
+        return float(int(match[1]) - SERIAL_OF_EPOCH)
     if match := _COMPACT.fullmatch(text):
         text, day_first = match[1], False
     elif match := _YEAR_LAST.fullmatch(text):

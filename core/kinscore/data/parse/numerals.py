@@ -15,6 +15,11 @@ _UNIT = f"(?:{_CURRENCY}|%|kg|lbs?|cm|mmhg|bpm|mg/dl|mmol/l)"
 _AFFIXED = re.compile(
     rf"([-+]?) ?({_CURRENCY}?) ?([-+]?)([\d.,](?:[\d.,' ]*[\d.])?(?:e[-+]?\d+)?) ?({_UNIT}?)(-?)"
 )
+_ANY_UNIT = r"(?:[x*\N{MULTIPLICATION SIGN}] ?)?10[\^*e]?\d+ ?/\w+|(?:[^\W\d_]|[°%‰/])[\w°%/^*.() -]{0,19}"
+_MEASUREMENT = re.compile(
+    rf"([<>≤≥]=?)? ?(usd|eur|gbp|chf|cad|aud|jpy|inr|{_CURRENCY})? ?"
+    rf"([-+]?[\d.,][\d.,' ]{{0,30}}?(?:e[-+]?\d+)?)(\+?) ?({_ANY_UNIT}|{_CURRENCY})?"
+)
 _WORDS = {"true": 1.0, "false": 0.0}
 _ENOUGH_VOTES = 15
 
@@ -34,6 +39,8 @@ _GRAMMARS: dict[Mark, tuple[re.Pattern[str], dict[int, int | None]]] = {
 class Numeral(NamedTuple):
     value: float
     unit: str = ""
+    is_limit: bool = False
+    """Whether the cell gives only a limit, as `<2` and `90+` do."""
 
 
 @lru_cache(maxsize=4096)
@@ -66,6 +73,21 @@ def parse(text: str, mark: Mark | None) -> Numeral | None:
         return found.get(mark)
     meanings = set(found.values())
     return meanings.pop() if len(meanings) == 1 else None
+
+
+def parse_measurement(text: str, mark: Mark | None) -> Numeral | None:
+    """As `parse`, but the number may be a limit, and whatever word follows it counts as its unit.
+
+    So `2b` and `1st` pass too: only a stated unit, or a whole column, tells a measurement from a code.
+    """
+    if readings(text):
+        return parse(text, mark)
+    match = _MEASUREMENT.fullmatch(tidy(text).casefold())
+    if match is None:
+        return None
+    sign, before, digits, plus, after = match.groups("")
+    number = None if before and after else parse(digits, mark)
+    return number and Numeral(number.value, before + after, bool(sign or plus))
 
 
 def _evidence(cells: Iterable[str]) -> tuple[Counter[Mark], set[Mark]]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from kinscore.data.schema.documents import Part, Text
-from kinscore.data.schema.spelling import listed, name_key, value_key
+from kinscore.data.schema.spelling import Codebook, code_key, listed, name_key
 from kinscore.limits import MAX_CLASSES, MAX_FEATURES
 from kinscore.rows import Feature
 
@@ -29,10 +29,11 @@ def _check_bounds(low: float, high: float) -> None:
 
 
 def _check_names(names: Sequence[str], targets: Iterable[str]) -> None:
-    keys = Counter(map(value_key, names))
-    if repeated := [name for name in names if keys[value_key(name)] > 1]:
+    keys = Counter(map(code_key, names))
+    if repeated := [name for name in names if keys[code_key(name)] > 1]:
         raise ValueError(f"{listed(repeated)} are one value in several spellings")
-    if strays := [target for target in targets if value_key(target) not in keys]:
+    known = Codebook((name, at) for at, name in enumerate(names))
+    if strays := [target for target in targets if known.get(target, -1) < 0]:
         raise ValueError(f"values lead to {listed(strays)}, which is not among {listed(names)}")
 
 

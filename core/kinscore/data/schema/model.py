@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import tomli_w
 from pydantic import Field, model_validator
@@ -18,8 +17,8 @@ from kinscore.data.schema.columns import (
     Images,
     Label,
 )
-from kinscore.data.schema.documents import Document, Part, Text
-from kinscore.data.schema.spelling import find, quoted, suggestion
+from kinscore.data.schema.documents import Document, Part, Text, comment
+from kinscore.data.schema.spelling import find, listed, quoted, suggestion
 from kinscore.errors import InputError
 from kinscore.limits import MAX_FEATURES
 from kinscore.rows import Feature, Layout
@@ -35,7 +34,14 @@ class Schema(Document):
     """Columns with their bounds and categories, or images; the label; and the embedding, if any."""
 
     identifier: Text | None = None
-    """The column that names a person. Only the first usable row of each is kept."""
+    """The column that names a person. One usable row of each is kept."""
+    keep: Literal["first", "latest"] = "first"
+    dated_by: Text | None = None
+    """The column of dates or numbers that orders a person's rows. Without it, the source's order does."""
+    aliases: dict[str, tuple[Text, ...]] = Field(default={})
+    """Other names of a column, for a site that has none of the schema's name."""
+    may_be_absent: tuple[Text, ...] = ()
+    """Columns that a site may lack without saying so in its mapping."""
     order: tuple[Text, ...] = ()
     """The columns of a file that has no header."""
     label: Label | None = None
@@ -54,6 +60,13 @@ class Schema(Document):
                 )
         if self.time_name is not None and find(self.time_name, list(self.columns)):
             raise ValueError(f'"{self.time_name}" is the label\'s time, so it cannot be among the columns')
+        if self.identifier is None and (self.dated_by or self.keep != "first"):
+            raise ValueError(
+                '"keep" and "dated_by" choose among a person\'s rows, so they need an "identifier"'
+            )
+        strays = (self.aliases.keys() - set(self.names)) | (set(self.may_be_absent) - self.columns.keys())
+        if strays:
+            raise ValueError(f'{listed(sorted(strays))} under "aliases" or "may_be_absent" is no column')
         kind = self.embedding.kind if self.embedding else None
         if self.images is None and (kind == "timm" or (self.label and self.label.kind == "mask")):
             raise ValueError("a timm embedding and a mask label need an [images] table")
@@ -177,11 +190,19 @@ class Schema(Document):
         kept = {name: self.columns[name] for index, name in enumerate(names) if index not in dropped}
         if names and not kept:
             raise InputError("No column is left to score. Drop fewer.")
-        return self.model_copy(update={"columns": kept})
+        return self._changed(columns=kept)
 
     def unlabelled(self) -> Self:
         """The schema for scoring features alone."""
-        return self.model_copy(update={"label": None})
+        return self._changed(label=None)
+
+    def _changed(self, **parts: Any) -> Self:
+        """With these parts replaced, and nothing left that speaks of a column that is gone."""
+        schema = self.model_copy(update=parts)
+        names = set(schema.names)
+        aliases = {name: others for name, others in self.aliases.items() if name in names}
+        absent = tuple(name for name in self.may_be_absent if name in names)
+        return schema.model_copy(update={"aliases": aliases, "may_be_absent": absent})
 
     def digest(self) -> str:
         """The same for any two files that mean the same. Defaults are left out, so new keys keep it."""
@@ -192,12 +213,12 @@ class Schema(Document):
     def to_toml(self, preface: Sequence[str] = (), comments: Mapping[str, str] | None = None) -> str:
         """The schema as a file, with paragraphs of comment at its head, and above the tables named."""
         comments = comments or {}
-        top = self.model_dump(include={"identifier", "order"}, exclude_defaults=True)
-        blocks = ["#\n".join(map(_comment, preface)), tomli_w.dumps({"format": self.format, **top})]
+        top = self.model_dump(exclude={"label", "images", "embedding", "columns"}, exclude_defaults=True)
+        blocks = ["#\n".join(map(comment, preface)), tomli_w.dumps({"format": self.format, **top})]
         for key, part in (("label", self.label), ("images", self.images), ("embedding", self.embedding)):
             if part is not None:
-                blocks.append(_comment(comments.get(key, "")) + tomli_w.dumps({key: _written(part)}))
-        lead = _comment(comments.get("columns", ""))
+                blocks.append(comment(comments.get(key, "")) + tomli_w.dumps({key: _written(part)}))
+        lead = comment(comments.get("columns", ""))
         for name, column in self.columns.items():
             blocks.append(lead + tomli_w.dumps({"columns": {name: _written(column)}}))
             lead = ""
@@ -218,8 +239,3 @@ def _written(part: Part) -> dict[str, Any]:
         key: int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
         for key, value in values.items()
     }
-
-
-def _comment(text: str) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return "".join(f"# {line}\n" for line in textwrap.wrap(text, 100))

@@ -1,0 +1,116 @@
+"""Columns that name or number people or rows. They say nothing about a site, and must not enter a draft."""
+
+import re
+
+from kinscore.data.draft.tally import ColumnProfile, Seen
+from kinscore.data.schema.spelling import words_of
+
+_UNIT_OF_RECORD = (
+    "patient|patienten|pat|pt|subject|subj|person|participant|individual|case|fall|record|encounter|enc|visit|"
+    "admission|hadm|stay|member|customer|cust|client|account|household|employee|student|user|row|study|sample"
+)
+_NUMBERS_PEOPLE = re.compile(
+    r"\b(pid|uid|uuid|mrn|ssn|eid|seqn|subjid|usubjid)\b|^(id|identifier)$"
+    rf"|(\b|icu|unit)({_UNIT_OF_RECORD}) ?(id|identifier|no|nr|num|nbr|number|nummer|key)$"
+    rf"|^id (of )?({_UNIT_OF_RECORD})e?$"
+)
+_MAY_NUMBER_PEOPLE = re.compile(
+    r"\b(id|ids|nhs|identifier|accession|zip|zipcode|postcode|phone)\b|^(index|idx|row|no|nr|key|level 0)$"
+    rf"|({_UNIT_OF_RECORD}) ?(id|no|nr|num|nbr|number|key|code)$"
+)
+_IS_A_PERSON = re.compile("patient|pat|pt|subject|person|participant|case|record|member|customer|client")
+_A_NAME = re.compile(
+    r"(\b|first|last|full|given|family|middle|maiden|patient|pat|pt|user|sur|fore|nick|vor|nach|familien|[fl])"
+    r"names?\d?\b|\b(nom|prenom|prénom|apellidos?|nombre|cognome|nome|naam|achternaam|initials)\b"
+    r"|\b(e ?mail|address)\b|^(first|last)( nm)?$"
+)
+_NAME_OF_A_THING = re.compile(
+    r"\b(drug|med|medication|test|lab|ward|unit|clinic|hospital|site|facility|department|dept|service|event|"
+    r"procedure|diagnosis|disease|product|brand|model|plan|payer|race|ethnicity|group|arm|class|type|category|"
+    r"city|state|county|country|region|company|carrier|school|species|organism|gene|month|day|color|colour|"
+    r"treatment|therapy|device|specialty|item|job|industry|status|stage|language|branch|store|team)\b"
+)
+_A_ROLE = re.compile(
+    r"(doctor|physician|surgeon|nurse|clinician|attending|consultant|radiologist|pathologist|therapist|arzt|"
+    r"interviewer|investigator|guardian|next of kin|(entered|seen|signed|created|recorded|reviewed) by)$"
+)
+_FEWEST_PEOPLE = 5
+_TIES_EXPECTED = 9
+"""Measurements with this many ties to expect have none once in 8,000 columns."""
+
+
+def is_named_as_identifier(name: str) -> bool:
+    words = words_of(name)
+    return any(
+        (_NUMBERS_PEOPLE.search(words), _MAY_NUMBER_PEOPLE.search(words), _IS_A_PERSON.fullmatch(words))
+    )
+
+
+def holds_names(name: str, seen: Seen) -> bool:
+    """Whether a column of words holds people's names or addresses. A doubtful "name" counts as one."""
+    words = words_of(name)
+    if _A_NAME.search(words) and not _NAME_OF_A_THING.search(words):
+        return True
+    return any(
+        column.is_personal or (_A_ROLE.search(words) and not 0 < len(column.values) <= 2)
+        for _, column in seen
+    )
+
+
+def holds_identifiers(name: str, seen: Seen, as_given: bool) -> bool:
+    words = words_of(name)
+    most = max(_distinct(column) for _, column in seen)
+    if (_NUMBERS_PEOPLE.search(words) or _IS_A_PERSON.fullmatch(words)) and most >= _FEWEST_PEOPLE:
+        # A visit's number counts each person's visits, and is a measurement.
+        counts_visits = most <= 50 and re.search(r"(visit|admission|encounter|stay) ?n", words)
+        if not counts_visits and all(not column.spread or column.spread.whole for _, column in seen):
+            return True
+    numbered = [(site, column) for site, column in seen if column.numbers > column.words]
+    if is_named_as_identifier(name) and any(_is_diverse(column) for _, column in numbered):
+        return True
+    if as_given or len(seen[0][0].columns) < 2:
+        return False
+    votes = [_numbers_rows(column, column is site.columns[0]) for site, column in numbered]
+    in_blocks = all(column.spread and column.spread.in_blocks for _, column in seen)
+    return 2 * sum(votes) > len(votes) or (in_blocks and is_issued_by_site(seen))
+
+
+def is_issued_by_site(seen: Seen) -> bool:
+    """Whether each site has many whole numbers, in a stretch of its own."""
+    spreads = [
+        column.spread
+        for _, column in seen
+        if column.spread and column.spread.whole and _distinct(column) >= 20
+    ]
+    spreads.sort(key=lambda spread: spread.least)
+    return 1 < len(spreads) == len(seen) and all(
+        spreads[at].least > max(spreads[at - 1].most, 100) for at in range(1, len(spreads))
+    )
+
+
+def repeats_people(seen: Seen) -> bool:
+    shares = (column.spread.distinct_share if column.spread else column.distinct_share for _, column in seen)
+    return any(0 < share < 1 for share in shares)
+
+
+def _distinct(column: ColumnProfile) -> float:
+    if column.values:
+        return len(column.values)
+    return column.spread.distinct if column.spread else column.distinct_share * column.words
+
+
+def _is_diverse(column: ColumnProfile) -> bool:
+    spread = column.spread
+    return spread is not None and spread.whole and (spread.distinct_share > 0.9 or spread.distinct > 50)
+
+
+def _numbers_rows(column: ColumnProfile, leads: bool) -> bool:
+    """Whole numbers that never repeat, though they lie too close for that to be chance, or are very long."""
+    spread = column.spread
+    if spread is None or not spread.whole or spread.distinct_share < 1 or spread.distinct < 20:
+        return False
+    ties = spread.distinct**2 / (2 * (spread.most - spread.least + 1))
+    is_long = spread.least >= (1e6 if leads else 1e8) and spread.most < 10 * spread.least
+    # A short table sorted by a measurement can look the same.
+    is_counter = ties >= _TIES_EXPECTED and (leads or spread.least <= 1 or spread.distinct >= 50)
+    return is_counter or (is_long and spread.distinct >= 30)

@@ -1,0 +1,83 @@
+"""One row for each person. Which that is depends on no one else's rows."""
+
+import datetime
+import re
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from kinscore.arrays import Floats, Ints
+from kinscore.data.encode.coding import Coder
+from kinscore.data.encode.findings import Findings
+from kinscore.data.mapping import SiteMapping
+from kinscore.data.parse.cells import Distinct, NumberReader
+from kinscore.data.parse.numerals import Mark
+from kinscore.data.schema.columns import DateColumn
+from kinscore.data.schema.spelling import BLANKS, code_key, value_key
+
+_ANY_DATE = DateColumn(low=datetime.date(1900, 1, 1), high=datetime.date(2049, 12, 31))
+_TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?[.\d]* ?([ap])?", re.IGNORECASE)
+
+
+class People:
+    def __init__(self, keeps_latest: bool) -> None:
+        self._sign = 1 if keeps_latest else -1
+        self._best: dict[str, tuple[float, int, str]] = {}
+        """Each person's best row so far: its rank, its signed position and its spelling of them."""
+        self.joined: tuple[str, str] | None = None
+        """Two identifiers that differ only in zeros, and are taken for one person."""
+        self.unnamed = self.rows = 0
+
+    def offer(self, column: pl.Series, when: Floats, start: int, usable: NDArray[np.bool_]) -> None:
+        """Leave `usable` only the rows that are their person's best so far. An undated row comes last."""
+        distinct = Distinct.of(column)
+        people = [(value_key(text), code_key(text)) for text in distinct.texts]
+        ranks = np.where(np.isnan(when), -np.inf, self._sign * when).tolist()
+        for row in np.flatnonzero(usable).tolist():
+            person, code = people[distinct.index[row]]
+            if person in BLANKS:
+                usable[row], self.unnamed = False, self.unnamed + 1
+                continue
+            self.rows += 1
+            offered = (ranks[row], self._sign * (start + row), code)
+            best = self._best.setdefault(person, offered)
+            if best[2] != code:
+                self.joined = (best[2], code)
+            usable[row], self._best[person] = offered >= best, max(offered, best)
+
+    @property
+    def repeats(self) -> int:
+        return self.rows - len(self._best)
+
+    def chosen(self) -> Ints:
+        """The positions of the rows to keep, once all are offered."""
+        return np.abs(np.fromiter((position for _, position, _ in self._best.values()), np.int64))
+
+
+class Moments:
+    """The column that orders a person's rows: numbers, such as a year or a visit's, or dates."""
+
+    def __init__(self, name: str, mark: Mark | None, mapping: SiteMapping, findings: Findings) -> None:
+        self._numbers = NumberReader(mark, mapping.of(name), unit="")
+        self._dates = Coder(name, _ANY_DATE, mark, mapping, findings)
+
+    def read(self, column: pl.Series, lines: Ints) -> Floats:
+        from kinscore.data.parse.dates import SERIAL_OF_EPOCH
+
+        numbers = self._numbers.read(column)
+        if len(numbers.unread):
+            dates = column.gather(numbers.unread)
+            days = self._dates.code(dates, lines[numbers.unread]) + Distinct.of(dates).each(_part_of_day)
+            numbers.values[numbers.unread] = days + SERIAL_OF_EPOCH
+        return numbers.values
+
+
+def _part_of_day(text: str) -> float:
+    match = _TIME_OF_DAY.search(text)
+    if match is None:
+        return 0.0
+    hours, minutes, seconds = (int(part or 0) for part in match.groups()[:3])
+    if match[4]:
+        hours = hours % 12 + 12 * (match[4].lower() == "p")
+    return (hours + minutes / 60 + seconds / 3600) / 24

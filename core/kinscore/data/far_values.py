@@ -1,0 +1,151 @@
+"""A few repeated values far from all the rest, as codes for "not measured" are.
+
+This looks at a whole column, so it serves drafts and checks. It never decides how a cell is read.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from kinscore.arrays import Floats, Ints
+from kinscore.data.mapping import ColumnMapping
+
+_MOST_AT_AN_END = 6
+_DENSE = 10
+"""With this many distinct values, a gap beside them says something."""
+_FAR, _VERY_FAR, _ABSURD = 2, 10, 100
+"""Distances from the rest, in its ranges."""
+_APART = 1.5
+"""A distance from the rest, in its standard deviations."""
+_NINES = re.compile(r"-?9+(\.9+)?")
+_BESIDE_NINES = re.compile(r"-?(9+(\.9*)?\d|9+0\d|([5-8])\3+(\.\3+)?|[78]|3276[78]|65535|214748364[78])|-\d")
+"""Codes such as 98, 997, 888 and -7, as for "refused" or "does not apply", and the ends of integer types."""
+
+
+@dataclass(frozen=True)
+class FarValue:
+    value: float
+    text: str
+    """As the site writes it, before any scaling."""
+    count: int
+    is_code: bool
+    """Whether it is safe to take as "not measured". If not, a person must decide."""
+
+
+@dataclass(frozen=True)
+class _Rest:
+    least: float
+    most: float
+    deviation: float
+    distinct: int
+    is_scale: bool
+    """Whole numbers with hardly a hole."""
+
+
+def far_values(distinct: Floats, counts: Ints, site: ColumnMapping) -> list[FarValue]:
+    """From a column's sorted distinct numbers, in the schema's units, and how often each occurs."""
+    size, rows = len(distinct), int(counts.sum())
+
+    def far(at: int, is_code: bool) -> FarValue:
+        return FarValue(float(distinct[at]), _written(distinct[at], site), int(counts[at]), is_code)
+
+    if size == 1:
+        only = far(0, True)
+        return [only] if _NINES.fullmatch(only.text) and not 0 < float(only.text) < 999 else []
+    lower, upper = _cuts(distinct), _cuts(-distinct[::-1], below_zero=False)
+    for below, above in sorted(product(lower, upper), key=sum, reverse=True):
+        inner = slice(below, size - above)
+        if not 0 < below + above < size or counts[inner].sum() < _DENSE:
+            continue
+        rest = _rest(distinct[inner], counts[inner])
+        ends = [
+            _judged([far(at, False) for at in places], rest, rows)
+            for places in (range(below), range(size - above, size))
+            if places
+        ]
+        if all(ends):
+            return [value for end in ends for value in end]
+    return []
+
+
+def advice(values: Sequence[FarValue]) -> str:
+    """The cause and the way out, for a message that names the column."""
+    one = len(values) == 1
+    return (
+        f"{', '.join(value.text for value in values)} {'stands' if one else 'stand'} apart from all other "
+        f'values. If {"it is a code" if one else "they are codes"}, as for "not measured" or "over 89", list '
+        f'{"it" if one else "them"} under "missing" or "values" in the mapping or the schema.'
+    )
+
+
+def _written(value: float, site: ColumnMapping) -> str:
+    if site.scale not in (0, 1) or site.offset:
+        value = float(f"{round((value - site.offset) / (site.scale or 1), 9):.12g}")
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def _cuts(ascending: Floats, below_zero: bool = True) -> list[int]:
+    """How many of the lowest values could be set apart: up to a wide gap, or all that are negative."""
+    ends = ascending[: _MOST_AT_AN_END + 1].tolist()
+    core = ascending[-1 - _MOST_AT_AN_END] - ends[-1] if len(ascending) > 3 * _MOST_AT_AN_END else 0
+    return [0] + [
+        at
+        for at in range(1, len(ends))
+        if ends[at] - ends[at - 1] > core / 10 or (below_zero and ends[at - 1] < 0 <= ends[at])
+    ]
+
+
+def _rest(distinct: Floats, counts: Ints) -> _Rest:
+    least, most = float(distinct[0]), float(distinct[-1])
+    variance = np.average((distinct - np.average(distinct, weights=counts)) ** 2, weights=counts)
+    is_scale = most - least + 1 <= 1.25 * len(distinct) and bool((distinct == np.round(distinct)).all())
+    return _Rest(least, most, float(np.sqrt(variance)), len(distinct), is_scale)
+
+
+def _judged(end: Sequence[FarValue], rest: _Rest, rows: int) -> list[FarValue]:
+    """The values at one end that are worth a word. None are, if one of them belongs with the rest."""
+    span = max(rest.most - rest.least, rest.is_scale)
+    regular = rest.distinct >= _DENSE or (rest.is_scale and rest.distinct > 1)
+    sole_negatives = rest.least >= 0 and all(each.value < 0 for each in end)
+
+    is_few = sum(each.count > 2 for each in end) <= 3 and 2 * sum(each.count for each in end) < rows
+
+    def gap(each: FarValue) -> float:
+        return max(rest.least - each.value, each.value - rest.most)
+
+    def is_apart(each: FarValue) -> bool:
+        wide = gap(each) > _APART * rest.deviation and (gap(each) > 2 or not rest.is_scale)
+        return regular and wide and each.count >= max(5, 0.01 * rows)
+
+    def is_far(each: FarValue) -> bool:
+        return gap(each) > (_FAR if regular else _VERY_FAR) * span
+
+    def is_sure(each: FarValue) -> bool:
+        if _NINES.fullmatch(each.text):
+            repeated = each.count > 2 or len(each.text) > 2
+            return is_apart(each) or (repeated and (is_far(each) or (sole_negatives and rest.distinct > 1)))
+        if _BESIDE_NINES.fullmatch(each.text) and each.count > 2 and len(each.text) > 1:
+            return is_far(each) or (sole_negatives and is_apart(each))
+        return regular and each.count > 2 and gap(each) > _ABSURD * span
+
+    def is_doubtful(each: FarValue) -> bool:
+        if each.text == "0":
+            # A few zeros close by are often real, as the area of no garage is.
+            is_odd = each.count >= 0.04 * rows or gap(each) > 2 * _APART * rest.deviation
+            return rest.distinct >= 2 * _DENSE and is_odd and is_apart(each)
+        if _BESIDE_NINES.fullmatch(each.text) and sole_negatives:
+            return rest.distinct >= 5 and each.count >= max(5, 0.01 * rows)
+        return each.count > 2 and is_few and regular and rest.distinct > 3 and is_far(each)
+
+    has_code, found = any(map(is_sure, end)), []
+    for each in end:
+        looks_alike = _NINES.fullmatch(each.text) or _BESIDE_NINES.fullmatch(each.text)
+        is_code = is_sure(each) or bool(has_code and looks_alike and (gap(each) > 1 or sole_negatives))
+        if is_code or is_doubtful(each):
+            found.append(FarValue(each.value, each.text, each.count, is_code))
+        elif each.count > 2 or not is_far(each):
+            return []
+    return found
