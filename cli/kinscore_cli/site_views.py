@@ -12,6 +12,7 @@ from kinscore_site.config import CONFIG, SiteConfig
 from kinscore_site.ledger import Amounts
 from kinscore_site.review import budget, describe, study_page
 from kinscore_site.site import Site
+from kinscore_site.terms import Terms
 
 Confirm = Callable[[str], bool]
 
@@ -68,8 +69,7 @@ def show_status(site: Site, as_json: bool) -> None:
         return
     say(f"{site.name}{' (withdrawn)' if site.withdrawn else ''}, certified until {holder.expires:%Y-%m-%d}.")
     say(f"Approved peers: {', '.join(peers) or 'none'}.")
-    if roster_changed:
-        say("The roster has changed. Review it with `kinscore site approve --roster`.")
+    _say_what_else_waits(site)
     say(f"Spent in its lifetime: {budget(spent.rho)}. That covers the noised statistics only.")
     print()
     rows = zip(
@@ -94,26 +94,49 @@ def decide_studies(site: Site, study: str | None, decline: bool, confirm: Confir
     entries = [site.entry(study)] if study else [e for e in site.ledger.entries() if e.state == "pending"]
     if not entries:
         say("No study waits for approval.")
+        _say_what_else_waits(site)
     for entry in entries:
+        signed, terms, also = site.trust.signed_roster, site.terms(entry), ""
         if not decline:
             show_page(study_page(site, entry))
-        if confirm(f"{'Decline' if decline else 'Approve'} {entry.study}?"):
+            if _names_a_newcomer(site, terms):
+                also = f" and roster {_show_changes(site, signed)}"
+        if confirm(f"{'Decline' if decline else 'Approve'} {entry.study}{also}?"):
+            if also:
+                site.approve_roster(signed)
             site.decide(entry, "declined" if decline else "approved")
-            say(f"{'Declined' if decline else 'Approved'} {entry.study}.")
+            say(f"{'Declined' if decline else 'Approved'} {entry.study}{also}.")
 
 
 def approve_roster(site: Site, confirm: Confirm) -> None:
     signed = site.trust.signed_roster
     roster = site.trust.verify_roster(signed)
-    joining, leaving = site.peers.changes(roster)
-    if not (joining or leaving):
+    if not any(site.peers.changes(roster)):
         say(f"Roster {roster.serial} holds no change to approve.")
-        return
+    elif confirm(f"Approve roster {_show_changes(site, signed)}?"):
+        site.approve_roster(signed)
+        say(f"Approved roster {roster.serial}.")
+
+
+def _names_a_newcomer(site: Site, terms: Terms) -> bool:
+    joining, _ = site.peers.changes(site.trust.roster)
+    return any(member.name in (terms.operator.name, *terms.sites) for member in joining)
+
+
+def _show_changes(site: Site, signed: bytes) -> int:
+    """Print who joins and who leaves with a roster, and return its serial."""
+    roster = site.trust.verify_roster(signed)
+    joining, leaving = site.peers.changes(roster)
     for verb, members in (("Joins", joining), ("Leaves", leaving)):
         for member in members:
             say(f"{verb}: {describe(member)}")
     if joining:
         say("Together with the coordinator, any member site could recover this site's sample.")
-    if confirm(f"Approve roster {roster.serial}?"):
-        site.approve_roster(signed)
-        say(f"Approved roster {roster.serial}.")
+    return roster.serial
+
+
+def _say_what_else_waits(site: Site) -> None:
+    if any(site.peers.changes(site.trust.roster)):
+        say("The roster has changed. Review it with `kinscore site approve --roster`.")
+    if site.schemas.waiting(site.config):
+        say("The authority has published a new schema. Review it with `kinscore site approve --schema`.")

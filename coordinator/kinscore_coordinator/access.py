@@ -8,11 +8,11 @@ from typing import Any, NoReturn, TypeAlias
 import grpc
 
 from kinscore.errors import RefusedError
+from kinscore_coordinator.mailbox import Mailbox
 from kinscore_coordinator.metrics import Metrics
 from kinscore_wire import tls
 from kinscore_wire.audit import AuditLog
-from kinscore_wire.certificates import Holder, PartyRole
-from kinscore_wire.trust import Trust
+from kinscore_wire.certificates import PARTY_ROLES, Holder, Role
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 CALLS_A_SECOND, BURST = 50.0, 200.0
@@ -24,8 +24,8 @@ def metadata(context: Context, key: str) -> str:
 
 
 class AccessControl:
-    def __init__(self, trust: Trust, audit: AuditLog, metrics: Metrics) -> None:
-        self._trust, self._audit, self._metrics = trust, audit, metrics
+    def __init__(self, mailbox: Mailbox, audit: AuditLog, metrics: Metrics) -> None:
+        self._mailbox, self._trust, self._audit, self._metrics = mailbox, mailbox.me.trust, audit, metrics
         self._allowance: dict[str, tuple[float, float]] = {}
 
     async def caller(self, context: Context) -> Holder:
@@ -35,7 +35,7 @@ class AccessControl:
         except RefusedError as error:
             await self.refuse(context, "unknown", "connect", str(error), grpc.StatusCode.UNAUTHENTICATED)
 
-    async def admit(self, context: Context, call: str, *roles: PartyRole, versioned: bool = True) -> Holder:
+    async def admit(self, context: Context, call: str, *roles: Role, versioned: bool = True) -> Holder:
         holder = await self.caller(context)
         if not self._within_rate(holder):
             # Not audited, or a flood of calls would become a flood of writes.
@@ -50,9 +50,12 @@ class AccessControl:
                 f"and the caller {spoken[:8] or 'names none'}."
             )
             await self.refuse(context, holder.name, call, reason, grpc.StatusCode.FAILED_PRECONDITION)
+        if holder.role in PARTY_ROLES:
+            with suppress(OSError):
+                self._mailbox.note(holder)
         return holder
 
-    async def check(self, context: Context, holder: Holder, call: str, *roles: PartyRole) -> None:
+    async def check(self, context: Context, holder: Holder, call: str, *roles: Role) -> None:
         try:
             self._trust.check(holder, *roles)
         except RefusedError as error:

@@ -1,8 +1,10 @@
 """Prometheus metrics. They hold counts and times, and no name."""
 
 import asyncio
+import functools
 import ssl
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,9 +20,20 @@ from prometheus_client import (
 
 from kinscore.errors import InputError, RefusedError
 from kinscore_wire import identity, tls
-from kinscore_wire.identity import Identity
+from kinscore_wire.identity import Credential, Identity
 
 _DEADLINE = 10.0
+
+
+@functools.lru_cache(maxsize=2)
+def _context(folder: Path, credential: Credential) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=credential.authority)
+    context.verify_mode = ssl.CERT_REQUIRED
+    with tempfile.NamedTemporaryFile("w") as certificate:
+        certificate.write(credential.certificate)
+        certificate.flush()
+        context.load_cert_chain(certificate.name, folder / identity.KEY)
+    return context
 
 
 class Metrics:
@@ -42,14 +55,15 @@ class Metrics:
             registry=registry,
         )
 
-    async def serve(self, address: str, folder: Path, me: Identity) -> asyncio.Server:
+    async def serve(self, address: str, folder: Path, current: Callable[[], Identity]) -> asyncio.Server:
         """Prometheus's own server checks no revocation, and shakes hands on its accepting thread."""
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=me.credential.authority)
-        context.verify_mode = ssl.CERT_REQUIRED
-        with tempfile.NamedTemporaryFile("w") as certificate:
-            certificate.write(me.credential.certificate)
-            certificate.flush()
-            context.load_cert_chain(certificate.name, folder / identity.KEY)
+        me = current()
+
+        def choose_certificate(connection: ssl.SSLObject, *_: object) -> None:
+            connection.context = _context(folder, current().credential)
+
+        context = _context(folder, me.credential)
+        context.sni_callback = choose_certificate
 
         async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             with suppress(OSError, EOFError, asyncio.LimitOverrunError):

@@ -13,9 +13,11 @@ from grpc_health.v1 import health_pb2_grpc
 from kinscore.errors import InputError
 from kinscore_coordinator.access import AccessControl
 from kinscore_coordinator.config import CoordinatorConfig, check_apart_from_authority
+from kinscore_coordinator.enrolment_service import EnrolmentService
 from kinscore_coordinator.exchange import Dispatcher
 from kinscore_coordinator.executor import solvers
 from kinscore_coordinator.health import Health
+from kinscore_coordinator.mailbox import Mailbox
 from kinscore_coordinator.metrics import Metrics
 from kinscore_coordinator.operator_service import OperatorService
 from kinscore_coordinator.pair import Scorer
@@ -27,6 +29,7 @@ from kinscore_wire import tls
 from kinscore_wire.audit import AuditLog
 from kinscore_wire.identity import Identity
 from kinscore_wire.service import sole_user, warn_of_expiry
+from kinscore_wire.v1.enrolment_pb2_grpc import add_EnrolmentServiceServicer_to_server
 from kinscore_wire.v1.operator_pb2_grpc import add_OperatorServiceServicer_to_server
 from kinscore_wire.v1.site_pb2_grpc import add_SiteServiceServicer_to_server
 
@@ -48,27 +51,31 @@ async def serve(
         # The sites sync their own entries. Waiting for our disk too would hold up every stream.
         audit, metrics, presence = AuditLog(folder, unsynced=["sent"]), Metrics(), Presence()
         metrics.sites_online.set_function(lambda: len(presence.online))
-        metrics.expiry.set(me.holder.expires.timestamp())
-        access = AccessControl(me.trust, audit, metrics)
+        mailbox = Mailbox(folder, me)
+        metrics.expiry.set_function(lambda: mailbox.me.holder.expires.timestamp())
+        access = AccessControl(mailbox, audit, metrics)
         dispatcher = Dispatcher(presence, access, audit, metrics, config.deadline_seconds, store)
         scorer = Scorer(dispatcher, stack.enter_context(solvers(folder, config)), config.parallel_pairs)
         scheduler = Scheduler(store, scorer, me.trust, config)
 
         server = grpc.aio.server(options=tls.SERVER_OPTIONS)
         # The stubs' types know only handlers that yield. Ours write to the context, which gRPC allows too.
-        add_SiteServiceServicer_to_server(cast(Any, SiteService(me, dispatcher, scheduler)), server)
+        add_SiteServiceServicer_to_server(cast(Any, SiteService(mailbox, dispatcher, scheduler)), server)
+        add_EnrolmentServiceServicer_to_server(
+            cast(Any, EnrolmentService(me.trust, mailbox, access, audit)), server
+        )
         add_OperatorServiceServicer_to_server(
             cast(Any, OperatorService(me.trust, store, dispatcher, scheduler)), server
         )
         health_pb2_grpc.add_HealthServicer_to_server(Health(access, store, folder), server)
         try:
-            port = server.add_secure_port(config.listen, tls.server_credentials(me))
+            port = server.add_secure_port(config.listen, tls.server_credentials(lambda: mailbox.me))
         except RuntimeError:
             raise InputError(
                 f"Cannot listen on {config.listen}. Is another program using that port?"
             ) from None
         if config.metrics:
-            stack.callback((await metrics.serve(config.metrics, folder, me)).close)
+            stack.callback((await metrics.serve(config.metrics, folder, lambda: mailbox.me)).close)
         await server.start()
         stack.push_async_callback(server.stop, 0)
         stack.push_async_callback(scheduler.stop)
@@ -76,5 +83,5 @@ async def serve(
         _log.info("listening", extra={"host": tls.host_of(config.listen), "port": port})
         on_listening(port)
         while True:
-            warn_of_expiry(me.holder)
+            warn_of_expiry(mailbox.me.holder)
             await asyncio.sleep(86_400)

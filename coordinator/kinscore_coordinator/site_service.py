@@ -11,6 +11,7 @@ import grpc
 from kinscore.errors import ProtocolError, RefusedError
 from kinscore_coordinator.access import Context, metadata
 from kinscore_coordinator.exchange import Dispatcher
+from kinscore_coordinator.mailbox import Mailbox
 from kinscore_coordinator.presence import Session
 from kinscore_coordinator.scheduler import Scheduler, describe
 from kinscore_coordinator.store import StoreError
@@ -18,6 +19,7 @@ from kinscore_wire import tls
 from kinscore_wire.certificates import sign
 from kinscore_wire.channel import Channel
 from kinscore_wire.identity import Identity
+from kinscore_wire.v1.enrolment_pb2 import Updates
 from kinscore_wire.v1.site_pb2 import (
     AttendRequest,
     Notice,
@@ -34,9 +36,13 @@ _RECHECK_SECONDS = 1.0
 
 @dataclass
 class SiteService:
-    me: Identity
+    mailbox: Mailbox
     dispatcher: Dispatcher
     scheduler: Scheduler
+
+    @property
+    def me(self) -> Identity:
+        return self.mailbox.me
 
     async def Attend(self, request: AttendRequest, context: Context) -> None:
         access, trust = self.dispatcher.access, self.me.trust
@@ -65,15 +71,17 @@ class SiteService:
             await self._notify(session, roster, context)
 
     async def _notify(self, session: Session, roster: bytes, context: Context) -> None:
-        last_sent = time.monotonic()
+        last_sent, updates = time.monotonic(), Updates()
         while True:
             notices = []
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RECHECK_SECONDS):
                     notices.append(await session.notices.get())
             await self.dispatcher.access.check(context, session.holder, "Attend")
-            if roster != self.me.trust.signed_roster:
-                roster = self.me.trust.signed_roster
+            # A roster also tells the agent to collect its updates.
+            current = self.me.trust.signed_roster, self.mailbox.updates(session.holder)
+            if (roster, updates) != current:
+                roster, updates = current
                 notices.insert(0, Notice(roster=roster))
             if not notices and time.monotonic() - last_sent >= tls.HEARTBEAT_SECONDS:
                 notices.append(Notice())

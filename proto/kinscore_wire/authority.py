@@ -1,9 +1,7 @@
 """The signing authority. Its folder stays away from the coordinator, which could pose as a site with it."""
 
-import fcntl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self
@@ -14,41 +12,18 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from kinscore.errors import InputError, ProtocolError
 from kinscore_wire import certificates, files, identity
-from kinscore_wire.certificates import PartyRole, PublicKey
+from kinscore_wire.certificates import Holder, PartyRole, PrivateKey, PublicKey, Role, TlsKeys, VisitorRole
+from kinscore_wire.certificates import Request as Request
 from kinscore_wire.identity import ROSTER, Credential
+from kinscore_wire.register import Register
 from kinscore_wire.roster import Member, Roster
+from kinscore_wire.signed import Signable
 
 AUTHORITY_KEY = "authority-key.pem"
 _CERTIFICATE = "authority.pem"
+_CREDENTIALS = "credentials"
 _LIFETIME = timedelta(days=3650)
 _CLOCK_SKEW = timedelta(minutes=5)
-
-
-@dataclass(frozen=True)
-class Request:
-    name: str
-    role: PartyRole
-    key: PublicKey
-    hosts: tuple[x509.GeneralName, ...]
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        content = files.read(path)
-        try:
-            request = x509.load_pem_x509_csr(content)
-            if not request.is_signature_valid:
-                raise ValueError("its signature is wrong")
-            hosts = tuple(
-                host
-                for extension in request.extensions
-                if isinstance(extension.value, x509.SubjectAlternativeName)
-                for host in extension.value
-            )
-            return cls(
-                *certificates.read_subject(request.subject), certificates.p256(request.public_key()), hosts
-            )
-        except ValueError as error:
-            raise InputError(f"{path} is not a signing request that kinscore made: {error}.") from None
 
 
 def _builder(holder: x509.Name, key: PublicKey, lifetime: timedelta, signs: bool) -> x509.CertificateBuilder:
@@ -81,17 +56,25 @@ def _pem(certificate: x509.Certificate) -> str:
     return certificate.public_bytes(serialization.Encoding.PEM).decode()
 
 
+def _certify_itself(folder: Path, name: x509.Name, key: PrivateKey, lifetime: timedelta) -> x509.Certificate:
+    builder = _builder(name, key.public_key(), lifetime, signs=True).issuer_name(name)
+    certificate = builder.sign(key, hashes.SHA256())
+    files.write_private(folder / _CERTIFICATE, _pem(certificate).encode())
+    return certificate
+
+
 class Authority:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._key = certificates.load_key(
             folder / AUTHORITY_KEY, "Run `kinscore federation init`, or give --dir."
         )
-        self._certificate = x509.load_pem_x509_certificate(files.read(folder / _CERTIFICATE))
+        self._register: Register | None = None
+        self.certificate = x509.load_pem_x509_certificate(files.read(folder / _CERTIFICATE))
         self.roster_path = folder / ROSTER
 
     @classmethod
-    def create(cls, folder: Path, federation: str) -> Self:
+    def create(cls, folder: Path, federation: str, lifetime: timedelta = _LIFETIME) -> Self:
         certificates.check_name(federation)
         if (folder / identity.KEY).exists():
             raise InputError(
@@ -104,8 +87,7 @@ class Authority:
                 x509.NameAttribute(NameOID.ORGANIZATION_NAME, federation),
             ]
         )
-        builder = _builder(name, key.public_key(), _LIFETIME, signs=True).issuer_name(name)
-        (folder / _CERTIFICATE).write_text(_pem(builder.sign(key, hashes.SHA256())))
+        _certify_itself(folder, name, key, lifetime)
         files.write_private(folder / ROSTER, Roster(federation=federation, serial=1).signed(key))
         return cls(folder)
 
@@ -128,33 +110,112 @@ class Authority:
         run_by: str | None = None,
     ) -> list[Credential]:
         """Admit or renew these parties, all or none. Each credential holds a roster with all of them."""
-        with self._locked():
-            roster = self.roster
-            for request in requests:
-                roster = _admit(roster, request, role, run_by)
-            issued = [self._issue(request, lifetime) for request in requests]
-            signed = self._publish(roster)
-        authority = _pem(self._certificate)
-        return [Credential(certificate=pem, authority=authority, roster=signed.decode()) for pem in issued]
+        for request in requests:
+            if request.role != role:
+                raise InputError(
+                    f"{request.name} asks for the role {request.role}. "
+                    f"To grant it, give --role {request.role}."
+                )
+        return self.certify(requests, lifetime, run_by)
+
+    def certify(
+        self, requests: Sequence[Request], lifetime: timedelta, run_by: str | None = None
+    ) -> list[Credential]:
+        """As `sign`, for requests whose roles the caller has checked. A copy of each credential is kept."""
+        with self.register():
+            roster = self.roster_with(requests, run_by)
+            issued = [self._issue(r.name, r.role, r.key, lifetime, r.hosts) for r in requests]
+            shared = {"authority": _pem(self.certificate), "roster": self._publish(roster).decode()}
+            credentials = [Credential(certificate=_pem(certificate), **shared) for certificate in issued]
+            (self._folder / _CREDENTIALS).mkdir(exist_ok=True)
+            for credential in credentials:
+                files.write_private(self._copy_of(credential.holder.fingerprint), self.signed(credential))
+        return credentials
+
+    def roster_with(self, requests: Sequence[Request], run_by: str | None = None) -> Roster:
+        """The roster as it would be with these parties on it."""
+        roster = self.roster
+        for request in requests:
+            roster = _admit(roster, request, run_by)
+        return roster
+
+    def member(self, name: str) -> Member:
+        roster = self.roster
+        if member := roster.find(name):
+            return member
+        known = ", ".join(other.name for other in roster.members) or "nobody"
+        raise InputError(f"{name} is not on the roster, which holds {known}.")
 
     def revoke(self, name: str) -> None:
-        """Revoke a member's key, and with it every certificate that it was ever given."""
-        with self._locked():
+        """Revoke a member's key, with every certificate that it was ever given, and cancel its invitation."""
+        with self.register() as register:
             roster = self.roster
-            member = roster.find(name)
-            if member is None:
-                known = ", ".join(other.name for other in roster.members) or "nobody"
-                raise InputError(f"{name} is not on the roster, which holds {known}.")
+            if register.cancel(name) and roster.find(name) is None:
+                return
+            member = self.member(name)
+            # First, or a crash between the two would leave the name free and its invitation open.
+            register.save(self._folder)
             members = tuple(other for other in roster.members if other != member)
             self._publish(
                 roster.model_copy(update={"members": members, "revoked": (*roster.revoked, member.key)})
             )
 
+    def check_current(self, signed: bytes) -> Roster:
+        """Stop if a roster in use shows that this folder has forgotten some of what it signed."""
+        own, used = self.roster, Roster.verified(signed, self._key.public_key())
+        if used.serial >= own.serial and used != own:
+            raise InputError(
+                f"The coordinator holds a roster {used.serial} that this folder does not know. If it was "
+                f"restored from a backup, copy the coordinator's roster.json over {self.roster_path}, "
+                "and repeat your last change."
+            )
+        return used
+
+    def roll_over(self) -> None:
+        """Certify the same key and name anew, so that whoever holds the old certificate goes on verifying."""
+        with self.register():
+            self.certificate = _certify_itself(self._folder, self.certificate.subject, self._key, _LIFETIME)
+
+    def signed(self, document: Signable) -> bytes:
+        return document.signed(self._key)
+
+    def signed_credentials(self) -> list[bytes]:
+        """The newest credential of each member, where a copy was kept."""
+        paths = (self._copy_of(member.key) for member in self.roster.members)
+        return [files.read(path) for path in paths if path.exists()]
+
+    def certified(self) -> list[Holder]:
+        key = self._key.public_key()
+        return [Credential.verified(signed, key).holder for signed in self.signed_credentials()]
+
+    def temporary_keys(self, name: str, role: VisitorRole, lifetime: timedelta) -> tuple[Holder, TlsKeys]:
+        key = certificates.new_key()
+        certificate = self._issue(name, role, key.public_key(), lifetime)
+        keys = TlsKeys(_pem(self.certificate), certificates.key_pem(key).decode(), _pem(certificate))
+        return Holder.of(certificate), keys
+
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with (self._folder / _CERTIFICATE).open("rb") as file:
+    def register(self) -> Iterator[Register]:
+        """Lock the folder, and save the changes to the register at the end. It may be entered again."""
+        if self._register is not None:
+            yield self._register
+            return
+        # Here, so that an operator's commands can import this module on Windows.
+        import fcntl
+
+        with (self._folder / AUTHORITY_KEY).open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            yield
+            self._register = Register.load(self._folder)
+            before = self._register.model_copy(deep=True)
+            try:
+                yield self._register
+                if self._register != before:
+                    self._register.save(self._folder)
+            finally:
+                self._register = None
+
+    def _copy_of(self, fingerprint: str) -> Path:
+        return self._folder / _CREDENTIALS / f"{fingerprint}.json"
 
     def _publish(self, roster: Roster) -> bytes:
         if roster != self.roster:
@@ -162,26 +223,32 @@ class Authority:
             files.write_private(self.roster_path, signed)
         return files.read(self.roster_path)
 
-    def _issue(self, request: Request, lifetime: timedelta) -> str:
-        left = self._certificate.not_valid_after_utc - datetime.now(UTC)
-        holder = certificates.subject(request.name, request.role)
-        builder = _builder(holder, request.key, min(lifetime, left), signs=False)
-        builder = builder.issuer_name(self._certificate.subject).add_extension(
+    def _issue(
+        self,
+        name: str,
+        role: Role,
+        key: PublicKey,
+        lifetime: timedelta,
+        hosts: Sequence[x509.GeneralName] = (),
+    ) -> x509.Certificate:
+        left = self.certificate.not_valid_after_utc - datetime.now(UTC)
+        if left < timedelta():
+            raise InputError("The authority's certificate has expired. Run `kinscore federation roll-over`.")
+        builder = _builder(certificates.subject(name, role), key, min(lifetime, left), signs=False)
+        builder = builder.issuer_name(self.certificate.subject).add_extension(
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False
         )
         # Only a coordinator gets host names and the right to serve, so no other member can pose as one.
         purposes = [ExtendedKeyUsageOID.CLIENT_AUTH]
-        if request.role == "coordinator":
+        if role == "coordinator":
             purposes.append(ExtendedKeyUsageOID.SERVER_AUTH)
-            builder = builder.add_extension(x509.SubjectAlternativeName(request.hosts), critical=False)
+            builder = builder.add_extension(x509.SubjectAlternativeName(hosts), critical=False)
         builder = builder.add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
-        return _pem(builder.sign(self._key, hashes.SHA256()))
+        return builder.sign(self._key, hashes.SHA256())
 
 
-def _admit(roster: Roster, request: Request, role: PartyRole, run_by: str | None) -> Roster:
-    name, key = request.name, certificates.fingerprint(request.key)
-    if request.role != role:
-        raise InputError(f"{name} asks for the role {request.role}. To grant it, give --role {request.role}.")
+def _admit(roster: Roster, request: Request, run_by: str | None) -> Roster:
+    name, role, key = request.name, request.role, certificates.fingerprint(request.key)
     if role == "coordinator" and not request.hosts:
         raise InputError(f"The request of {name} names no host.")
     if key in roster.revoked:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Literal, NamedTuple, Self, TypeVar, get_args
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
@@ -21,11 +21,25 @@ from kinscore.errors import InputError
 from kinscore_wire import files
 
 PartyRole = Literal["site", "operator", "coordinator"]
+VisitorRole = Literal["enrolment", "authority"]
+"""The short-lived certificates of an invitation and of the authority's own calls. No roster names them."""
+Role = PartyRole | VisitorRole
+PARTY_ROLES: tuple[PartyRole, ...] = get_args(PartyRole)
+_ROLES: tuple[Role, ...] = (*PARTY_ROLES, *get_args(VisitorRole))
+_Role = TypeVar("_Role", bound=Role)
 PrivateKey = ec.EllipticCurvePrivateKey
 PublicKey = ec.EllipticCurvePublicKey
 
 MAX_NAME = 255
 _EXPIRY_WARNING = timedelta(days=30)
+
+
+class TlsKeys(NamedTuple):
+    """One end of mutual TLS, in PEM."""
+
+    authority: str
+    key: str
+    certificate: str
 
 
 def check_name(name: str) -> str:
@@ -37,11 +51,15 @@ def check_name(name: str) -> str:
     return name
 
 
-def create_key(path: Path) -> PrivateKey:
+def new_key() -> PrivateKey:
     """P-256, because gRPC refuses Ed25519 client certificates."""
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def create_key(path: Path) -> PrivateKey:
     if path.exists():
         raise InputError(f"{path} exists, and a key is never overwritten. Choose another folder.")
-    key = ec.generate_private_key(ec.SECP256R1())
+    key = new_key()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     files.write_private(path, key_pem(key))
     return key
@@ -96,7 +114,7 @@ def is_signed(key: PublicKey, signature: bytes, content: bytes) -> bool:
     return True
 
 
-def subject(name: str, role: PartyRole) -> x509.Name:
+def subject(name: str, role: Role) -> x509.Name:
     """The name stays out of the common name, which TLS may take for a host."""
     return x509.Name(
         [
@@ -107,10 +125,10 @@ def subject(name: str, role: PartyRole) -> x509.Name:
     )
 
 
-def read_subject(holder: x509.Name) -> tuple[str, PartyRole]:
+def read_subject(holder: x509.Name, roles: Sequence[_Role]) -> tuple[str, _Role]:
     names = holder.get_attributes_for_oid(NameOID.USER_ID)
     units = [unit.value for unit in holder.get_attributes_for_oid(NameOID.ORGANIZATIONAL_UNIT_NAME)]
-    for role in get_args(PartyRole):
+    for role in roles:
         if len(names) == 1 and units == [role]:
             return check_name(str(names[0].value)), role
     raise ValueError("it names no kinscore party")
@@ -118,7 +136,7 @@ def read_subject(holder: x509.Name) -> tuple[str, PartyRole]:
 
 def host_name(host: str) -> x509.GeneralName:
     try:
-        return x509.IPAddress(ipaddress.ip_address(host))
+        return x509.IPAddress(ipaddress.ip_address(host.removeprefix("[").removesuffix("]")))
     except ValueError:
         if not (host and host.isascii() and all(letter.isalnum() or letter in "-._" for letter in host)):
             raise InputError(
@@ -134,12 +152,45 @@ def signing_request(key: PrivateKey, holder: x509.Name, hosts: Sequence[x509.Gen
     return builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
 
+def _hosts(extensions: x509.Extensions) -> tuple[x509.GeneralName, ...]:
+    lists = (found.value for found in extensions if isinstance(found.value, x509.SubjectAlternativeName))
+    return tuple(host for hosts in lists for host in hosts)
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    role: PartyRole
+    key: PublicKey
+    hosts: tuple[x509.GeneralName, ...]
+
+    @classmethod
+    def parse(cls, content: bytes) -> Self:
+        try:
+            request = x509.load_pem_x509_csr(content)
+            if not request.is_signature_valid:
+                raise ValueError("its signature is wrong")
+            name, role = read_subject(request.subject, PARTY_ROLES)
+            return cls(name, role, p256(request.public_key()), _hosts(request.extensions))
+        except Exception as error:
+            # cryptography has several errors for a malformed request, and they share no parent.
+            raise ValueError(error) from None
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        content = files.read(path)
+        try:
+            return cls.parse(content)
+        except ValueError as error:
+            raise InputError(f"{path} is not a signing request that kinscore made: {error}.") from None
+
+
 @dataclass(frozen=True)
 class Holder:
     """What a certificate claims. `Trust` decides whether to believe it."""
 
     name: str
-    role: PartyRole
+    role: Role
     key: PublicKey
     fingerprint: str
     certificate: x509.Certificate
@@ -147,11 +198,15 @@ class Holder:
     @classmethod
     def of(cls, certificate: x509.Certificate) -> Self:
         key = p256(certificate.public_key())
-        return cls(*read_subject(certificate.subject), key, fingerprint(key), certificate)
+        return cls(*read_subject(certificate.subject, _ROLES), key, fingerprint(key), certificate)
 
     @property
     def der(self) -> bytes:
         return self.certificate.public_bytes(serialization.Encoding.DER)
+
+    @property
+    def hosts(self) -> tuple[x509.GeneralName, ...]:
+        return _hosts(self.certificate.extensions)
 
     @cached_property
     def begins(self) -> datetime:
@@ -168,5 +223,5 @@ class Holder:
         tense = "expires" if left > timedelta() else "expired"
         return (
             f"The certificate of {self.name} {tense} on {self.expires:%Y-%m-%d}. "
-            "To renew it, have the authority sign the same request again."
+            "Ask the authority to renew it."
         )

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
 from cryptography import x509
-from pydantic import BaseModel
 
 from kinscore.errors import InputError, ProtocolError, RefusedError
 from kinscore_wire import certificates, files
-from kinscore_wire.certificates import Holder, PartyRole, PrivateKey
+from kinscore_wire.certificates import Holder, PartyRole, PrivateKey, PublicKey, TlsKeys
+from kinscore_wire.roster import Roster
+from kinscore_wire.signed import Signable
 from kinscore_wire.trust import Trust
 
 KEY = "key.pem"
@@ -19,13 +21,26 @@ CREDENTIAL = "credential.json"
 ROSTER = "roster.json"
 
 
-class Credential(BaseModel):
+class Credential(Signable):
     """All that a party needs from the authority. None of it is secret."""
+
+    kind = "credential"
 
     format: Literal[1] = 1
     certificate: str
     authority: str
     roster: str
+
+    @property
+    def holder(self) -> Holder:
+        return Holder.of(x509.load_pem_x509_certificate(self.certificate.encode()))
+
+    @property
+    def recency(self) -> tuple[datetime, datetime, int, datetime]:
+        """Greater for a newer one. Times are whole seconds, so the last three settle a tie."""
+        authority = x509.load_pem_x509_certificate(self.authority.encode())
+        serial = Roster.unverified(self.roster.encode()).serial
+        return self.holder.begins, self.holder.expires, serial, authority.not_valid_after_utc
 
 
 def create(folder: Path, name: str, role: PartyRole, hosts: Sequence[str] = ()) -> Path:
@@ -44,15 +59,24 @@ class Identity:
     credential: Credential
     trust: Trust
 
+    @property
+    def tls_keys(self) -> TlsKeys:
+        key = certificates.key_pem(self.key).decode()
+        return TlsKeys(self.credential.authority, key, self.credential.certificate)
+
     @classmethod
     def load(cls, folder: Path, role: PartyRole | None = None, credential_path: Path | None = None) -> Self:
-        key = certificates.load_key(folder / KEY, f"Run `kinscore {role or 'operator'} init`, or give --dir.")
-        path = credential_path or folder / CREDENTIAL
-        credential = files.read_json(
-            path,
-            Credential,
-            f"Send {folder / REQUEST} to the authority, and save its answer under this name.",
+        key, path = _key(folder, role), credential_path or folder / CREDENTIAL
+        hint = (
+            "It arrives once the authority has admitted you. Without an invitation, "
+            f"send {folder / REQUEST} to the authority, and save its answer under this name."
         )
+        return cls.checked(folder, role, key, files.read_json(path, Credential, hint), str(path))
+
+    @classmethod
+    def checked(
+        cls, folder: Path, role: PartyRole | None, key: PrivateKey, credential: Credential, origin: str
+    ) -> Self:
         try:
             authority = x509.load_pem_x509_certificate(credential.authority.encode())
             trust = Trust(authority, credential.roster.encode(), folder / ROSTER)
@@ -60,17 +84,35 @@ class Identity:
         except InputError:
             raise
         except (ValueError, ProtocolError, RefusedError) as error:
-            raise InputError(f"{path} is damaged: {error}") from None
+            raise InputError(f"{origin} is damaged: {error}") from None
         if holder.fingerprint != certificates.fingerprint(key.public_key()):
-            raise InputError(f"{path} was issued to {holder.name}, for another key than {folder / KEY}.")
+            raise InputError(f"{origin} was issued to {holder.name}, for another key than {folder / KEY}.")
         if role and holder.role != role:
-            raise InputError(f"{path} has the role {holder.role}, and this command needs {role}.")
+            raise InputError(f"{origin} has the role {holder.role}, and this command needs {role}.")
         return cls(holder, key, credential, trust)
 
 
-def install(folder: Path, role: PartyRole, credential_path: Path) -> None:
-    """Check a first or a renewed credential, and keep it in `folder`."""
-    new = Identity.load(folder, role, credential_path)
-    if (folder / CREDENTIAL).exists() and Identity.load(folder, role).trust.authority != new.trust.authority:
-        raise InputError(f"{credential_path} comes from another federation. Use a new folder to join it.")
+def _key(folder: Path, role: PartyRole | None) -> PrivateKey:
+    return certificates.load_key(folder / KEY, f"Run `kinscore {role or 'operator'} init`, or give --dir.")
+
+
+def install(folder: Path, role: PartyRole, credential_path: Path) -> bool:
+    """Check a first or a renewed credential, keep it unless `folder` holds one as new, and say which."""
+    return _keep(folder, role, Identity.load(folder, role, credential_path), str(credential_path))
+
+
+def install_signed(folder: Path, role: PartyRole, signed: bytes, authority: PublicKey) -> bool:
+    """The same for one that came through the coordinator, which could otherwise swap any of its parts."""
+    credential, origin = Credential.verified(signed, authority), "The credential that the coordinator sent"
+    return _keep(folder, role, Identity.checked(folder, role, _key(folder, role), credential, origin), origin)
+
+
+def _keep(folder: Path, role: PartyRole, new: Identity, origin: str) -> bool:
+    if (folder / CREDENTIAL).exists():
+        held = Identity.load(folder, role)
+        if held.trust.key != new.trust.key:
+            raise InputError(f"{origin} comes from another federation. Use a new folder to join it.")
+        if new.credential.recency <= held.credential.recency:
+            return False
     files.write_private(folder / CREDENTIAL, new.credential.model_dump_json(indent=1).encode())
+    return True

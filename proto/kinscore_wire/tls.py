@@ -1,14 +1,19 @@
 """Mutual TLS, and the gRPC settings on which both ends must agree."""
 
-import ipaddress
 import re
-from typing import Annotated, Any
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any, TypeVar, cast
 
 import grpc
 from pydantic import AfterValidator
 
-from kinscore_wire.certificates import key_pem, transcript
+from kinscore_wire.certificates import TlsKeys, transcript
 from kinscore_wire.identity import Identity
+from kinscore_wire.proxies import HttpProxy, proxy_for
+
+_Channel = TypeVar("_Channel")
 
 PROTOCOL = 1
 PROTOCOL_KEY = "kinscore-protocol"
@@ -49,8 +54,7 @@ def check_address(address: str) -> str:
 
 
 def _check_proxy(url: str) -> str:
-    if not re.fullmatch(r"http://\S+", url):
-        raise ValueError("a proxy is written http://host:port or http://user:password@host:port")
+    HttpProxy.parse(url)
     return url
 
 
@@ -62,41 +66,77 @@ def host_of(address: str) -> str:
     return address.rpartition(":")[0].strip("[]")
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+def canonical(address: str) -> str:
+    """gRPC compares an IPv6 address with a certificate's as text, in the spelling of `inet_ntop`."""
+    with suppress(OSError):
+        host = socket.inet_ntop(socket.AF_INET6, socket.inet_pton(socket.AF_INET6, host_of(address)))
+        return f"[{host}]:{address.rpartition(':')[2]}"
+    return address
 
 
-def client_options(address: str, proxy: str | None) -> list[tuple[str, Any]]:
-    """Without `proxy`, gRPC follows `https_proxy` and `no_proxy`, except to this machine."""
+def dial(
+    secure_channel: Callable[[str, grpc.ChannelCredentials, list[tuple[str, Any]]], _Channel],
+    address: str,
+    proxy: str | None,
+    keys: TlsKeys,
+) -> _Channel:
+    """A channel to the coordinator, made by gRPC's blocking or asynchronous `secure_channel`."""
+    target = address = canonical(address)
     options = [
         *_COMMON,
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.initial_reconnect_backoff_ms", 250),
         ("grpc.max_reconnect_backoff_ms", 5000),
+        # gRPC's own choice lets `no_proxy` overrule a stated proxy, and knows no variable in capitals.
+        ("grpc.enable_http_proxy", 0),
     ]
-    if proxy:
-        options.append(("grpc.http_proxy", proxy))
-    elif _is_loopback(host_of(address)):
-        options.append(("grpc.enable_http_proxy", 0))
-    return options
+    if via := proxy_for(host_of(address), proxy):
+        target = via.address
+        options += [("grpc.http_connect_server", address), ("grpc.default_authority", address)]
+        if via.authorization:
+            options.append(("grpc.http_connect_headers", f"Proxy-Authorization:Basic {via.authorization}"))
+    return secure_channel(f"dns:///{target}", _client_credentials(keys), options)
+
+
+def client_options(address: str, proxy: str | None) -> list[tuple[str, Any]]:
+    route = (
+        ("grpc.http_proxy", proxy)
+        if proxy
+        else ("grpc.enable_http_proxy", bool(proxy_for(host_of(address), None)))
+    )
+    return [
+        *_COMMON,
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.initial_reconnect_backoff_ms", 250),
+        ("grpc.max_reconnect_backoff_ms", 5000),
+        route,
+    ]
 
 
 def client_credentials(identity: Identity) -> grpc.ChannelCredentials:
-    credential = identity.credential
-    return grpc.ssl_channel_credentials(
-        credential.authority.encode(), key_pem(identity.key), credential.certificate.encode()
-    )
+    return _client_credentials(identity.tls_keys)
 
 
-def server_credentials(identity: Identity) -> grpc.ServerCredentials:
-    credential = identity.credential
-    return grpc.ssl_server_credentials(
-        [(key_pem(identity.key), credential.certificate.encode())],
-        root_certificates=credential.authority.encode(),
-        require_client_auth=True,
+def _client_credentials(keys: TlsKeys) -> grpc.ChannelCredentials:
+    return grpc.ssl_channel_credentials(keys.authority.encode(), keys.key.encode(), keys.certificate.encode())
+
+
+def server_credentials(current: Callable[[], Identity]) -> grpc.ServerCredentials:
+    """`current` is asked at each handshake, so a renewed certificate needs no restart."""
+    shown = current()
+
+    def configuration() -> grpc.ServerCertificateConfiguration:
+        keys = shown.tls_keys
+        pair = keys.key.encode(), keys.certificate.encode()
+        return grpc.ssl_server_certificate_configuration([pair], keys.authority.encode())
+
+    def if_renewed() -> grpc.ServerCertificateConfiguration | None:
+        nonlocal shown
+        before, shown = shown, current()
+        return None if shown is before else configuration()
+
+    return grpc.dynamic_ssl_server_credentials(
+        configuration(), cast(Any, if_renewed), require_client_authentication=True
     )
 
 

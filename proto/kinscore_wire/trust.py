@@ -10,14 +10,14 @@ from cryptography.exceptions import InvalidSignature
 
 from kinscore.errors import InputError, ProtocolError, RefusedError
 from kinscore_wire import files
-from kinscore_wire.certificates import Holder, PartyRole, p256
+from kinscore_wire.certificates import PARTY_ROLES, Holder, Role, p256
 from kinscore_wire.roster import Roster
 
 _log = logging.getLogger(__name__)
 
 
 @functools.lru_cache(maxsize=1024)
-def _issued(encoded: bytes, authority: x509.Certificate) -> Holder:
+def issued_by(encoded: bytes, authority: x509.Certificate) -> Holder:
     try:
         is_pem = encoded.startswith(b"-----")
         certificate = (x509.load_pem_x509_certificate if is_pem else x509.load_der_x509_certificate)(encoded)
@@ -32,6 +32,8 @@ class Trust:
 
     def __init__(self, authority: x509.Certificate, signed_roster: bytes, path: Path) -> None:
         self.authority = authority
+        self.key = p256(authority.public_key())
+        """The authority's. It names the federation, as it outlives a roll-over of the certificate."""
         self._path = path
         self._seen: tuple[int, int, int] | None = None
         self._signed = signed_roster
@@ -54,7 +56,7 @@ class Trust:
         return self._signed
 
     def verify_roster(self, signed: bytes) -> Roster:
-        return Roster.verified(signed, p256(self.authority.public_key()))
+        return Roster.verified(signed, self.key)
 
     def adopt(self, signed: bytes) -> bool:
         """Keep a roster if it is newer than the one held, and say whether it was."""
@@ -66,18 +68,18 @@ class Trust:
 
     def identify(self, certificate: bytes) -> Holder:
         """The holder of a certificate (DER or PEM) that the authority issued, in force or not."""
-        return _issued(certificate, self.authority)
+        return issued_by(certificate, self.authority)
 
-    def check(self, holder: Holder, *roles: PartyRole) -> Holder:
-        """Refuse a certificate that is not in force now, or has none of these roles."""
-        now = datetime.now(UTC)
+    def check(self, holder: Holder, *roles: Role) -> Holder:
+        """Refuse a certificate that is not in force, or lacks these roles (by default, a member's)."""
+        now, roles = datetime.now(UTC), roles or PARTY_ROLES
         if holder.fingerprint in self.roster.revoked:
             raise RefusedError(f"The certificate of {holder.name} is revoked.")
         if now > holder.expires:
             raise RefusedError(f"The certificate of {holder.name} expired on {holder.expires:%Y-%m-%d}.")
         if now < holder.begins:
             raise RefusedError(f"The certificate of {holder.name} is not valid yet. Check the clocks.")
-        if roles and holder.role not in roles:
+        if holder.role not in roles:
             raise RefusedError(
                 f"{holder.name} has the role {holder.role}, and this needs {' or '.join(roles)}."
             )

@@ -29,13 +29,17 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
         raise RefusedError(_DECLINED)
     # A study that a person has agreed to outlives its operator's certificate.
     if entry is None:
-        site.peers.check(terms.operator, "operator")
+        site.trust.check(terms.operator, "operator")
+    agreed = entry is not None and entry.state == "approved"
     # The coordinator with any one member could recover this site's sample, so every member needs approval.
-    for name in terms.sites:
-        site.peers.check_site(name)
+    has_newcomers = site.peers.await_approval(None if agreed else terms.operator, terms.sites)
+    published = site.schemas.waiting(site.config)
+    if entry is None and published and published.parsed().digest() == terms.schema_digest:
+        # It has no cost to show until a person has approved its schema.
+        return "pending"
     asks_more = entry is None or terms.asks_more_than(site.terms(entry))
     state: State = "approved"
-    if policy.approval == "manual" and (entry is None or asks_more or entry.state == "pending"):
+    if has_newcomers or (policy.approval == "manual" and (asks_more or not agreed)):
         state = "pending"
     content = message.SerializeToString(deterministic=True)
     if entry and (entry.terms, entry.state) == (content, state):

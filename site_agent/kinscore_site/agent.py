@@ -7,11 +7,13 @@ import secrets
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import grpc
 
 from kinscore.errors import InputError, KinscoreError, ProtocolError
+from kinscore_site.membership import await_admission, collect_updates
 from kinscore_site.site import WITHDRAWN, Site
 from kinscore_site.tasks import Tasks
 from kinscore_wire import tls
@@ -70,11 +72,9 @@ class Agent:
             site.reload_identity()
             self._warn_daily()
             config = site.config
-            options = tls.client_options(config.coordinator, config.proxy)
-            async with grpc.aio.secure_channel(
-                config.coordinator, tls.client_credentials(site.identity), options
-            ) as channel:
-                await self._attend(SiteServiceStub(channel), running)
+            keys = site.identity.tls_keys
+            async with tls.dial(grpc.aio.secure_channel, config.coordinator, config.proxy, keys) as channel:
+                await self._attend(channel, running)
         except grpc.aio.AioRpcError as error:
             _log.warning("disconnected", extra={"code": error.code().name, "cause": error.details()})
         except (KinscoreError, OSError) as error:
@@ -85,8 +85,9 @@ class Agent:
             await asyncio.gather(*running, return_exceptions=True)
             self.tasks.forget()
 
-    async def _attend(self, stub: "SiteServiceAsyncStub", running: set[asyncio.Task[None]]) -> None:
-        site, nonce = self._site, secrets.token_bytes(32)
+    async def _attend(self, channel: grpc.aio.Channel, running: set[asyncio.Task[None]]) -> None:
+        site, nonce, stub = self._site, secrets.token_bytes(32), SiteServiceStub(channel)
+        dialled_as = site.identity
         call = stub.Attend(AttendRequest(nonce=nonce, roster=site.trust.signed_roster), metadata=tls.METADATA)
         coordinator = None
         while not site.withdrawn:
@@ -101,6 +102,11 @@ class Agent:
             if notice.roster:
                 self._adopt(notice.roster)
             site.peers.check(coordinator, "coordinator")
+            if notice.roster:
+                await collect_updates(site, channel)
+            if site.identity is not dialled_as and not (running or notice.task):
+                _log.info("reconnecting", extra={"cause": "The certificate was renewed."})
+                return
             self._warn_daily()
             if notice.task:
                 if len(running) >= _MOST_TASKS:
@@ -146,12 +152,16 @@ class Agent:
             call.cancel()
 
 
+async def serve(folder: Path) -> None:
+    await await_admission(folder)
+    await Agent(Site(folder)).run()
+
+
 def withdraw(site: Site) -> int:
     """Stop taking part, and have the coordinator delete what it holds. Returns in how many studies."""
     site.mark_withdrawn()
     config = site.config
-    options = tls.client_options(config.coordinator, config.proxy)
-    with grpc.secure_channel(config.coordinator, tls.client_credentials(site.identity), options) as channel:
+    with tls.dial(grpc.secure_channel, config.coordinator, config.proxy, site.identity.tls_keys) as channel:
         try:
             reply = SiteServiceStub(channel).Withdraw(WithdrawRequest(), metadata=tls.METADATA, timeout=60)
         except grpc.RpcError as error:

@@ -7,14 +7,16 @@ from pathlib import Path
 
 from kinscore.errors import InputError, KinscoreError
 from kinscore.result import ColumnDifference, Result
-from kinscore_site.config import CONFIG, SiteConfig
+from kinscore_site.config import CONFIG, Offer, SiteConfig
 from kinscore_site.ledger import LEDGER, Amounts, Entry, Ledger, State
 from kinscore_site.peers import Peers
+from kinscore_site.schemas import Schemas, add_offer
 from kinscore_site.terms import Terms
 from kinscore_wire import files, identity
 from kinscore_wire.audit import AuditLog
 from kinscore_wire.codec import COLUMN_VIEW
 from kinscore_wire.identity import Identity
+from kinscore_wire.signed import PublishedSchema
 from kinscore_wire.v1 import study_pb2
 
 WITHDRAWN = "withdrawn"
@@ -50,6 +52,7 @@ class Site:
         self.ledger = Ledger(folder)
         self.audit = AuditLog(folder)
         self.peers = Peers(folder, self.trust)
+        self.schemas = Schemas(folder, self.trust.key)
         if not self.peers.exists:
             # Installing the credential is the act of joining, and `site review` lists these members.
             self.approve_roster(self.identity.credential.roster.encode())
@@ -93,6 +96,14 @@ class Site:
         members = {member.name: member.key for member in roster.members}
         self.audit.record("roster approved", serial=roster.serial, by=_user(), members=members)
         self.peers.approve(signed)
+
+    def decide_schema(self, published: PublishedSchema, offer: tuple[str, Offer] | None) -> None:
+        """Add a named data set under the schema, or with None decline it."""
+        event = "schema approved" if offer else "schema declined"
+        self.audit.record(event, serial=published.serial, digest=published.parsed().digest(), by=_user())
+        if offer:
+            add_offer(self.folder, *offer)
+        self.schemas.decide(published)
 
     def grant(self, more: Amounts, officer: str, reason: str) -> None:
         amounts = asdict(more)

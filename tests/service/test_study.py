@@ -100,12 +100,11 @@ def test_a_newcomer_joins_on_the_saved_frame_once_the_members_approve_it(federat
     # The same rows as a, so on an unchanged frame it must score as a does.
     fed.add({"late": write_site(fed.folder / "late.csv", seed=0)})
     fed.start("late").client.resume(study, add=["late"])
-    assert "late is not on the roster that this site has approved" in fed.wait(study).reason
+    until(lambda: [m.state for m in fed.client.status(study).members] == ["pending", "pending", "accepted"])
     assert not fed.audit("late", "sent")
     for name in "ab":
         site = fed.site(name)
         site.approve_roster(site.trust.signed_roster)
-    fed.client.resume(study)
     assert fed.wait(study).state == "done"
     found = scores(fed.client.result(study))
     assert found["b", "late"] == pytest.approx(found["a", "b"], abs=1e-4)

@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import timedelta
 
 import pytest
@@ -98,3 +99,23 @@ def test_an_expired_certificate_is_refused(member):
     a = member("a", lifetime=timedelta(seconds=-1))
     with pytest.raises(RefusedError, match="expired"):
         a.trust.check(a.holder)
+
+
+def test_an_older_credential_is_never_put_over_a_newer_one(member, authority, tmp_path):
+    old = member("a", lifetime=timedelta(days=3000)).credential
+    (tmp_path / "old.json").write_text(old.model_dump_json())
+    # Certificates are dated to the second. The newer one is the later issued, though it ends sooner.
+    time.sleep(1)
+    (new,) = authority.sign([Request.load(tmp_path / "a" / identity.REQUEST)], "site")
+    (tmp_path / "new.json").write_text(new.model_dump_json())
+    installed = [identity.install(tmp_path / "a", "site", tmp_path / f"{age}.json") for age in ("new", "old")]
+    assert (installed, Identity.load(tmp_path / "a").credential) == ([True, False], new)
+
+
+def test_a_credential_of_another_federation_is_not_installed(member, tmp_path):
+    member("a")
+    other = Authority.create(tmp_path / "other", "trial")
+    (credential,) = other.sign([Request.load(tmp_path / "a" / identity.REQUEST)], "site")
+    (tmp_path / "new.json").write_text(credential.model_dump_json())
+    with pytest.raises(InputError, match="another federation"):
+        identity.install(tmp_path / "a", "site", tmp_path / "new.json")

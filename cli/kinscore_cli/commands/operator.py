@@ -6,9 +6,27 @@ from typing import Annotated
 import typer
 from typer import Argument
 
+from kinscore_cli.commands.join import InvitationFile
 from kinscore_cli.options import HERE, CoordinatorAddress, Folder, Proxy
 
 app = typer.Typer(help="Set up an operator, who submits studies.")
+
+
+@app.command()
+def join(invitation: InvitationFile, proxy: Proxy = None, folder: Folder = HERE) -> None:
+    """Make an operator's key, and ask for admission. The first `study` command collects the answer."""
+    from kinscore_cli.enrolling import send_request
+    from kinscore_cli.output import from_options
+    from kinscore_coordinator.config import OperatorConfig, create_operator
+    from kinscore_wire import identity
+    from kinscore_wire.invitation import Invitation
+
+    invited = Invitation.load(invitation, "operator")
+    if not (folder / identity.KEY).exists():
+        config = from_options(OperatorConfig, format=1, coordinator=invited.coordinator, proxy=proxy)
+        create_operator(folder, invited.name, config)
+    config = OperatorConfig.load(folder)
+    send_request(folder, invited, config.coordinator, config.proxy)
 
 
 @app.command()
@@ -18,7 +36,7 @@ def init(
     proxy: Proxy = None,
     folder: Folder = HERE,
 ) -> None:
-    """Make an operator's key and signing request."""
+    """Make an operator's key and signing request, to join by files."""
     from kinscore_cli.output import from_options, say_request
     from kinscore_coordinator.config import OperatorConfig, create_operator
 

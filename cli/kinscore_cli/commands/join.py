@@ -1,0 +1,38 @@
+"""`site join`: from an invitation to a site that is ready to run."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kinscore_cli import options
+from kinscore_cli.options import HERE, Folder
+
+InvitationFile = Annotated[Path, Argument(metavar="INVITATION", help="The file that the authority sent you.")]
+
+
+def join(
+    invitation: InvitationFile,
+    data: Annotated[Path | None, Option(exists=True, help="The file or folder to offer.")] = None,
+    mapping: Annotated[
+        Path | None, Option(exists=True, help="This site's own names, codes and units. By default, drafted.")
+    ] = None,
+    automatic: Annotated[
+        bool, Option("--automatic", help="Let the policy's limits approve studies.")
+    ] = False,
+    run: Annotated[bool, Option("--run", help="Go on as `site run`, if the data passes the check.")] = False,
+    proxy: options.Proxy = None,
+    folder: Folder = HERE,
+) -> None:
+    """Make the site's key, ask for admission, draft the mapping and check the data. It can be run again."""
+    from kinscore_cli import joining
+    from kinscore_cli.output import say
+    from kinscore_wire.invitation import Invitation
+
+    joining.join_site(folder, Invitation.load(invitation, "site"), data, mapping, automatic, proxy)
+    if run:
+        from kinscore_cli.commands import site
+
+        site.run(folder=folder)
+    else:
+        say("`kinscore site run` starts the agent, which waits until the authority has admitted it.")

@@ -1,0 +1,89 @@
+"""How a site comes to offer its data under the federation's schema: on joining, and when it changes."""
+
+import difflib
+from pathlib import Path
+
+from kinscore.data.schema import Schema
+from kinscore.errors import InputError
+from kinscore_cli.enrolling import send_request
+from kinscore_cli.output import from_options, say
+from kinscore_cli.site_views import Confirm, check_data
+from kinscore_site import site as sites
+from kinscore_site.config import CONFIG, Offer, Policy, SiteConfig
+from kinscore_site.schemas import add_offer, keep_schema
+from kinscore_site.site import Site
+from kinscore_wire import identity
+from kinscore_wire.invitation import Invitation
+from kinscore_wire.signed import PublishedSchema
+
+
+def join_site(
+    folder: Path,
+    invitation: Invitation,
+    data: Path | None,
+    mapping: Path | None,
+    automatic: bool,
+    proxy: str | None,
+) -> None:
+    published = PublishedSchema.verified(invitation.signed_schema.encode(), invitation.authority_key)
+    if not (folder / identity.KEY).exists():
+        if mapping and not data:
+            raise InputError("--mapping needs --data.")
+        policy = Policy.for_new_site(automatic=automatic)
+        config = from_options(
+            SiteConfig, format=1, coordinator=invitation.coordinator, proxy=proxy, policy=policy
+        )
+        sites.create(folder, invitation.name, config)
+    config = SiteConfig.load(folder)
+    if (proxy and proxy != config.proxy) or (automatic and config.policy.approval != "automatic"):
+        raise InputError(f"{folder / CONFIG} exists, and is never overwritten. Set proxy and approval there.")
+    send_request(folder, invitation, config.coordinator, config.proxy)
+    if not config.datasets:
+        schema = keep_schema(folder, published)
+        if not data:
+            raise InputError(
+                f"Run this again with --data, or add a data set under {schema} to {folder / CONFIG}."
+            )
+        offer = Offer(schema=schema, path=data.absolute(), mapping=mapping and mapping.absolute())
+        add_offer(folder, "default", offer if mapping else _with_mapping(folder, offer, published.serial))
+    elif data and not any(_offers(folder, offer, data, mapping) for offer in config.datasets.values()):
+        raise InputError(f"{folder / CONFIG} already offers other data, or another mapping. Change it there.")
+    say(f"The policy is in {folder / CONFIG}. `kinscore site review` prints it for your privacy officer.")
+    check_data(folder)
+
+
+def _offers(folder: Path, offer: Offer, data: Path, mapping: Path | None) -> bool:
+    wanted = [(offer.path, data), *([(offer.mapping, mapping)] if mapping else [])]
+    return all(held and (folder / held).resolve() == given.resolve() for held, given in wanted)
+
+
+def _with_mapping(folder: Path, offer: Offer, serial: int) -> Offer:
+    return offer
+
+
+def decide_schema(site: Site, dataset: str | None, decline: bool, confirm: Confirm) -> None:
+    config = site.config
+    published = site.schemas.waiting(config)
+    if published is None:
+        say("No schema waits for approval.")
+        return
+    if decline:
+        if confirm(f"Decline schema {published.serial}?"):
+            site.decide_schema(published, None)
+            say(f"Declined schema {published.serial}.")
+        return
+    earlier = dataset or next(reversed(config.datasets), "")
+    if earlier not in config.datasets:
+        known = ", ".join(config.datasets) or "none"
+        raise InputError(f"A new schema needs a data set of {site.folder / CONFIG}, which has: {known}.")
+    offer = config.datasets[earlier]
+    say(f"The authority asks you to offer the data set {earlier} under a new schema too. Its changes:")
+    before = Schema.load(site.folder / offer.schema_path).to_toml()
+    for line in list(difflib.unified_diff(before.splitlines(), published.toml.splitlines(), lineterm=""))[2:]:
+        say("  ..." if line.startswith("@@") else f"  {line}")
+    if confirm(f"Approve schema {published.serial}?"):
+        offer = offer.model_copy(update={"schema_path": keep_schema(site.folder, published)})
+        name = f"schema-{published.serial}"
+        site.decide_schema(published, (name, _with_mapping(site.folder, offer, published.serial)))
+        say(f"Approved schema {published.serial}, as the data set {name} of {site.folder / CONFIG}.")
+        check_data(site.folder)
