@@ -93,7 +93,7 @@ def numpy_noise(seed):
     rng = np.random.default_rng(seed)
 
     def add_noise(sums, sensitivity, rho, rows):
-        deviation = noise.deviation(sensitivity, rho) if sums.size else 0.0
+        deviation = noise.deviation(sensitivity, rho) if sums.size and math.isfinite(rho) else 0.0
         return sums + deviation * rng.standard_normal(sums.shape), deviation
 
     with mock.patch.object(noise, "add_noise", add_noise):

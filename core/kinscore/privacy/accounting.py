@@ -42,7 +42,7 @@ def added_parts(layout: Layout, settings: Settings) -> dict[str, float]:
         parts["censoring"] = 0.06
     if settings.sample == "stand-in":
         if any(feature.kind == "number" for feature in layout.features):
-            parts["histograms"] = 0.06 if layout.labelled else 0.12
+            parts["histograms"] = 0.04 if layout.labelled else 0.1
         parts["matching"] = 0.04
         if not layout.labelled:
             parts["unlabelled_scatter"] = 0.35
