@@ -1,6 +1,6 @@
 """How far blind costs lie from open ones, on every folder of real data and on hard cases.
 
-    python -m studies.blind_accuracy [--pairs N] [--effort E] [--only FOLDER_OR_hard]
+    python -m studies.blind_accuracy [--pairs N] [--effort E] [--runs N] [--only FOLDER|hard|opposite]
 
 Both solves of a pair count. A solve past its tolerance is counted as refused, and its error is shown apart.
 """
@@ -120,17 +120,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--pairs", type=int, default=1, help="from each folder of large sites")
     parser.add_argument("--effort", type=int, default=1)
-    parser.add_argument("--only", action="append", choices=(*FOLDERS, "hard"))
+    parser.add_argument("--only", action="append", choices=(*FOLDERS, "hard", "opposite"))
+    parser.add_argument("--runs", type=int, default=1, help="of each small pair of opposite classes")
     options = parser.parse_args()
 
     def lines():
-        for name in options.only or (*FOLDERS, "hard"):
+        for name in options.only or (*FOLDERS, "hard", "opposite"):
             if name == "hard":
                 yield from (line(title, [case], options.effort) for title, case in hard_cases().items())
                 yield line("the same 2 to 50 distinct rows at both sites", repeated_rows(), options.effort)
-                yield line(
-                    "opposite classes, shares 0.25 to 1 point apart", opposite_classes(), options.effort
-                )
+            elif name == "opposite":
+                for case in opposite_classes():
+                    rows = len(case[1].unit)
+                    runs = options.runs if rows <= 100 else 1
+                    yield line(f"opposite classes, {rows:,} rows", [case] * runs, options.effort)
             else:
                 yield line(name, real_pairs(name, options.pairs), options.effort)
 

@@ -24,7 +24,7 @@ from kinscore.transport.problem import Costs, Transport
 
 __all__ = ["Traffic", "coordinator", "site", "tolerance", "traffic"]
 
-SCORE_ERROR = 0.002
+_USUAL_ERROR = 0.002
 
 
 def site(role: Role, shape: PairShape, unit: Floats, classes: Ints, solves: int, effort: int) -> Party[None]:
@@ -73,13 +73,15 @@ def coordinator(shape: PairShape, costs: Costs, effort: int) -> Party[list[Trans
 
 
 def tolerance(feature_share: float, label_costs: Floats) -> float:
-    """The marginal error that stands for an error of `SCORE_ERROR` in the cost.
+    """The largest marginal error that is accepted.
 
-    Half of the marginal error is mass that failed to cross from one group of rows to another. The gap
-    combines that between rows at right angles with that between the two most different classes.
+    Half of the marginal error is mass that failed to cross from one group of rows to another, and the cost is
+    off by that mass times the gap in cost between the groups. The gap taken here, which combines rows at
+    right angles with the two most different classes, gives `_USUAL_ERROR`. The widest gap there can be,
+    between opposite rows of those classes, is at most sqrt(5) times as wide, and gives 0.0045.
     """
     gap = max(math.hypot(feature_share, np.ptp(label_costs)), 0.1)
-    return 2 * SCORE_ERROR / gap
+    return 2 * _USUAL_ERROR / gap
 
 
 def _run(

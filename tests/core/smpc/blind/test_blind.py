@@ -116,8 +116,19 @@ def test_no_false_flow_arises_between_large_groups_of_duplicates():
 def test_a_small_surplus_crosses_the_widest_gap(case):
     a, b, _ = case
     surplus = abs(a.classes.mean() - b.classes.mean())
-    # The rounding is random, and the stream still swings a little at the end. Left behind, it would cost 0.
-    assert [t.cost for t in play(*case)] == pytest.approx([surplus * 5 / 6, surplus], rel=0.5)
+    for found, gap in zip(play(*case), (5 / 6, 1), strict=True):
+        # Rounding is random, and the last iterations still swing, so the error differs from run to run. It is
+        # the mass that has not crossed, half the marginal error, times the gap. Each of the two is opened
+        # within 1.5 units of 2^-15, and the clamps may leave out 1e-4 of the marginal error.
+        assert abs(found.cost - gap * surplus) <= gap * found.marginal_error / 2 + 1.3e-4
+
+
+def test_the_stated_error_is_the_most_that_the_tolerance_lets_through():
+    def let_through(share):
+        labels = (1 - 2 * share) * APART[1]
+        return (2 * share + labels.max()) * blind.tolerance(share, labels) / 2
+
+    assert max(map(let_through, np.linspace(0, 0.5, 501))) == pytest.approx(0.0045, abs=5e-5)
 
 
 def test_an_empty_entry_of_the_plan_stays_empty(plans, monkeypatch):
