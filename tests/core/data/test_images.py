@@ -6,7 +6,7 @@ from PIL import Image
 import kinscore
 from kinscore.data.check import check
 from kinscore.data.draft.merge import merge
-from kinscore.data.embed.embedding import signs
+from kinscore.data.embed.projection import signs
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError

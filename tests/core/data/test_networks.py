@@ -62,7 +62,7 @@ def test_a_backbone_from_a_local_file_embeds_as_timm_does(drafted, read, tmp_pat
     import torch
     from safetensors.torch import save_file
 
-    from kinscore.data.embed.embedding import signs
+    from kinscore.data.embed.projection import signs
 
     torch.manual_seed(0)
     model = timm.create_model("test_resnet").eval()

@@ -3,24 +3,19 @@
 import hashlib
 import math
 import sqlite3
-from collections.abc import Callable, Sequence
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kinscore.data.embed import weights
+from kinscore.data.embed.projection import Encode, Matrix, signs
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import Embedding
 from kinscore.data.schema.spelling import name_key
 from kinscore.errors import InputError
-
-Matrix: TypeAlias = NDArray[np.float32]
-Encode: TypeAlias = Callable[[Matrix], Matrix]
 
 WIDE = 1000
 """From this many values a row, a draft embeds."""
@@ -32,14 +27,6 @@ def require_extra() -> None:
             "This encoder needs PyTorch. Install kinscore with its embed extra, or agree on a schema whose "
             'embedding has kind = "projection".'
         )
-
-
-def signs(keys: Sequence[str], dimensions: int, seed: int) -> Matrix:
-    """A row of random signs for each key. From SHAKE, as NumPy's streams may change between versions."""
-    length = math.ceil(dimensions / 8)
-    stream = b"".join(hashlib.shake_128(f"{seed} {key}".encode()).digest(length) for key in keys)
-    bits = np.unpackbits(np.frombuffer(stream, np.uint8).reshape(len(keys), length), axis=1)
-    return bits[:, :dimensions].astype(np.float32) * np.float32(2) - np.float32(1)
 
 
 def encoder_for(schema: Schema, embedding: Embedding, mapping: SiteMapping, notes: list[str]) -> Encode:

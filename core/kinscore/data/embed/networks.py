@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from kinscore.data.embed.embedding import Encode, Matrix, signs
+from kinscore.data.embed.projection import Encode, Matrix, signs
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import Embedding
 from kinscore.errors import InputError
