@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 COMPRESSIONS = (".gz", ".bz2", ".xz")
+QUERY_SECONDS = 1800.0
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,22 @@ class SqlSource:
 
     url: str = field(repr=False)  # It may hold a password.
     query: str
+    timeout: float = QUERY_SECONDS
+    """The most seconds to wait for the database, over the whole query."""
+    stop: Event | None = field(default=None, repr=False, compare=False)
+    """Another thread sets this to end the query."""
 
 
 Source: TypeAlias = "str | PathLike[str] | SqlSource | pd.DataFrame | pl.DataFrame | tuple[Any, Any]"
+
+
+def stamp(path: Path) -> tuple[int, int, int] | None:
+    """What differs once a file is written to or replaced. None if there is no such file."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def site_name(path: str | PathLike[str]) -> str:

@@ -27,7 +27,7 @@ def draft(profiles: Sequence[Profile], *, as_given: bool = False) -> tuple[Schem
     if not profiles:
         raise InputError("A schema is drafted from at least one source.")
     _check_drops(profiles)
-    warnings: list[str] = []
+    warnings = [warning for site in profiles for warning in site.left_out]
     galleries = {site.origin: site.gallery for site in profiles if site.gallery}
     if galleries and (tables := [site.origin for site in profiles if not site.gallery]):
         raise InputError(

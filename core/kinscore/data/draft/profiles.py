@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -12,9 +12,9 @@ from kinscore.data.draft.tally import ColumnProfile, Tally, tally_rows
 from kinscore.data.encode.encoding import name_columns
 from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import IMAGE, ColumnMapping, SiteMapping
-from kinscore.data.schema.spelling import find, listed
+from kinscore.data.schema.spelling import find, listed, quoted
 from kinscore.data.source import Source
-from kinscore.data.sources.image_sets import MASK, Gallery
+from kinscore.data.sources.gallery import MASK, Gallery
 from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import Table
 from kinscore.errors import InputError
@@ -58,6 +58,8 @@ class Profile:
     gallery: GalleryProfile | None = None
     time: ColumnProfile | None = None
     horizon: float | None = None
+    left_out: tuple[str, ...] = ()
+    """Warnings about the columns that cannot be scored."""
 
 
 def profile(
@@ -98,15 +100,18 @@ def profile(
     label_at = _label_place(table, label, no_label, mapping)
     if table.label and label:
         names[-1] = label
-    dropped = {column: table.find(mapping.of(column).name or column) for column in drop}
-    if label_at is not None and label_at in dropped.values() and not no_label:
+    dropped = {column: table.find_all(mapping.of(column).name or column) for column in drop}
+    unwanted = {at for places in dropped.values() for at in places}
+    if label_at is not None and label_at in unwanted and not no_label:
         raise InputError(f'"{names[label_at]}" is the label. To score features alone, use --no-label.')
     time_at = None if time is None else _time_place(table, mapping.of(time).name or time, label_at)
-    if time_at is not None and time_at in dropped.values() and not no_label:
+    if time_at is not None and time_at in unwanted and not no_label:
         raise InputError(f'"{names[time_at]}" is the label\'s time. It is no feature, so do not drop it.')
     named = [at for at, own in enumerate(names) if not _SAVED_INDEX.fullmatch(own)]
-    skipped = {*dropped.values(), label_at, time_at}
+    skipped = {*unwanted, label_at, time_at}
     places = [] if gallery else [at for at in named if at not in skipped]
+    repeated = {at for at in places if len(table.find_all(mapping.of(names[at]).name or names[at])) > 1}
+    places = [at for at in places if at not in repeated]
     outcome = [] if no_label else [at for at in (label_at, time_at) if at is not None]
     rows, columns, targets = _columns(table, names, places, outcome, mapping)
     return Profile(
@@ -117,11 +122,24 @@ def profile(
         targets[0] if targets else None,
         table.headed,
         tuple(names[at] for at in named if not table.label),
-        tuple(column for column, at in dropped.items() if at is not None),
-        tuple(column for column, at in dropped.items() if at is None),
+        tuple(column for column, found in dropped.items() if found),
+        tuple(column for column, found in dropped.items() if not found),
         gallery,
         targets[1] if len(targets) > 1 else None,
         horizon,
+        _left_out(table, {names[at] for at in repeated}, places),
+    )
+
+
+def _left_out(table: Table, repeated: Collection[str], places: Collection[int]) -> tuple[str, ...]:
+    return tuple(
+        f"{table.origin}: left out the columns named {quoted(name)}, as there are several. To score one, "
+        f"give it another name in the mapping, with name = {quoted(name + ' #1')}."
+        for name in sorted(repeated)
+    ) + tuple(
+        f"{table.origin}, column {quoted(table.names[at])} cannot be read: {cause}."
+        for at, cause in table.unreadable.items()
+        if at in places
     )
 
 
@@ -184,8 +202,6 @@ def _label_place(table: Table, label: str | None, no_label: bool, mapping: SiteM
 def _columns(
     table: Table, names: Sequence[str], places: Sequence[int], outcome: Sequence[int], mapping: SiteMapping
 ) -> tuple[int, list[ColumnProfile], list[ColumnProfile]]:
-    for at in places:
-        table.find(table.names[at])  # Raises where two columns have one name.
     tallies = {
         at: Tally(names[at], table.marks[at], mapping.of(names[at]), table.origin)
         for at in (*places, *outcome)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats, Ints
-from kinscore.data.embed.embedding import Matrix
+from kinscore.data.embed.projection import Matrix
 from kinscore.data.encode.encoding import TableEncoder, expand
 from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import IMAGE, SiteMapping
@@ -14,7 +14,7 @@ from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import Images
 from kinscore.data.schema.spelling import counted
 from kinscore.data.source import Source
-from kinscore.data.sources.image_sets import Gallery
+from kinscore.data.sources.gallery import Gallery
 from kinscore.data.sources.images import fit
 from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import BATCH_CELLS
@@ -40,7 +40,7 @@ class Reading:
         self._schema, self._mapping = schema, mapping
         expected = [mapping.of(column).name or column for column in schema.names]
         expected += [alias for aliases in schema.aliases.values() for alias in aliases]
-        opened = open_source(name, source, expected, mapping, images=schema.images is not None)
+        opened = open_source(name, source, expected, mapping, schema=schema)
         self._gallery = opened if isinstance(opened, Gallery) else None
         if isinstance(opened, Gallery):
             by_masks = schema.label is not None and schema.label.kind == "mask"
@@ -76,12 +76,11 @@ class Reading:
         assert self._gallery is not None
         site = self._mapping.of(IMAGE)
         try:
-            picture = self._gallery.picture(position).astype(np.float64) * site.scale + site.offset
-            # Before resampling, which would spread a NaN and hide what was out of bounds.
-            bounded = np.fmin(np.fmax(picture, images.low), images.high)
-            self._clipped_pixels += float((bounded != picture).mean())
-            fitted = fit(bounded, images, self._gallery.place(position))
-            return np.clip(fitted.ravel().astype(np.float64), images.low, images.high)
+            values, clipped = fit(
+                self._gallery.picture(position), images, site, self._gallery.place(position)
+            )
+            self._clipped_pixels += clipped
+            return values
         except InputError as error:
             self.findings.problems.append(str(error))
             return np.full(images.width, images.low)

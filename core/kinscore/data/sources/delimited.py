@@ -4,117 +4,81 @@ Polars parses the pieces that are regular. The `csv` module parses the rest, bec
 quotes and shows each row's true length, where Polars would pad a short row in silence.
 """
 
-import bz2
-import codecs
 import csv
-import gzip
-import hashlib
 import io
-import lzma
 import re
-import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import numpy as np
 import polars as pl
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.schema.spelling import counted
-from kinscore.data.sources.grid import Heading, Row, data_rows, find_heading, is_blank, text_columns
+from kinscore.data.parse.numerals import readings
+from kinscore.data.schema.spelling import counted, tidy
+from kinscore.data.sources.formats import FORMATS
+from kinscore.data.sources.grid import Row, data_rows, find_heading, is_blank
+from kinscore.data.sources.limits import MAX_LINE_BYTES
 from kinscore.data.sources.table import Batch, Table
+from kinscore.data.sources.text import TextFile
 from kinscore.errors import InputError
 
 PIECE = 2**22
 """Characters parsed at a time."""
 _HEAD, _HEAD_LINES = 2**22, 1000
 _SEPARATORS = "\t;,| "
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError)
+
+# A long note in a column that nobody scores must not stop the reading.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
 
 def read_delimited(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
-    origin = str(path)
+    origin, file = str(path), TextFile(path, mapping.encoding)
+    if not file.is_text:
+        known = ", ".join(kind.name for kind in FORMATS)
+        raise InputError(f"{path} is not a table. kinscore reads {known}, and folders of images.")
+    with file.open(whole=False) as text:
+        head = list(islice(text.readlines(_HEAD), _HEAD_LINES))
+    separator = mapping.separator or _sniff(head)
+    reader = csv.reader(_trimmed(head, separator), delimiter=separator, skipinitialspace=True)
+    rows, ends = [], [0]
     try:
-        digest, lines, encoding = _survey(path, mapping.encoding)
-        with _open_text(path, encoding) as text:
-            head = list(islice(text.readlines(_HEAD), _HEAD_LINES))
-        separator = mapping.separator or _sniff(head)
-        reader = csv.reader(_trimmed(head, separator), delimiter=separator, skipinitialspace=True)
-        rows, ends = [], [0]
         for row in reader:
             rows.append(row)
             ends.append(reader.line_num)
-    except (UnicodeError, csv.Error, *_DAMAGE) as error:
-        raise _unreadable(origin, error) from None
+    except csv.Error:
+        raise _open_quote(origin, ends[-1] + 1) from None
     heading = find_heading(origin, rows, expected, mapping, separator)
-    notes = list(heading.notes)
-    if encoding in ("cp1252", "latin-1") and not mapping.encoding:
+    notes, dialect = list(heading.notes), heading.dialect | {"separator": separator}
+    if file.encoding in ("cp1252", "latin-1") and not mapping.encoding:
         notes.append(
             f'{origin} is not UTF-8, so it is read as Windows-1252. If not, set "encoding" in the mapping.'
         )
-    pieces = _Pieces(origin, separator, heading, notes).read(path, encoding, ends[heading.start])
-    batches = data_rows(origin, pieces, heading, notes)
+    sample = [row for row in rows[heading.start :] if len(row) >= len(heading.names)]
+    pieces = _Pieces(origin, separator, len(heading.names), mapping.footer is not False)
+    batches = data_rows(
+        origin, pieces.read(file, ends[heading.start], sample, notes), heading, mapping, notes
+    )
     return Table(
-        origin, heading.names, batches, heading.marks, lines, heading.headed, None, notes, lambda: digest
+        origin,
+        heading.names,
+        batches,
+        heading.marks,
+        file.lines,
+        heading.headed,
+        notes=notes,
+        fingerprint=lambda: file.digest,
+        dialect=dialect,
     )
 
 
-def _unreadable(origin: str, error: Exception) -> InputError:
-    if isinstance(error, UnicodeError):
-        return InputError(f'{origin} is not text in the encoding tried. Set "encoding" in the mapping.')
-    if isinstance(error, csv.Error):
-        return InputError(
-            f"{origin} has a cell too long to be one, perhaps from an unclosed quote. Close it."
-        )
-    return InputError(f"{origin} cannot be read: {getattr(error, 'strerror', None) or error}.")
-
-
-def _open_bytes(path: Path) -> IO[bytes]:
-    with path.open("rb") as file:
-        start = file.read(10)
-    if start.startswith(b"\x1f\x8b"):
-        return cast(IO[bytes], gzip.open(path))
-    if start.startswith(b"BZh") and start.endswith(b"1AY&SY"):
-        return bz2.open(path)
-    return lzma.open(path) if start.startswith(b"\xfd7zXZ") else path.open("rb")
-
-
-def _open_text(path: Path, encoding: str) -> IO[str]:
-    return io.TextIOWrapper(_open_bytes(path), encoding)
-
-
-def _survey(path: Path, stated: str | None) -> tuple[str, int, str]:
-    """The content's digest, its number of lines, and its encoding."""
-    digest, lines = hashlib.sha256(), 0
-    with _open_bytes(path) as file:
-        start = file.read(4096)
-        known = next((name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)), stated)
-        if known is None and start.count(0) > len(start) / 3 and b"\0\0\0" not in start:
-            known = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-        if known is None and len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > len(start) / 50:
-            raise InputError(
-                f"{path} is not a table. kinscore reads CSV, TSV, Parquet, Excel, .npz and images."
-            )
-        decoders = {name: codecs.getincrementaldecoder(name)() for name in ("utf-8", "cp1252")}
-        for block in chain([start], iter(lambda: file.read(2**20), b""), [b""]):
-            digest.update(block)
-            lines += block.count(b"\n")
-            for name in list(decoders) if known is None else ():
-                try:
-                    decoders[name].decode(block, final=not block)
-                except UnicodeDecodeError:
-                    del decoders[name]
-    return digest.hexdigest(), lines, known or next(iter(decoders), "latin-1")
+def _open_quote(origin: str, line: int) -> InputError:
+    return InputError(
+        f"{origin}, row {line}: a quote is left open. Close it, or export the file again if it is cut off."
+    )
 
 
 def _trimmed(lines: Iterable[str], separator: str) -> Iterable[str]:
@@ -142,29 +106,52 @@ def _sniff(head: list[str]) -> str:
     return next((separator for separator, share in agreement.items() if share and share >= 0.9 * best), ",")
 
 
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell))
+
+
+def _starts_like(cell: str, column: Collection[str], ended: bool) -> bool:
+    """Whether a cell could be the start of one of this column's, and not of a note below the table."""
+    if not ended and readings(cell):
+        return True
+    has_digit = any(map(str.isdigit, cell))
+    if ended and not has_digit:
+        return any(other.startswith(cell) for other in column)
+    shape, initial = _shape(cell), "" if has_digit else cell[:1]
+    return any(other.startswith(initial) and _shape(other).startswith(shape) for other in column)
+
+
 class _Pieces:
     """The rows under the heading."""
 
-    def __init__(self, origin: str, separator: str, heading: Heading, notes: list[str]) -> None:
-        self._origin, self._separator, self._notes = origin, separator, notes
-        self._width = len(heading.names)
+    def __init__(self, origin: str, separator: str, width: int, may_have_footer: bool) -> None:
+        self._origin, self._separator, self._width = origin, separator, width
+        self._may_have_footer = may_have_footer
         self._line = 0
-        self._footer: list[tuple[int, int]] = []
-        """The line and length of short rows, which are a footer if no data follows them."""
+        self._footer: tuple[int, Row] | None = None
+        """The first of the short rows, which are a footer if no data follows them, and its line."""
+        self._footer_rows = 0
 
-    def read(self, path: Path, encoding: str, skip: int) -> Iterator[Batch]:
-        try:
-            with _open_text(path, encoding) as text:
-                self._line = sum(1 for _ in islice(text, skip))
-                while piece := text.read(PIECE) + text.readline():
-                    piece = piece if piece.endswith("\n") else piece + "\n"
-                    yield self._regular(piece) or self._irregular(piece, text)
-        except (UnicodeError, csv.Error, *_DAMAGE) as error:
-            raise _unreadable(self._origin, error) from None
+    def read(self, file: TextFile, skip: int, sample: Sequence[Row], notes: list[str]) -> Iterator[Batch]:
+        ended, rows = True, 0
+        with file.open(whole=True) as text:
+            self._line = sum(1 for _ in islice(text, skip))
+            while piece := text.read(PIECE) + text.readline():
+                ended = piece.endswith("\n")
+                piece = piece if ended else piece + "\n"
+                batch = self._regular(piece) or self._irregular(piece, text)
+                rows += len(batch.lines)
+                yield batch
         if self._footer:
-            self._notes.append(
-                f"{self._origin}: skipped {counted(len(self._footer), 'row')} below the table."
-            )
+            line, row = self._footer
+            cells, ended = list(map(tidy, row)), ended or line < self._line
+            is_count = ended and cells == [str(rows)]
+            if not is_count and all(
+                _starts_like(cell, {tidy(other[at]) for other in sample}, ended)
+                for at, cell in enumerate(cells)
+            ):
+                raise self._ragged(line, len(row))
+            notes.append(f"{self._origin}: skipped {counted(self._footer_rows, 'row')} below the table.")
 
     def _regular(self, piece: str) -> Batch | None:
         count = piece.count("\n")
@@ -188,36 +175,55 @@ class _Pieces:
 
     def _irregular(self, piece: str, rest: IO[str]) -> Batch:
         count = piece.count("\n")
-        # A quoted cell may run on past the piece.
-        source = _trimmed(chain(io.StringIO(piece), iter(rest.readline, "")), self._separator)
-        reader = csv.reader(source, delimiter=self._separator, skipinitialspace=True)
+
+        def past_the_end() -> str:
+            raise _open_quote(self._origin, self._line + start + 1)
+
+        # A quoted cell may run on past the piece. Only one that is never closed runs on past the file.
+        source = chain(io.StringIO(piece), iter(rest.readline, ""), iter(past_the_end, ""))
+        reader = csv.reader(
+            _trimmed(source, self._separator), delimiter=self._separator, skipinitialspace=True
+        )
         rows: list[Row] = []
         lines = []
         while (start := reader.line_num) < count:
-            row, line = next(reader), self._line + start + 1
+            line = self._line + start + 1
+            try:
+                row = next(reader)
+            except csv.Error:
+                raise _open_quote(self._origin, line) from None
             if reader.line_num > start + 1:
                 self._check_quotes(row, line)
             if is_blank(row):
                 continue
-            if len(row) == 1 < self._width or (len(row) == 2 and self._width > 4):
-                self._footer.append((line, len(row)))
+            if self._may_have_footer and (len(row) == 1 < self._width or (len(row) == 2 and self._width > 4)):
+                self._footer = self._footer or (line, row)
+                self._footer_rows += 1
             elif self._footer:
-                raise self._ragged(*self._footer[0])
+                raise self._ragged(self._footer[0], len(self._footer[1]))
             elif len(row) < self._width or not is_blank(row[self._width :]):
                 raise self._ragged(line, len(row))
             else:
                 rows.append(row[: self._width])
                 lines.append(line)
         self._line += reader.line_num
-        return Batch(text_columns(rows, self._width), np.array(lines, dtype=np.int64))
+        columns = list(zip(*rows, strict=True)) or [()] * self._width
+        return Batch(
+            [pl.Series(cells, dtype=pl.String) for cells in columns], np.array(lines, dtype=np.int64)
+        )
 
     def _check_quotes(self, row: Row, line: int) -> None:
         later_lines = (part for cell in row for part in cell.split("\n")[1:])
         if self._width > 2 and any(part.count(self._separator) == self._width - 1 for part in later_lines):
-            raise InputError(f"{self._origin}, row {line}: a quote is left open. Close it.")
+            raise _open_quote(self._origin, line)
 
     def _ragged(self, line: int, length: int) -> InputError:
+        way_out = (
+            "If the file is cut off there, export it again. Otherwise complete the row or delete it"
+            if length < self._width
+            else f"Quote cells that hold {self._separator!r}"
+        )
         return InputError(
             f"{self._origin}, row {line}: {counted(length, 'cell')}, where the table has {self._width}. "
-            f'Complete it, quote cells that hold {self._separator!r}, or set "separator" in the mapping.'
+            f'{way_out}, or set "separator" in the mapping.'
         )

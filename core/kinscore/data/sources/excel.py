@@ -2,85 +2,115 @@
 
 import hashlib
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.schema.spelling import find, listed, name_key, quoted, suggestion
-from kinscore.data.sources.grid import data_rows, find_heading, is_blank, text_columns
-from kinscore.data.sources.table import Batch, Table, batch_rows
+from kinscore.data.schema.spelling import quoted
+from kinscore.data.sources.grid import data_rows, find_heading, is_blank
+from kinscore.data.sources.sheet_sizes import check_sheet, check_workbook
+from kinscore.data.sources.table import Batch, Table, batch_rows, choose, first_line
+from kinscore.data.sources.typed import as_cells, text_marks
 from kinscore.errors import InputError
+
+_TOP_ROWS, _NAME_ROWS = 1000, 50
+
+
+@contextmanager
+def _reading(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # On some damaged files calamine panics, which is no Exception.
+        raise InputError(
+            f"{origin} cannot be read as a workbook ({first_line(error)}). Save it again, without a password."
+        ) from None
 
 
 def read_excel(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
     origin = str(path)
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            names = book.sheet_names
-            if mapping.sheet is not None:
-                if not (found := find(mapping.sheet, names)):
-                    raise InputError(
-                        f"{origin} has no sheet {quoted(mapping.sheet)}. {suggestion(mapping.sheet, names)}"
-                    )
-                names = [names[found[0]]]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
-    except CalamineError as error:
-        raise InputError(
-            f"{origin} cannot be read as a workbook ({error}). Save it again, without a password."
-        ) from None
-    grids = {name: [[_text(cell) for cell in row] for row in rows] for name, rows in sheets.items() if rows}
-    sheet = _choose(origin, grids, expected)
-    rows = grids[sheet]
-    heading = find_heading(origin, rows[:1000], expected, mapping, None)
-    notes = list(heading.notes)
-    if len(grids) > 1:
-        notes.append(f"{origin}: reading the sheet {quoted(sheet)}.")
+    name, sheet, is_one_of_many = _sheet(path, expected, mapping)
+    top = list(islice(_rows(origin, sheet), _TOP_ROWS))
+    spelt = [[_text(cell) for cell in row] for row in top]
+    heading = find_heading(origin, spelt, expected, mapping, None)
+    notes, dialect, width = list(heading.notes), dict(heading.dialect), len(heading.names)
+    if is_one_of_many:
+        dialect["sheet"] = name
+        notes.append(f"{origin}: reading the sheet {quoted(name)}.")
+    samples, texts = (list(zip(*rows[heading.start :], strict=True)) for rows in (top, spelt))
+    marks = text_marks(origin, heading.names, samples, texts, mapping, notes)
     digest = hashlib.sha256()
 
-    def pieces() -> Iterator[Batch]:
-        places = [at for at in range(heading.start, len(rows)) if not is_blank(rows[at])]
-        width = len(heading.names)
-        step = batch_rows(width)
-        for start in range(0, len(places), step):
-            part = places[start : start + step]
-            yield Batch(text_columns([rows[at] for at in part], width), np.array(part, dtype=np.int64) + 1)
+    def filled() -> Iterator[tuple[int, list[Any]]]:
+        empty = [""] * width
+        recorded_empty = repr(empty).encode()
+        for at, row in enumerate(_rows(origin, sheet)):
+            if row == empty:
+                digest.update(recorded_empty)
+                continue
+            text = [_text(cell) for cell in row]
+            digest.update(repr(text).encode())
+            if at >= heading.start and not is_blank(text):
+                yield at + 1, [None if cell == "" else cell for cell in row]
 
-    for row in rows:
-        digest.update(repr(row).encode())
-    batches = data_rows(origin, pieces(), heading, notes)
+    def pieces() -> Iterator[Batch]:
+        rows = filled()
+        while part := list(islice(rows, batch_rows(width))):
+            columns = zip(*(row for _, row in part), strict=True)
+            cells = [as_cells(column, mark, None) for column, mark in zip(columns, marks, strict=True)]
+            yield Batch(cells, np.array([line for line, _ in part], dtype=np.int64))
+
     return Table(
         origin,
         heading.names,
-        batches,
-        heading.marks,
-        len(rows),
+        data_rows(origin, pieces(), heading, mapping, notes),
+        marks,
+        sheet.height,
         heading.headed,
-        None,
-        notes,
-        digest.hexdigest,
+        notes=notes,
+        fingerprint=digest.hexdigest,
+        dialect=dialect,
     )
 
 
+def _sheet(path: Path, expected: Collection[str], mapping: SiteMapping) -> tuple[str, CalamineSheet, bool]:
+    origin = str(path)
+    with _reading(origin), path.open("rb") as file:
+        check_workbook(origin, file, mapping.sheet)
+        file.seek(0)
+        with CalamineWorkbook.from_filelike(file) as book:
+            names = book.sheet_names
+            if mapping.sheet is not None:
+                names = [choose(origin, "sheet", dict.fromkeys(names, ()), mapping.sheet, ())]
+            tops = {}
+            for name in names:
+                sheet = book.get_sheet_by_name(name)
+                if sheet.end is not None:
+                    check_sheet(origin, name, sheet.end[0] + 1, sheet.end[1] + 1)
+                    tops[name] = [list(map(_text, row)) for row in islice(_rows(origin, sheet), _NAME_ROWS)]
+                if len(names) > 1:
+                    del sheet  # So that only one is in memory at a time.
+            name = choose(origin, "sheet", tops, None, expected)
+            return name, book.get_sheet_by_name(name) if len(names) > 1 else sheet, len(tops) > 1
+
+
+def _rows(origin: str, sheet: CalamineSheet) -> Iterator[list[Any]]:
+    """From the cell A1 on. calamine leaves out the empty columns at the left."""
+    margin: list[Any] = [""] * (sheet.start[1] if sheet.start else 0)
+    with _reading(origin):
+        for row in sheet.iter_rows():
+            yield margin + row
+
+
 def _text(cell: object) -> str:
+    """The form in which cells are digested. Ledgers hold these digests, so it must not change."""
     if isinstance(cell, float):
         text = repr(cell).removesuffix(".0")
-        # A fourth decimal keeps a true number such as 1.234 from ever being taken for grouped thousands.
         return text + "0" if text[-4:-3] == "." and "e" not in text else text
     return str(cell)
-
-
-def _choose(origin: str, grids: dict[str, list[list[str]]], expected: Collection[str]) -> str:
-    """The only sheet with content, or the only one with the expected names."""
-    if not grids:
-        raise InputError(f"{origin} is empty. Export it again.")
-    keys = set(map(name_key, expected))
-    hits = {
-        name: max(len(keys.intersection(map(name_key, row))) for row in rows[:50] or [[]])
-        for name, rows in grids.items()
-    }
-    best = [name for name, count in hits.items() if count == max(hits.values())]
-    if len(best) > 1:
-        raise InputError(f'{origin} has the sheets {listed(best)}. Name one under "sheet" in the mapping.')
-    return best[0]

@@ -10,12 +10,14 @@ import polars as pl
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.parse.numerals import Mark, decimal_marks, readings
 from kinscore.data.schema.spelling import BLANK_NUMBERS, BLANKS, counted, name_key, tidy, value_key
-from kinscore.data.sources.table import Batch, numbered
+from kinscore.data.sources.limits import check_columns
+from kinscore.data.sources.table import Batch, Dialect, numbered
 from kinscore.errors import InputError
 
 Row = Sequence[str]
 
 _MOST_TITLE_ROWS = 50
+_MOST_HEADER_ROWS = 6
 _MOST_FOOTER_ROWS = 5
 _TYPED_ROWS = 20
 _TOTALS = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|mean|average):?")
@@ -29,6 +31,7 @@ class Heading:
     """How many rows stand above the first row of data."""
     marks: list[Mark | None]
     notes: list[str]
+    dialect: Dialect
 
 
 def is_blank(row: Row) -> bool:
@@ -39,6 +42,7 @@ def find_heading(
     origin: str, rows: Sequence[Row], expected: Collection[str], mapping: SiteMapping, separator: str | None
 ) -> Heading:
     """Read the top of a grid. `expected` are names that its header probably has."""
+    check_columns(origin, max(map(len, rows), default=0))
     filled = [
         (at, row) for at, row in enumerate(rows) if at >= (mapping.skip_rows or 0) and not is_blank(row)
     ]
@@ -53,7 +57,8 @@ def find_heading(
     if first >= len(top):
         raise InputError(f"{origin} has a header but no rows. Export it again.")
 
-    notes = []
+    notes: list[str] = []
+    dialect: Dialect = {} if header is not None else {"header": False}
     names, start = numbered(width), top[first][0]
     if header is not None:
         names = [tidy(cell) for cell in top[header][1]]
@@ -64,21 +69,25 @@ def find_heading(
             names.pop()
         # A short row under the header is a fault to report, not a title to skip.
         start = top[first - 1][0] + 1
-        if first - header > 1:
-            notes.append(
-                f"{origin}: row {top[header + 1][0] + 1}, under the header, holds no data and is skipped."
-            )
+        if first - header > 1 and not mapping.header_rows:
+            dialect["header_rows"] = first - header
+            notes += [
+                f"{origin}: row {at + 1}, under the header, holds no data and is skipped."
+                for at, _ in top[header + 1 : first]
+            ]
     elif width > 1 and not any(cells[-1].strip() for cells in body):
         names[-1] = ""
         notes.append(f"{origin}: its rows end in an empty cell, which is given no number.")
     if above := sum(at < top[first if header is None else header][0] for at, _ in filled):
         notes.append(f"{origin}: skipped {counted(above, 'row')} above the table.")
+        if (skipped := top[first if header is None else header][0]) <= _MOST_TITLE_ROWS:
+            dialect["skip_rows"] = skipped
 
     if mapping.decimal:
-        return Heading(names, header is not None, start, [mapping.decimal] * len(names), notes)
+        return Heading(names, header is not None, start, [mapping.decimal] * len(names), notes, dialect)
     data = [row for row in rows[start:] if len(row) == len(names)]
     columns = [dict.fromkeys(column) for column in zip(*data, strict=True)] or [{} for _ in names]
-    return Heading(names, header is not None, start, decimal_marks(columns, separator), notes)
+    return Heading(names, header is not None, start, decimal_marks(columns, separator), notes, dialect)
 
 
 def _split(
@@ -87,8 +96,9 @@ def _split(
     """Which of the `top` rows is the header, if any, and which is the first row of data."""
     if mapping.header is False:
         return None, 0
-    if mapping.header and mapping.skip_rows is not None:
-        return 0, 1
+    headed = mapping.header or mapping.header_rows
+    if headed and mapping.skip_rows is not None:
+        return 0, mapping.header_rows or 1
     late = body[len(body) // 2 :][-_TYPED_ROWS:]
     width = len(body[0])
     numeric = [index for index in range(min(width, 200)) if _mostly_numbers([row[index] for row in late])]
@@ -119,16 +129,34 @@ def _split(
         named = [at for at in full if at < titles and is_words(top[at])]
         if named:
             header = max(named, key=lambda at: len(set(map(tidy, top[at])) - {""}))
-        elif mapping.header or _counts_up(top[full[0]]) or not (numeric or recurs(top[full[0]])):
+        elif headed or _counts_up(top[full[0]]) or not (numeric or recurs(top[full[0]])):
             header = full[0]
         else:
             # A sparse first row is still data if it holds a number where numbers stand.
             return None, next((at for at in range(full[0]) if not _is_title(top[at], numeric)), full[0])
+    if mapping.header_rows:
+        return header, header + mapping.header_rows
     below = top[header + 1] if header + 1 < len(top) else []
     # Units, or a rule. Only a row with no number, where several should stand, is safe to skip.
     cells = [below[index] for index in numeric if index < len(below)]
     units = len(cells) > 2 and not BLANKS.issuperset(map(value_key, cells)) and not any(map(readings, cells))
-    return header, header + 1 + units
+    first = header + 1 + units
+    few = [at for at in range(min(width, 200)) if 2 * len({row[at] for row in late}) <= len(late)]
+    while first < min(header + _MOST_HEADER_ROWS, len(top) - 1) and _describes(
+        top[first],
+        {*numeric, *few},
+        [row for row in body if all(row is not other for other in top[: first + 1])],
+    ):
+        first += 1
+    return header, first
+
+
+def _describes(row: Row, places: Collection[int], below: Sequence[Row]) -> bool:
+    """Whether a row has only words of its own in the columns of numbers and categories, as questions do."""
+    cells = {at: row[at] for at in places if at < len(row) and row[at].strip()}
+    return len(cells) > 1 and all(
+        _is_word(cell) and all(other[at] != cell for other in below) for at, cell in cells.items()
+    )
 
 
 def _filled(row: Row) -> int:
@@ -154,7 +182,9 @@ def _counts_up(row: Row) -> bool:
     return len(cells) > 2 and cells == [str(number) for number in range(len(cells))]
 
 
-def data_rows(origin: str, batches: Iterator[Batch], heading: Heading, notes: list[str]) -> Iterator[Batch]:
+def data_rows(
+    origin: str, batches: Iterator[Batch], heading: Heading, mapping: SiteMapping, notes: list[str]
+) -> Iterator[Batch]:
     """The batches less repeated headers, as where files were joined, and last rows of totals or notes."""
     held = None
     for batch in batches:
@@ -167,7 +197,7 @@ def data_rows(origin: str, batches: Iterator[Batch], heading: Heading, notes: li
     if held is None:
         return
     for _ in range(min(_MOST_FOOTER_ROWS, len(held.lines) - 1)):
-        if not _ends_in_footer(held):
+        if mapping.footer is False or not _ends_in_footer(held):
             break
         notes.append(f"{origin}: row {held.lines[-1]} holds totals or a note, and is skipped.")
         held = Batch([column[:-1] for column in held.columns], held.lines[:-1])
@@ -175,8 +205,8 @@ def data_rows(origin: str, batches: Iterator[Batch], heading: Heading, notes: li
 
 
 def _ends_in_footer(batch: Batch) -> bool:
-    filled = [column for column in batch.columns if (column[-1] or "").strip()]
-    if not filled or (filled[0] == filled[0][-1]).sum() > 1:
+    filled = [column for column in batch.columns if column[-1] is not None and str(column[-1]).strip()]
+    if not filled or filled[0].dtype != pl.String or (filled[0] == filled[0][-1]).sum() > 1:
         return False
     lead = tidy(filled[0][-1]).casefold()
     is_note = len(filled) == 1 and len(batch.columns) > 3 and filled[0] is batch.columns[0] and " " in lead
@@ -187,14 +217,9 @@ def _without_headers(batch: Batch, names: Sequence[str]) -> Batch:
     repeated = pl.repeat(True, len(batch.lines), eager=True)
     words = [(name, column) for name, column in zip(names, batch.columns, strict=True) if _is_word(name)]
     for name, column in words:
-        repeated &= column.str.strip_chars(" \ufeff").eq_missing(name)
+        repeated &= column.cast(pl.String).str.strip_chars(" \ufeff").eq_missing(name)
         if not repeated.any():
             return batch
     if not words:
         return batch
     return Batch([column.filter(~repeated) for column in batch.columns], batch.lines[~repeated.to_numpy()])
-
-
-def text_columns(rows: Sequence[Row], width: int) -> list[pl.Series]:
-    columns = list(zip(*rows, strict=True)) or [()] * width
-    return [pl.Series(column, dtype=pl.String) for column in columns]

@@ -1,63 +1,151 @@
-"""A query at a SQLAlchemy URL, streamed."""
+"""A query at a SQLAlchemy URL, streamed within a time limit."""
 
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
-import polars as pl
 import sqlalchemy
 from sqlalchemy.exc import SQLAlchemyError
 
 from kinscore.data.mapping import SiteMapping
+from kinscore.data.schema.spelling import quoted
 from kinscore.data.source import SqlSource
-from kinscore.data.sources.table import Table, batch_rows
-from kinscore.data.sources.typed import as_series, typed_table
+from kinscore.data.sources.sqlite import FileConnection, columns_by_table
+from kinscore.data.sources.table import Table, batch_rows, choose, first_line
+from kinscore.data.sources.typed import typed_table
 from kinscore.errors import InputError
 
+Piece = list[Sequence[Any]]
 _READ_ONLY = {"sqlite": "PRAGMA query_only = ON", "postgresql": "SET TRANSACTION READ ONLY"}
+_GLANCE = 0.1
+"""Seconds between two looks at the clock and at the request to stop."""
 
 
-def read_sql(name: str, source: SqlSource, mapping: SiteMapping) -> Table:
-    origin = f"{name}'s query"
-    names: list[str] = []
+def read_sql(origin: str, source: SqlSource, mapping: SiteMapping) -> Table:
+    query = _Query(origin, source, mapping.encoding)
+    stream = _in_time(origin, source, query.pieces(), query.cancel)
+    first = next(stream, [])
+    return typed_table(origin, query.names, chain([first], stream), 0, mapping)
 
-    def pieces() -> Iterator[list[pl.Series]]:
+
+def read_sqlite(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
+    """A SQLite file's only table, or the one that has the expected columns."""
+    tables = columns_by_table(path)
+    name = choose(
+        str(path), "table", {name: [names] for name, names in tables.items()}, mapping.table, expected
+    )
+    url = sqlalchemy.URL.create("sqlite", database=str(path.absolute())).render_as_string()
+    escaped = name.replace('"', '""')
+    # Without an index, rows come in the order in which they are stored.
+    table = read_sql(str(path), SqlSource(url, f'SELECT * FROM "{escaped}" NOT INDEXED'), mapping)
+    if len(tables) > 1:
+        table.dialect["table"] = name
+        table.notes.append(f"{path}: reading the table {quoted(name)}.")
+    return table
+
+
+class _Query:
+    def __init__(self, origin: str, source: SqlSource, encoding: str | None) -> None:
+        self._origin, self._source, self._encoding = origin, source, encoding
+        self._driver: Any = None
+        self.names: list[str] = []
+
+    def pieces(self) -> Iterator[Piece]:
         try:
             # Nothing is ever committed, and where the database has a read-only mode, it is set.
-            with _engine(origin, source.url).connect() as connection:
+            with _engine(self._origin, self._source.url, self._encoding).connect() as connection:
+                self._driver = connection.connection.driver_connection
                 if statement := _READ_ONLY.get(connection.dialect.name):
                     connection.exec_driver_sql(statement)
                 streaming = connection.execution_options(stream_results=True, no_parameters=True)
-                result = streaming.exec_driver_sql(source.query)
-                names.extend(result.keys())
-                for rows in result.partitions(batch_rows(4 * len(names))):
-                    yield [as_series(column) for column in zip(*rows, strict=True)]
-        except SQLAlchemyError as error:
-            cause = str(getattr(error, "orig", None) or error).strip().splitlines()[0]
-            raise InputError(f"{origin} failed: {cause}. Check the URL and the query.") from None
+                result = streaming.exec_driver_sql(self._source.query)
+                self.names.extend(result.keys())
+                for rows in result.partitions(batch_rows(4 * len(self.names))):
+                    yield list(zip(*rows, strict=True))
+                if isinstance(self._driver, FileConnection):
+                    self._driver.check_unchanged()
+        except (SQLAlchemyError, UnicodeError) as error:
+            cause = first_line(getattr(error, "orig", None) or error)
+            raise InputError(f"{self._origin} failed: {cause}. Check the URL and the query.") from None
 
-    stream = pieces()
-    first = next(stream, [])
-    return typed_table(origin, names, chain([first], stream), 0, mapping)
+    def cancel(self) -> None:
+        """Ask the database to stop. Drivers have their own names for that, and their own errors."""
+        with suppress(Exception):
+            if hasattr(self._driver, "cancel_safe"):
+                self._driver.cancel_safe(timeout=1)
+            else:
+                (getattr(self._driver, "interrupt", None) or self._driver.cancel)()
 
 
-def _engine(origin: str, address: str) -> sqlalchemy.Engine:
-    try:
-        url = sqlalchemy.make_url(address)
-    except (SQLAlchemyError, ValueError):
-        # The parser's own message could quote a password.
-        raise InputError(
-            f"{origin}: the URL is not of the form dialect://user:password@host/database."
-        ) from None
+def _in_time(
+    origin: str, source: SqlSource, pieces: Iterator[Piece], cancel: Callable[[], None]
+) -> Iterator[Piece]:
+    """Each piece is fetched by a thread that can be left behind, as a driver may wait for ever."""
+
+    def fetch(future: Future[Piece | None]) -> None:
+        try:
+            future.set_result(next(pieces, None))
+        except BaseException as error:
+            future.set_exception(error)
+
+    left = source.timeout
+    while True:
+        future, deadline = Future[Piece | None](), time.monotonic() + left
+        threading.Thread(target=fetch, args=[future], daemon=True).start()
+        try:
+            while not wait([future], _GLANCE).done and time.monotonic() < deadline:
+                if source.stop and source.stop.is_set():
+                    raise InputError(f"{origin} was stopped.")
+            if (left := deadline - time.monotonic()) <= 0:
+                raise InputError(
+                    f"{origin} took longer than its limit of {source.timeout:g} seconds. Make it faster, or "
+                    'raise the limit: "query_seconds" in the data set\'s section of site.toml.'
+                )
+        except BaseException:
+            cancel()
+            raise
+        if (piece := future.result()) is None:
+            return
+        yield piece
+
+
+def _engine(origin: str, address: str, encoding: str | None) -> sqlalchemy.Engine:
+    url = parse_url(origin, address)
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
-    is_file = url.get_backend_name() == "sqlite" and "uri" not in url.query
-    if is_file and not Path(url.database or "").is_file():
+    if (file := database_file(url)) and not file.is_file():
         raise InputError(f"{origin}: there is no database file {url.database}.")
     try:
-        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
     except ImportError as error:
         raise InputError(
             f"{origin} needs the database driver {error.name}. "
             "Install it; for PostgreSQL, the postgres extra has it."
         ) from None
+    if file:
+        sqlalchemy.event.listen(engine, "do_connect", lambda *_: FileConnection(file))
+    elif url.drivername == "postgresql+psycopg":
+        from kinscore.data.sources.postgres import prepare
+
+        sqlalchemy.event.listen(engine, "connect", lambda driver, _: prepare(driver, encoding), insert=True)
+    return engine
+
+
+def parse_url(origin: str, address: str) -> sqlalchemy.URL:
+    try:
+        return sqlalchemy.make_url(address)
+    except (SQLAlchemyError, ValueError):
+        # The parser's own message could quote a password.
+        raise InputError(
+            f"{origin}: the URL is not of the form dialect://user:password@host/database."
+        ) from None
+
+
+def database_file(url: sqlalchemy.URL) -> Path | None:
+    is_file = url.get_backend_name() == "sqlite" and "uri" not in url.query
+    return Path(url.database or "") if is_file else None

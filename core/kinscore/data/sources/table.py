@@ -1,7 +1,8 @@
 """What every reader returns: named columns, and their cells in batches."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,10 +10,12 @@ import polars as pl
 
 from kinscore.arrays import Ints
 from kinscore.data.parse.numerals import Mark
-from kinscore.data.schema.spelling import name_key, quoted, suggestion
+from kinscore.data.schema.spelling import find, listed, name_key, quoted, suggestion
 from kinscore.errors import InputError
 
 BATCH_CELLS = 2_000_000
+
+Dialect = dict[str, str | int | bool]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,12 @@ class Table:
     """What was skipped or assumed. Complete once the batches are read."""
     fingerprint: Callable[[], str] = hashlib.sha256().hexdigest
     """Valid once the batches are read."""
+    dialect: Dialect = field(default_factory=dict)
+    """What the reader guessed, under the keys by which a mapping would state it."""
+    value_labels: dict[int, dict[str, str]] = field(default_factory=dict)
+    """For the columns that have them, the word that each code stands for."""
+    unreadable: dict[int, str] = field(default_factory=dict)
+    """Why some columns are left empty. It grows as the batches are read."""
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -50,14 +59,23 @@ class Table:
             places.setdefault(name_key(name), []).append(index)
         return places
 
-    def find(self, name: str) -> int | None:
-        """The place of a column: spelt to the letter if there is one, else in any spelling."""
+    def find_all(self, name: str) -> list[int]:
+        """The columns spelt so to the letter, else in any spelling. "age #2" is the second named "age"."""
+        found = self._named(name)
+        if not found and (match := re.fullmatch(r"(.+) #([1-9]\d{0,5})", name)):
+            return self._named(match[1])[int(match[2]) - 1 :][:1]
+        return found
+
+    def _named(self, name: str) -> list[int]:
         alike = self._places.get(name_key(name), [])
-        found = [index for index in alike if self.names[index] == name] or alike
+        return [index for index in alike if self.names[index] == name] or alike
+
+    def find(self, name: str) -> int | None:
+        found = self.find_all(name)
         if len(found) > 1:
             raise InputError(
                 f"{self.origin}: columns {found[0] + 1} and {found[1] + 1} are both named {quoted(name)}. "
-                "Rename one."
+                f"Rename one, or choose one in the mapping, as with name = {quoted(name + ' #2')}."
             )
         return found[0] if found else None
 
@@ -71,6 +89,40 @@ class Table:
                 'Use a number, or name the columns under "order" in the schema or the mapping.'
             )
         return f"{self.origin} has no {role} {quoted(name)}. {way_out}"
+
+
+def choose(
+    origin: str,
+    noun: str,
+    tops: Mapping[str, Sequence[Sequence[str]]],
+    stated: str | None,
+    expected: Collection[str],
+) -> str:
+    """The sheet or table that the mapping states, or the one with most `expected` names in a top row."""
+    names = list(tops)
+    if stated is not None:
+        if not (found := find(stated, names)):
+            raise InputError(f"{origin} has no {noun} {quoted(stated)}. {suggestion(stated, names)}")
+        return names[found[0]]
+    if not names:
+        raise InputError(f"{origin} is empty. Export it again.")
+    keys = set(map(name_key, expected))
+    hits = [
+        max((len(keys.intersection(map(name_key, row))) for row in tops[name]), default=0) for name in names
+    ]
+    best = [name for name, count in zip(names, hits, strict=True) if count == max(hits)]
+    if len(best) > 1:
+        raise InputError(f'{origin} has the {noun}s {listed(best)}. Name one under "{noun}" in the mapping.')
+    return best[0]
+
+
+def first_line(error: BaseException) -> str:
+    """What a library says of a failure, short enough for a message."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+
+
+def changed(origin: object) -> InputError:
+    return InputError(f"{origin} changed while it was read. Try again when it is completely written.")
 
 
 def batch_rows(width: int) -> int:

@@ -1,142 +1,234 @@
-"""Sources whose cells have types: data frames, arrays and Parquet files."""
+"""Columns whose cells have types, as the numbers and the text of a table."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
 from itertools import chain
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.parse.numerals import decimal_marks
-from kinscore.data.schema.spelling import tidy
-from kinscore.data.sources.table import Batch, Table, batch_rows, numbered
+from kinscore.data.parse.numerals import Mark, decimal_marks, readings
+from kinscore.data.schema.spelling import quoted, tidy
+from kinscore.data.sources.limits import check_columns
+from kinscore.data.sources.table import Batch, Table, batch_rows, first_line
+from kinscore.data.sources.text import decoded
 from kinscore.errors import InputError
+
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_SAMPLE = 1000
+_MOST_UNREADABLE = 20
+"""With more such columns, it is the file that is damaged."""
+_FRACTIONS = (float, Decimal, np.floating, timedelta)
+_BYTES = (bytes, bytearray)
+_EXACT_BELOW = 2**53
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands for the cells of a column that cannot be read, which matters only if the column is wanted."""
+
+    cause: str
+
+
+Values: TypeAlias = pl.Series | Sequence[Any]
+"""A Polars column, or Python values of any mix of types."""
+Column: TypeAlias = Values | Unreadable
 
 
 def typed_table(
-    origin: str, names: Sequence[str], pieces: Iterable[Sequence[pl.Series]], rows: int, mapping: SiteMapping
+    origin: str, names: Sequence[str], pieces: Iterable[Sequence[Column]], rows: int, mapping: SiteMapping
 ) -> Table:
     """A table from pieces of typed columns. Its fingerprint is that of the cells."""
-    plain = ([_plain(column) for column in piece] for piece in pieces)
+    check_columns(origin, len(names))
+    digest, unreadable = hashlib.sha256(repr(list(names)).encode()), dict[int, str]()
+    plain = (_readable(piece, unreadable) for piece in pieces)
     first = next(plain, None)
     if not first or not len(first[0]):
         raise InputError(f"{origin} has no rows.")
-    texts = [
-        column.head(1000).drop_nulls().unique(maintain_order=True) if column.dtype == pl.String else ()
-        for column in first
-    ]
-    marks = [mapping.decimal] * len(names) if mapping.decimal else decimal_marks(texts, None)
-    digest = hashlib.sha256(repr(list(names)).encode())
+    names, notes = [tidy(name) for name in names], list[str]()
+    samples = [column[:_SAMPLE] for column in first]
+    marks = text_marks(origin, names, samples, [_recorded(sample) for sample in samples], mapping, notes)
 
     def batches() -> Iterator[Batch]:
         done = 0
         for columns in chain([first], plain):
-            for column in columns:
-                is_text = column.dtype == pl.String
-                digest.update(column.fill_null("").str.join("\0")[0].encode() if is_text else _bytes(column))
+            cells = []
+            for column, mark in zip(columns, marks, strict=True):
+                recorded = _recorded(column)
+                digest.update(_content(recorded))
+                as_it_is = recorded is column or recorded.dtype != pl.String
+                cells.append(recorded if as_it_is else as_cells(column, mark, mapping.encoding))
             count = len(columns[0])
-            yield Batch(columns, np.arange(done, done + count, dtype=np.int64) + 1)
+            yield Batch(cells, np.arange(done, done + count, dtype=np.int64) + 1)
             done += count
 
-    return Table(origin, [tidy(name) for name in names], batches(), marks, rows, fingerprint=digest.hexdigest)
+    return Table(
+        origin,
+        names,
+        batches(),
+        marks,
+        rows,
+        notes=notes,
+        fingerprint=digest.hexdigest,
+        unreadable=unreadable,
+    )
 
 
-def _bytes(column: pl.Series) -> bytes:
-    return column.cast(pl.Float64).to_numpy().tobytes()
+def sliced(columns: Sequence[Column]) -> Iterator[list[Column]]:
+    step = batch_rows(len(columns))
+    for start in range(0, _length(columns), step):
+        yield [each if isinstance(each, Unreadable) else each[start : start + step] for each in columns]
 
 
-def _plain(column: pl.Series) -> pl.Series:
-    """The column as text or numbers. A duration is a number of days."""
-    if column.dtype.is_numeric() or column.dtype == pl.String:
+def _length(columns: Sequence[Column]) -> int:
+    return next((len(column) for column in columns if not isinstance(column, Unreadable)), 0)
+
+
+def _readable(piece: Sequence[Column], unreadable: dict[int, str]) -> list[Values]:
+    columns: list[Values] = []
+    for at, column in enumerate(piece):
+        if isinstance(column, pl.Series):
+            kind = column.dtype
+            try:
+                column = _plain(column)
+            except (*POLARS_ERRORS, ValueError, OverflowError):
+                column = Unreadable(f"its values of the type {kind} are no number, text or date")
+        if isinstance(column, Unreadable):
+            unreadable[at] = column.cause
+            column = [None] * _length(piece)
+        columns.append(column)
+    return columns
+
+
+def _plain(column: pl.Series) -> Values:
+    """The column as text, numbers or Python values. A duration is a number of days."""
+    kind = column.dtype
+    if isinstance(kind, pl.Decimal) and kind.scale:
+        return column.cast(pl.Float64)
+    if kind.is_numeric() or kind == pl.String:
         return column
-    if column.dtype == pl.Duration:
+    if kind == pl.Duration:
         return column.dt.total_milliseconds() / 86_400_000
-    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-        return as_series(column.to_list())
+    if kind.is_nested() or kind in (pl.Object, pl.Binary):
+        return column.to_list()
+    if isinstance(kind, pl.Datetime) and (
+        zone := re.fullmatch(r"([-+])(\d\d):?(\d\d)", kind.time_zone or "")
+    ):
+        # Polars knows no zone such as +05:30, so the local time is worked out here.
+        offset = timedelta(hours=int(zone[2]), minutes=int(zone[3])) * int(f"{zone[1]}1")
+        column = column.to_physical().cast(pl.Datetime(kind.time_unit)) + offset
     return column.cast(pl.String)
 
 
-def as_series(values: Sequence[Any]) -> pl.Series:
-    """Python values of any mix of types as one column."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds == {float}:
-        return pl.Series(values, dtype=pl.Float64)
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+def _recorded(column: Values) -> pl.Series:
+    """The form in which cells are digested. Ledgers hold these digests, so it must not change."""
+    if isinstance(column, pl.Series):
+        return column
+    if set(map(type, column)) - {type(None)} == {float}:
+        return pl.Series(column, dtype=pl.Float64)
+    return _text_column([None if value is None else str(value) for value in column])
 
 
-def _from_numpy(values: np.ndarray[Any, Any]) -> pl.Series:
-    if values.dtype.kind == "m":
-        values = values / np.timedelta64(1, "D")
-    if values.dtype.kind == "f":
-        return pl.Series(values.astype(np.float64))
-    if values.dtype.kind in "iu":
-        return pl.Series(values.astype(values.dtype.newbyteorder("=")))
-    if values.dtype.kind in "SM":
-        values = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
-    return as_series(values.tolist())
-
-
-def _sliced(columns: Sequence[pl.Series]) -> Iterator[list[pl.Series]]:
-    step = batch_rows(len(columns))
-    for start in range(0, len(columns[0]) if columns else 0, step):
-        yield [column.slice(start, step) for column in columns]
-
-
-def read_frame(origin: str, frame: Any, mapping: SiteMapping) -> Table:
-    """A pandas or Polars frame."""
-    if isinstance(frame, pl.LazyFrame):
-        frame = frame.collect()
-    if isinstance(frame, pl.DataFrame):
-        columns = frame.get_columns()
-    else:
-        # Column by column, because Polars' own conversion needs PyArrow.
-        columns = [
-            _from_numpy(column.to_numpy())
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fium"
-            else as_series(column.to_numpy(dtype=object, na_value=None).tolist())
-            for _, column in frame.items()
-        ]
-    return typed_table(origin, [str(name) for name in frame.columns], _sliced(columns), len(frame), mapping)
-
-
-def read_arrays(
-    origin: str, x: np.ndarray[Any, Any], y: np.ndarray[Any, Any] | None, mapping: SiteMapping
-) -> Table:
-    """One row of `x` for each label in `y`."""
-    names = numbered(x.shape[1])
-    columns = [_from_numpy(column) for column in x.T]
-    if y is not None:
-        if y.shape not in ((len(x),), (len(x), 1)):
-            raise InputError(
-                f"{origin}: y has shape {y.shape}, but x has {len(x):,} rows. Give one label for each row."
-            )
-        names, columns = [*names, "y"], [*columns, _from_numpy(y.ravel())]
-    table = typed_table(origin, names, _sliced(columns), len(x), mapping)
-    table.headed, table.label = False, None if y is None else "y"
-    return table
-
-
-def read_parquet(path: Path, mapping: SiteMapping) -> Table:
-    def damaged(error: Exception) -> InputError:
-        return InputError(
-            f"{path} is not a whole Parquet file ({str(error).splitlines()[0]}). Export it again."
-        )
-
-    def pieces() -> Iterator[list[pl.Series]]:
-        # Slices, because Polars' own batches are read ahead without bound.
-        step = 2 * batch_rows(len(names))
-        try:
-            for start in range(0, rows, step):
-                yield from _sliced(scan.slice(start, step).collect().get_columns())
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise damaged(error) from None
-
+def _text_column(texts: Sequence[str | None]) -> pl.Series:
     try:
-        scan = pl.scan_parquet(path.absolute(), glob=False)
-        names, rows = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise damaged(error) from None
-    return typed_table(str(path), names, pieces(), rows, mapping)
+        return pl.Series(texts, dtype=pl.String)
+    except UnicodeError:  # Python's strings can hold half of a surrogate pair.
+        return pl.Series([text and text.encode(errors="replace").decode() for text in texts], dtype=pl.String)
+
+
+def _content(column: pl.Series) -> bytes:
+    if column.dtype == pl.String:
+        text: str = column.fill_null("").str.join("\0")[0]
+        return text.encode()
+    return column.cast(pl.Float64).to_numpy().tobytes()
+
+
+def as_cells(values: Values, mark: Mark | None, encoding: str | None) -> pl.Series:
+    """Python values as one column, in which a number means the same whatever the decimal mark of its text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if not any(issubclass(kind, _FRACTIONS + _BYTES) for kind in kinds):
+        return _recorded(values)
+    if all(kind is int or issubclass(kind, _FRACTIONS) for kind in kinds):
+        numbers = pl.Series([None if value is None else float(_numeral(value)) for value in values])
+        # An identifier can have more digits than a float keeps.
+        if kinds == {float} or not (numbers.abs() >= _EXACT_BELOW).any():
+            return numbers
+
+    def text(value: Any) -> str:
+        if isinstance(value, _BYTES):
+            return decoded(bytes(value), encoding)
+        if not isinstance(value, _FRACTIONS):
+            return str(value)
+        numeral = _numeral(value)
+        if mark == "." or "." not in numeral:
+            return numeral
+        sign, digits, exponent = Decimal(numeral).as_tuple()
+        return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+
+    return _text_column([None if value is None else text(value) for value in values])
+
+
+def _numeral(value: Any) -> str:
+    text = str(value / timedelta(days=1) if isinstance(value, timedelta) else value)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text.lower() else text
+
+
+def text_marks(
+    origin: str,
+    names: Sequence[str],
+    samples: Sequence[Values],
+    spelt: Sequence[Values],
+    mapping: SiteMapping,
+    notes: list[str],
+) -> list[Mark | None]:
+    """The decimal mark of each column's text. `spelt` is the samples with their numbers written out too."""
+    if mapping.decimal:
+        return [mapping.decimal] * len(names)
+    texts = [_texts(sample, mapping.encoding) for sample in samples]
+    marks = decimal_marks(texts, None)
+    for at, beside in enumerate(decimal_marks([_texts(sample, None) for sample in spelt], None)):
+        # Where text does not tell, it is read as the numbers around it would be written, and that is said.
+        if beside == "." != marks[at] and decimal_marks([texts[at]], ";") != [","]:
+            marks[at] = "."
+            if text := next((text for text in texts[at] if len(set(readings(text).values())) > 1), None):
+                notes.append(
+                    f"{origin}, column {quoted(names[at])}: the text {quoted(text)} is read as "
+                    f'{readings(text)["."].value:g}. If a comma is its decimal mark, set decimal = "," in '
+                    "the mapping."
+                )
+    return marks
+
+
+def _texts(values: Values, encoding: str | None) -> list[str]:
+    if isinstance(values, pl.Series):
+        return values.drop_nulls().unique(maintain_order=True).to_list() if values.dtype == pl.String else []
+    cells = (decoded(value, encoding) if isinstance(value, bytes) else value for value in values)
+    return list(dict.fromkeys(cell for cell in cells if isinstance(cell, str)))
+
+
+def each_readable(
+    names: Sequence[str],
+    read: Callable[[Sequence[str]], Sequence[Values]],
+    errors: tuple[type[BaseException], ...],
+) -> list[Column]:
+    """The named columns. Where reading them fails, halves are read until the faulty columns stand alone."""
+    failures: list[BaseException] = []
+
+    def halves(part: Sequence[str]) -> list[Column]:
+        try:
+            return list(read(part))
+        except errors as error:
+            if len(part) > 1:
+                return halves(part[: len(part) // 2]) + halves(part[len(part) // 2 :])
+            failures.append(error)
+            if len(failures) >= min(len(names), _MOST_UNREADABLE):
+                raise
+            return [Unreadable(first_line(error))]
+
+    return halves(names)

@@ -1,0 +1,141 @@
+"""DICOM images, and series of slices as volumes."""
+
+import io
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+from pydicom.pixels.utils import pixel_array
+
+from kinscore.arrays import Floats
+from kinscore.data.sources.image_files import Scan, decoding, towards_ras
+from kinscore.data.sources.images import Picture
+from kinscore.data.sources.limits import check_picture
+from kinscore.errors import InputError
+
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_UNEVEN = 1.5
+"""A gap between slices of this many times the usual one means that a slice is missing."""
+
+
+def group_series(paths: Sequence[Path], *, flat: bool) -> list[Scan]:
+    """The slices of one series in one folder are a volume, unless the schema describes `flat` images."""
+    series: dict[object, list[Path]] = defaultdict(list)
+    for path in paths:
+        with decoding(path):
+            header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+            # A DICOMDIR or a report is no image. A file of no class is damaged, and is refused later.
+            if (
+                "Rows" not in header
+                and "MediaStorageSOPClassUID" in header.file_meta
+                and not _is_image(header)
+            ):
+                continue
+            is_slice = (
+                not flat and header.get("ImagePositionPatient") and header.get("ImageOrientationPatient")
+            )
+            key = (path.parent, header.get("SeriesInstanceUID")) if is_slice else path
+            if is_slice and "LOCALIZER" in (header.get("ImageType") or ()):
+                continue
+        series[key].append(path)
+    folders = [files[0].parent for files in series.values()]
+    alone = {folder for folder, count in Counter(folders).items() if count == 1}
+    return [
+        Scan(files[0].parent if len(files) > 1 and files[0].parent in alone else files[0], (tuple(files),))
+        for files in series.values()
+    ]
+
+
+def _is_image(header: Any) -> bool:
+    return "Image" in header.file_meta.MediaStorageSOPClassUID.name
+
+
+def decode_series(files: Sequence[Path], read: Callable[[Path], bytes]) -> Picture:
+    slices: list[Picture] = []
+    places: list[tuple[Any, Any]] = []
+    for path in files:
+        with decoding(path):
+            image = pydicom.dcmread(io.BytesIO(read(path)), force=True)
+            frames = int(image.get("NumberOfFrames") or 1)
+            depth = [frames * len(files)] * (frames * len(files) > 1)
+            check_picture(path if len(files) == 1 else path.parent, [image.Rows, image.Columns, *depth])
+            slices += _frames(path, image, frames)
+            places += [_place(image, frame) for frame in range(frames)]
+        if slices[-1].shape != slices[0].shape:
+            raise InputError(
+                f"{path} and {files[0]} are of one series, but differ in size. Remove the odd one."
+            )
+    if len(slices) == 1:
+        return slices[0]
+    if not all(position and directions for position, directions in places):
+        return np.stack(slices, axis=-1)
+    return _volume(files[0], slices, *(np.array(each, dtype=float) for each in zip(*places, strict=True)))
+
+
+def _of_frame(image: Any, frame: int, group: str) -> Any:
+    """Where a frame's attributes stand: enhanced DICOM keeps them for each frame, or once for all."""
+    own = image.get("PerFrameFunctionalGroupsSequence") or ()
+    for groups in (*own[frame : frame + 1], *(image.get("SharedFunctionalGroupsSequence") or ())):
+        if groups.get(group):
+            return groups.get(group)[0]
+    return image
+
+
+def _place(image: Any, frame: int) -> tuple[Any, Any]:
+    holder = _of_frame(image, frame, "PlanePositionSequence")
+    is_one_for_all = holder is image and int(image.get("NumberOfFrames") or 1) > 1
+    return (
+        None if is_one_for_all else holder.get("ImagePositionPatient"),
+        _of_frame(image, frame, "PlaneOrientationSequence").get("ImageOrientationPatient"),
+    )
+
+
+def _frames(path: Path, image: Any, count: int) -> list[Picture]:
+    """Each frame in the modality's own units, such as Hounsfield's, with black as its lowest value."""
+    syntax = image.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian).value
+    try:
+        stored = pixel_array(image)
+    except (RuntimeError, NotImplementedError):
+        if not syntax.is_compressed:
+            raise
+        raise InputError(
+            f"{path} is compressed as {syntax.name}, and cannot be unpacked. "
+            "Install kinscore with its dicom extra, or export the images uncompressed."
+        ) from None
+    frames = []
+    for at, frame in enumerate(stored if count > 1 else [stored]):
+        if image.PhotometricInterpretation == "PALETTE COLOR":
+            frame = apply_color_lut(frame, image)[..., :3]
+        elif image.PhotometricInterpretation == "MONOCHROME1":
+            frame = (-1 if image.PixelRepresentation else 2**image.BitsStored - 1) - frame
+        if frame.ndim == 3:
+            frames.append(np.moveaxis(frame, -1, 0))
+            continue
+        values = apply_modality_lut(frame, _of_frame(image, at, "PixelValueTransformationSequence"))
+        frames.append((frame if np.array_equal(values, frame) else values.astype(np.float32))[None])
+    return frames
+
+
+def _volume(path: Path, slices: Sequence[Picture], positions: Floats, directions: Floats) -> Picture:
+    """The slices in their order in space, turned as a NIfTI volume is."""
+    along_row, along_column = directions[0].reshape(2, 3)
+    normal = np.cross(along_row, along_column)
+    order = np.argsort(positions @ normal)
+    gaps = np.diff((positions @ normal)[order])
+    if not np.allclose(directions, directions[0], atol=0.01) or not gaps.min() > 1e-3:
+        raise InputError(
+            f"The series of {path} is not one stack of slices: some lie in one place, or at an angle. "
+            "Keep one echo, phase and copy of each series."
+        )
+    if gaps.max() > _UNEVEN * np.median(gaps):
+        raise InputError(
+            f"The series of {path} lacks slices, or is unevenly spaced: {gaps.max():g} mm lie between two, "
+            f"and {np.median(gaps):g} mm between most. Export it again, or resample it to NIfTI."
+        )
+    affine = np.eye(4)
+    affine[:3, :3] = np.column_stack([along_column, along_row, normal])
+    return towards_ras(np.stack([slices[at] for at in order], axis=-1), _LPS_TO_RAS @ affine)

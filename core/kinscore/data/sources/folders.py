@@ -1,0 +1,64 @@
+"""What a site's folder holds: images, or the parts of one Parquet table."""
+
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+from kinscore.data.mapping import SiteMapping
+from kinscore.data.schema import Schema
+from kinscore.data.schema.spelling import listed
+from kinscore.data.source import extension
+from kinscore.data.sources.formats import PARQUET, first_bytes
+from kinscore.data.sources.gallery import Gallery
+from kinscore.data.sources.image_files import Scan, has_dicom_name, is_picture
+from kinscore.data.sources.image_folders import arrange, is_mask
+from kinscore.errors import InputError
+
+
+def visible_files(folder: Path) -> list[Path]:
+    inner = chain.from_iterable(part.rglob("*") for part in folder.glob("*/"))
+    return [
+        path
+        for path in sorted(folder.glob("*")) + sorted(inner)
+        if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    ]
+
+
+def parquet_parts(folder: Path, files: Sequence[Path]) -> list[Path]:
+    """Writers keep their own records, and parts that are not finished, under names that start with _."""
+    return [
+        path
+        for path in files
+        if not any(part.startswith("_") and "=" not in part for part in path.relative_to(folder).parts)
+        and (
+            extension(path) in PARQUET.extensions
+            or (path.is_file() and first_bytes(path)[:4] == PARQUET.start)
+        )
+    ]
+
+
+def is_dicom(path: Path) -> bool:
+    return has_dicom_name(path.name) or (path.is_file() and first_bytes(path)[128:] == b"DICM")
+
+
+def read_images(
+    folder: Path, files: Sequence[Path], mapping: SiteMapping, schema: Schema | None
+) -> Gallery | None:
+    scans = [Scan.of(path) for path in files if is_picture(path.name)]
+    # DICOM files beside other images are the originals that those were made from.
+    only_masks = all(is_mask(scan.path.relative_to(folder)) for scan in scans)
+    if only_masks and (dicom := [path for path in files if not is_picture(path.name) and is_dicom(path)]):
+        from kinscore.data.sources.dicom import group_series
+
+        flat = schema is not None and schema.images is not None and len(schema.images.size) == 2
+        scans = group_series(dicom, flat=flat) + scans
+    if not scans:
+        return None
+    if scans[0].path == folder:
+        raise InputError(f"{folder} is one DICOM series. Give the folder that holds all of a site's series.")
+    gallery = arrange(folder, scans, mapping, labelled=schema is None or schema.label is not None)
+    taken = {path for scan in scans for path in scan.files}
+    if others := [path.name for path in files if path not in taken]:
+        gallery.table.notes.append(f"{folder}: skipped what is not an image: {listed(others, 3)}.")
+    return gallery

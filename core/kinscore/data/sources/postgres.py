@@ -1,0 +1,44 @@
+"""Keeping one odd cell of a PostgreSQL database from failing the whole query."""
+
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Loader
+from psycopg.pq import Format
+
+from kinscore.data.sources.text import decoded
+
+_TEXTS = ("text", "varchar", "bpchar", "name", '"char"', 0)
+"""Type 0 stands for all that have no loader of their own, such as enums."""
+_FALLIBLE = ("date", "time", "timetz", "timestamp", "timestamptz", "interval", "json", "jsonb")
+
+
+def prepare(connection: psycopg.Connection[Any], encoding: str | None) -> None:
+    class Text(Loader):
+        def load(self, data: Any) -> str:
+            return decoded(bytes(data), encoding)
+
+    adapters = connection.adapters
+    # SQL_ASCII means that the server keeps bytes without knowing their encoding.
+    if connection.info.parameter_status("client_encoding") == "SQL_ASCII":
+        for kind in _TEXTS:
+            adapters.register_loader(kind, Text)
+    for kind in _FALLIBLE:
+        adapters.register_loader(kind, _or_text(adapters.get_loader(adapters.types[kind].oid, Format.TEXT)))
+
+
+def _or_text(usual: Any) -> type[Loader]:
+    """A loader that gives the text of a value that Python has none for, such as the date `infinity`."""
+
+    class Lenient(Loader):
+        def __init__(self, oid: int, context: Any = None) -> None:
+            super().__init__(oid, context)
+            self._usual = usual(oid, context)
+
+        def load(self, data: Any) -> Any:
+            try:
+                return self._usual.load(data)
+            except (psycopg.DataError, ValueError, NotImplementedError):
+                return decoded(bytes(data), None)
+
+    return Lenient
