@@ -140,10 +140,14 @@ def _judged(end: Sequence[FarValue], rest: _Rest, rows: int) -> list[FarValue]:
             return rest.distinct >= 5 and each.count >= max(5, 0.01 * rows)
         return each.count > 2 and is_few and regular and rest.distinct > 3 and is_far(each)
 
-    has_code, found = any(map(is_sure, end)), []
-    for each in end:
+    def goes_with(each: FarValue, code: FarValue) -> bool:
+        is_close = abs(each.value - code.value) < abs(code.value) / 3 and gap(each) > max(1, rest.deviation)
         looks_alike = _NINES.fullmatch(each.text) or _BESIDE_NINES.fullmatch(each.text)
-        is_code = is_sure(each) or bool(has_code and looks_alike and (gap(each) > 1 or sole_negatives))
+        return bool(looks_alike) and (is_close or sole_negatives or is_far(each))
+
+    sure, found = [each for each in end if is_sure(each)], []
+    for each in end:
+        is_code = each in sure or any(goes_with(each, code) for code in sure)
         if is_code or is_doubtful(each):
             found.append(FarValue(each.value, each.text, each.count, is_code))
         elif each.count > 2 or not is_far(each):
