@@ -6,12 +6,13 @@ import json
 from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import Self
 
 from kinscore.data.dataset import open_dataset
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
-from kinscore.data.source import SqlSource
+from kinscore.data.source import QUERY_SECONDS, SqlSource, stamp
 from kinscore.errors import InputError, RefusedError
 from kinscore.rows import Dataset, Layout
 from kinscore_site.config import Offer, SiteConfig
@@ -51,6 +52,8 @@ class Catalogue:
         self._folder, self._name = folder, name
         self._open: OrderedDict[_Key, Opened] = OrderedDict()
         self._latest: dict[Offer, tuple[object, _Key]] = {}
+        self.closing = Event()
+        """Any thread may set this, to end a query that is running."""
 
     def schema(self, offer: Offer) -> Schema:
         return self._parsed(offer)[0]
@@ -81,11 +84,11 @@ class Catalogue:
         schema, digest, _ = self._parsed(offer)
         if (key := (offer, digest, snapshot)) not in self._open:
             mapping = SiteMapping.load(self._folder / offer.mapping) if offer.mapping else SiteMapping()
-            source = self._folder / offer.path if offer.path else SqlSource(str(offer.url), str(offer.query))
-            stamp = _stamp(source) if isinstance(source, Path) else None
-            state = (digest, stamp, mapping)
+            source = self._source(offer)
+            version = _version(source) if isinstance(source, Path) else None
+            state = (digest, version, mapping)
             seen, key = self._latest.get(offer, (None, key))
-            if seen != state or key not in self._open or (refresh and stamp is None):
+            if seen != state or key not in self._open or (refresh and version is None):
                 opened = Opened.of(open_dataset(self._name, source, schema, mapping), mapping)
                 key = (offer, digest, opened.snapshot)
                 self._open[key], self._latest[offer] = opened, (state, key)
@@ -94,13 +97,18 @@ class Catalogue:
             self._open.popitem(last=False)
         return self._open[key]
 
+    def _source(self, offer: Offer) -> Path | SqlSource:
+        if offer.path:
+            return self._folder / offer.path
+        return SqlSource(str(offer.url), str(offer.query), offer.query_seconds or QUERY_SECONDS, self.closing)
+
     def _parsed(self, offer: Offer) -> tuple[Schema, str, Layout]:
         path = self._folder / offer.schema_path
         return _parse(files.read(path), str(path))
 
 
-def _stamp(path: Path) -> tuple[int, int, int] | None:
+def _version(path: Path) -> object:
+    """A SQLite file's latest rows may stand in its log alone."""
     if not path.is_file():
         return None
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_ctime_ns
+    return stamp(path), path.stat().st_ctime_ns, stamp(Path(f"{path.resolve()}-wal"))

@@ -66,6 +66,7 @@ class Offer(_Section):
     path: Path | None = None
     url: str | None = None
     query: str | None = None
+    query_seconds: float | None = Field(default=None, gt=0)
     mapping: Path | None = None
 
     @model_validator(mode="after")
@@ -152,5 +153,6 @@ format = 1
 #   [datasets.NAME]
 #   schema = "schema.toml"
 #   path = "patients.csv"       # or:  url = "postgresql+psycopg://..."  and  query = "SELECT ..."
+#   query_seconds = 1800        # optional: the query's time limit
 #   mapping = "mapping.toml"    # optional: this site's own column names, codes and units
 {datasets}"""
