@@ -4,7 +4,7 @@ PROTOS := $(wildcard proto/kinscore_wire/v1/*.proto)
 STUBS_OUT ?= proto
 BUILD_FILES := pyproject.toml setup.py core/kinscore/smpc/native.c $(wildcard core/kinscore/transport/native/*.[ch])
 
-.PHONY: demo test lint stubs check-stubs check-install check-release benchmarks
+.PHONY: demo test lint stubs check-stubs check-install check-old-sqlite check-release benchmarks
 
 demo: .venv/.base
 	$(BIN)/kinscore demo
@@ -27,6 +27,9 @@ check-stubs: .venv/.dev
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(MAKE) -s stubs STUBS_OUT="$$fresh" && \
 		diff -r -x __pycache__ -x __init__.py -x '*.proto' "$$fresh/kinscore_wire/v1" proto/kinscore_wire/v1 && \
 		echo "The stubs match the protos."
+
+check-old-sqlite: .venv/.dev
+	bash .ci/check-old-sqlite
 
 check-install: .venv/.dev
 	bash .ci/check-install

@@ -52,7 +52,7 @@ def _options(
 
 
 def main() -> None:
-    from kinscore.errors import InputError, KinscoreError
+    from kinscore.errors import InputError, KinscoreError, not_text
 
     # Work runs side by side in pairs and processes, and BLAS threads would only contend with that.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -64,6 +64,8 @@ def main() -> None:
         app(prog_name="kinscore")
     except KinscoreError as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except UnicodeEncodeError as error:
+        _fail(str(not_text(error)), 2)
     except RuntimeWarning as warning:
         if "rtcompat" not in str(warning):
             raise

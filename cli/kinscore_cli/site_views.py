@@ -1,5 +1,6 @@
 """What the site commands print and ask."""
 
+import asyncio
 import math
 from collections.abc import Callable
 from dataclasses import asdict
@@ -7,10 +8,14 @@ from pathlib import Path
 
 from kinscore.errors import InputError, KinscoreError
 from kinscore_cli.output import remark, say, show_json, show_page, show_table
+from kinscore_site import recovery
+from kinscore_site.approval import Scope
 from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import CONFIG, SiteConfig
+from kinscore_site.last_mark import dial_for_mark
 from kinscore_site.ledger import Amounts
-from kinscore_site.review import budget, describe, study_page
+from kinscore_site.marks import Mark
+from kinscore_site.review import budget, describe, joining_page, study_page
 from kinscore_site.site import Site
 from kinscore_site.terms import Terms
 
@@ -58,18 +63,32 @@ def show_status(site: Site, as_json: bool) -> None:
         [name for name in site.peers.approved.names("site") if name != site.name],
     )
     roster_changed = any(site.peers.changes(site.trust.roster))
+    approval, unapproved = site.approval, site.unapproved_changes()
     remark(holder.expiry_warning())
+    remark(recovery.warning(site))
     if as_json:
         amounts = {
             name: asdict(amount) | {"rho": _finite(amount.rho)}
             for name, amount in (("spent", spent), ("allowed", allowed), ("left", left))
         }
         facts = {"expires": holder.expires.date().isoformat(), "withdrawn": site.withdrawn, "peers": peers}
-        show_json(name=site.name, **facts, roster_changed=roster_changed, **amounts, studies=studies)
+        signed = approval and approval.model_dump(exclude={"scope"}) | {"changes_since": unapproved}
+        show_json(
+            name=site.name,
+            approval=signed,
+            **facts,
+            roster_changed=roster_changed,
+            **amounts,
+            studies=studies,
+        )
         return
     say(f"{site.name}{' (withdrawn)' if site.withdrawn else ''}, certified until {holder.expires:%Y-%m-%d}.")
     say(f"Approved peers: {', '.join(peers) or 'none'}.")
     _say_what_else_waits(site)
+    if approval:
+        say(f"{approval.officer} approved the policy {approval.digest[:16]} on {approval.time[:10]}.")
+    if unapproved:
+        say(f"The agent takes no task until these changes are approved: {'; '.join(unapproved)}.")
     say(f"Spent in its lifetime: {budget(spent.rho)}. That covers the noised statistics only.")
     print()
     rows = zip(
@@ -98,6 +117,7 @@ def decide_studies(site: Site, study: str | None, decline: bool, confirm: Confir
     for entry in entries:
         signed, terms, also = site.trust.signed_roster, site.terms(entry), ""
         if not decline:
+            site.check_open(entry)
             show_page(study_page(site, entry))
             if _names_a_newcomer(site, terms):
                 also = f" and roster {_show_changes(site, signed)}"
@@ -106,6 +126,34 @@ def decide_studies(site: Site, study: str | None, decline: bool, confirm: Confir
                 site.approve_roster(signed)
             site.decide(entry, "declined" if decline else "approved")
             say(f"{'Declined' if decline else 'Approved'} {entry.study}{also}.")
+
+
+def approve_policy(site: Site, officer: str, confirm: Confirm) -> None:
+    scope = Scope.of(site.folder, site.config)
+    show_page(joining_page(site.folder))
+    for change in site.unapproved_changes():
+        say(f"Since the last approval: {change}.")
+    if confirm(f"Record that {officer} approves {scope.digest()[:16]}?"):
+        site.approve_policy(scope, officer)
+        say("Recorded. A looser policy or another cohort now stops the agent until it is approved again.")
+
+
+def reconcile_ledger(folder: Path) -> None:
+    SiteConfig.load(folder)
+    recovery.replace_missing_ledger(folder)
+    site = Site(folder)
+    try:
+        held = asyncio.run(dial_for_mark(site))
+    except KinscoreError as error:
+        held = Mark()
+        remark(f"{error} Only the audit log was used. The agent checks the mark when it connects.")
+    lost = recovery.reconcile(site, held)
+    if lost == Mark():
+        say("The ledger lacks nothing that is known to have been spent.")
+    else:
+        say(f"The ledger had forgotten {recovery.describe_loss(lost)}. That now counts as spent.")
+        say("Grants and decisions on studies since the backup are not restored. Make them again.")
+    show_status(site, as_json=False)
 
 
 def approve_roster(site: Site, confirm: Confirm) -> None:

@@ -27,6 +27,11 @@ def show_status(status: StudyStatus, as_json: bool) -> None:
         f"{status.id}: {status.state}, {status.pairs_done} of {status.pairs} pairs scored{missing}. "
         f"{status.reason}"
     )
+    if status.purpose:
+        say(f"Purpose: {status.purpose}")
+    if status.keep_days and status.state != "deleted":
+        when = f"at {status.delete_at}" if status.delete_at else f"{status.keep_days:g} days after it ends"
+        say(f"The coordinator deletes it {when}.")
     rows = ((m.name, _presence(m.online), m.state, m.reason) for m in status.members)
     show_table(("site", "connection", "answer", "reason"), rows)
 
@@ -46,5 +51,8 @@ def show_sites(sites: Sequence[SiteStatus], as_json: bool) -> None:
     if as_json:
         show_json(sites=[asdict(site) for site in sites])
         return
-    rows = ((site.name, _presence(site.online), site.expires or "") for site in sites)
+    rows = (
+        (site.name, "withdrawn" if site.withdrawn else _presence(site.online), site.expires or "")
+        for site in sites
+    )
     show_table(("site", "connection", "certified until"), rows)

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self, TypedDict
 import grpc
 
 from kinscore.data.schema import Schema
-from kinscore.errors import InputError, KinscoreError, RefusedError
+from kinscore.errors import InputError, KinscoreError, RefusedError, not_text
 from kinscore.result import Result
 from kinscore.settings import Settings
 from kinscore_coordinator.config import OperatorConfig
@@ -49,7 +49,7 @@ class MemberStatus:
 class StudyStatus:
     id: str
     state: str
-    """running, done, partial (some pairs are missing), failed or cancelled."""
+    """running, done, partial (some pairs are missing), failed, cancelled, or deleted (after `keep_days`)."""
     reason: str
     operator: str
     submitted: str
@@ -64,6 +64,10 @@ class StudyStatus:
     """Whether "stand-in" rows or "real" ones are compared."""
     notice: str = ""
     """After a submission: what agents of version 1 mean for the study, if any take part."""
+    purpose: str = ""
+    keep_days: float | None = None
+    delete_at: str | None = None
+    """When the coordinator deletes the study, known once it has ended."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,7 @@ class SiteStatus:
     online: bool
     expires: str | None
     """The date on which its certificate expires, known while it is online."""
+    withdrawn: bool = False
 
 
 class _CallOptions(TypedDict):
@@ -97,6 +102,9 @@ def _status(message: pb.StudyStatus) -> StudyStatus:
         message.traffic,
         sample=message.sample or "real",
         notice=message.notice,
+        purpose=message.purpose,
+        keep_days=message.keep_days or None,
+        delete_at=message.delete_at or None,
     )
 
 
@@ -146,13 +154,16 @@ class Client:
         epsilon: float = 1e-3,
         solver: Literal["fast", "exact"] = "fast",
         effort: int = 1,
+        purpose: str = "",
+        keep_days: float | None = None,
         patience: float | None = None,
         request_id: str | None = None,
     ) -> StudyStatus:
         """Score all pairs of `sites` (by default the roster's), or only those of `focus`.
 
         Submitting again with the same `request_id` returns the first study. `patience` is how many seconds
-        the study waits for a site that is offline.
+        the study waits for a site that is offline; 0 takes the coordinator's setting. The sites are shown
+        `purpose` and `keep_days`. That many days after the study ends, the coordinator deletes it.
 
         Without `sample`, stand-in rows are compared. Real rows are, in blind mode, without noise, or where
         an agent of version 1 takes part and every site's policy allows them. The status says which.
@@ -176,7 +187,9 @@ class Client:
             "dataset": dataset,
         }
         terms["may_use_real_rows"] = sample is None
-        return self._submit(request_id, sites=sites, focus=focus, patience=patience, **terms)
+        return self._submit(
+            request_id, purpose, keep_days, sites=sites, focus=focus, patience=patience, **terms
+        )
 
     def repeat(
         self,
@@ -184,11 +197,15 @@ class Client:
         *,
         sites: Sequence[str] = (),
         focus: str | None = None,
+        purpose: str = "",
+        keep_days: float | None = None,
         patience: float | None = None,
         request_id: str | None = None,
     ) -> StudyStatus:
         """Score the sites' current data with an earlier study's schema, settings and frame."""
-        return self._submit(request_id, repeat=study, sites=sites, focus=focus, patience=patience)
+        return self._submit(
+            request_id, purpose, keep_days, repeat=study, sites=sites, focus=focus, patience=patience
+        )
 
     def resume(self, study: str, *, add: Sequence[str] = (), effort: int | None = None) -> StudyStatus:
         """Try the missing pairs again, and score the sites in `add` on the saved frame."""
@@ -257,7 +274,9 @@ class Client:
     def sites(self) -> list[SiteStatus]:
         with self._errors():
             messages = self._stub.ListSites(pb.ListRequest(), **self._options)
-            return [SiteStatus(site.name, site.online, site.expires or None) for site in messages]
+            return [
+                SiteStatus(site.name, site.online, site.expires or None, site.withdrawn) for site in messages
+            ]
 
     def publish_roster(self, path: str | os.PathLike[str]) -> int:
         """Hand the coordinator the authority's roster.json. Returns the serial of the roster now in force."""
@@ -270,17 +289,31 @@ class Client:
             request = pb.StudyRequest(study=study, hold_seconds=seconds)
             return _status(self._stub.Status(request, **self._options))
 
-    def _submit(self, request_id: str | None, **fields: Any) -> StudyStatus:
-        request = pb.SubmitRequest(request_id=request_id or uuid.uuid4().hex, **fields)
+    def _submit(
+        self, request_id: str | None, purpose: str, keep_days: float | None, **fields: Any
+    ) -> StudyStatus:
+        if keep_days == 0:
+            raise InputError(
+                "Results that are kept for 0 days cannot be read. State a longer period, or none."
+            )
         with self._errors():
+            request = pb.SubmitRequest(
+                request_id=request_id or uuid.uuid4().hex, purpose=purpose, keep_days=keep_days or 0, **fields
+            )
             # Sites can approve an operator only once they have seen the roster that names it.
             self._stub.PublishRoster(pb.PublishRequest(roster=self._me.trust.signed_roster), **self._options)
-            return _status(self._stub.Submit(request, **self._options))
+            status = _status(self._stub.Submit(request, **self._options))
+        if keep_days and not status.keep_days:
+            self.cancel(status.id)
+            raise KinscoreError(f"The coordinator is too old to delete a study, so {status.id} is cancelled.")
+        return status
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
+        except UnicodeEncodeError as error:
+            raise not_text(error) from None
         except grpc.RpcError as error:
             code, details = error.code(), error.details()
             if code == grpc.StatusCode.INVALID_ARGUMENT:

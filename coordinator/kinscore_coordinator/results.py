@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from kinscore.decision.summary import Summary
-from kinscore.result import MissingPair, PairResult, Result
+from kinscore.result import MissingPair, PairResult, Result, StudyWarning
 from kinscore.study import assembly, steps
 from kinscore.study.views import view_for
 from kinscore_coordinator.exchange import Dispatcher, TaskError
@@ -55,7 +55,16 @@ def _assemble(study: Study, members: list[Participant], pairs: list[Pair], earli
         pairs=tuple(_beside(pair, before.get(frozenset((pair.a, pair.b)))) for pair in result.pairs),
         missing=missing or None,
     )
+    result = result.warned(before=[_withdrawal(m.site) for m in members if m.state == "withdrawn"])
     return view_for(result, withholding={member.site for member in members if not member.shows_class_mix})
+
+
+def _withdrawal(site: str) -> StudyWarning:
+    text = (
+        f"This result has changed: {site} withdrew from the federation, and its pairs were deleted. Groups, "
+        "outliers and advice are drawn from the other sites alone, so they can differ from an earlier copy."
+    )
+    return StudyWarning(code="withdrawal", sites=(site,), text=text)
 
 
 def _beside(pair: PairResult, old: PairResult | None) -> PairResult:

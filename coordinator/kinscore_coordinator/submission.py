@@ -15,6 +15,7 @@ from kinscore_coordinator.config import MOST_PATIENCE
 from kinscore_coordinator.records import Pair, Participant, Study
 from kinscore_wire.certificates import Holder, check_name
 from kinscore_wire.codec import settings_from_wire
+from kinscore_wire.purpose import check_purpose
 from kinscore_wire.roster import Roster
 from kinscore_wire.v1 import study_pb2
 from kinscore_wire.v1.operator_pb2 import SubmitRequest
@@ -81,6 +82,9 @@ def new_study(
         terms = _first_terms(request, study.id)
         everyone = roster.names("site")
     terms.study, terms.operator, terms.focus = study.id, operator.der, request.focus or terms.focus
+    check_purpose(request.purpose, request.keep_days)
+    terms.purpose = " ".join(request.purpose.split()) or terms.purpose
+    terms.keep_days = request.keep_days or terms.keep_days
     study.terms = terms.SerializeToString()
 
     sites = list(dict.fromkeys([*(request.sites or everyone), *filter(None, [terms.focus])]))

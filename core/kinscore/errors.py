@@ -28,6 +28,11 @@ class RefusedError(KinscoreError):
     """A party declined, by its policy or a limit. The message is fit to send to whoever asked."""
 
 
+def not_text(error: UnicodeEncodeError) -> InputError:
+    """For an argument whose bytes are no text. Python passes it on until something has to store it."""
+    return InputError(f"{error.object[:64]!a} is not UTF-8 text. Type it again, or copy it from its source.")
+
+
 def explain(error: ValidationError) -> str:
     """Pydantic's findings as one line."""
     findings = []

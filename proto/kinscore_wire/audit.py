@@ -168,10 +168,10 @@ class Outflow:
         self._log, self._details = log, details
         self._runs: dict[tuple[str, str, bool], _Run] = {}
 
-    def note(self, kind: str, to: str, payload: bytes, *, sealed: bool = False) -> None:
+    def note(self, kind: str, to: str, payload: bytes, *, sealed: bool = False, **details: Any) -> None:
         run = self._runs.get((kind, to, sealed))
         if run is None:
-            self._record(kind, to, sealed, _Run(1, len(payload), hashlib.sha256(payload)))
+            self._record(kind, to, sealed, _Run(1, len(payload), hashlib.sha256(payload)), **details)
             self._runs[kind, to, sealed] = _Run()
         else:
             run.messages += 1
@@ -184,6 +184,6 @@ class Outflow:
             if run.messages:
                 self._record(kind, to, sealed, run)
 
-    def _record(self, kind: str, to: str, sealed: bool, run: _Run) -> None:
+    def _record(self, kind: str, to: str, sealed: bool, run: _Run, **details: Any) -> None:
         figures = {"messages": run.messages, "size": run.size, "digest": run.digest.hexdigest()}
-        self._log.record("sent", **self._details, kind=kind, to=to, sealed=sealed, **figures)
+        self._log.record("sent", **self._details, kind=kind, to=to, sealed=sealed, **figures, **details)

@@ -2,11 +2,13 @@
 
 from kinscore.errors import KinscoreError, RefusedError
 from kinscore_site.catalogue import Catalogue
-from kinscore_site.ledger import State
-from kinscore_site.releases import Releases
+from kinscore_site.ledger import LOST_RELEASES, State
+from kinscore_site.releases import SUMMARY, Releases
 from kinscore_site.site import Site
 from kinscore_site.terms import Terms
+from kinscore_wire.service import check_disk
 from kinscore_wire.v1 import study_pb2
+from kinscore_wire.v1.site_pb2 import Done, Task
 
 _DECLINED = "The site's administrator declined the study."
 _MOST_PENDING = 100
@@ -15,6 +17,8 @@ _MOST_PENDING = 100
 def _check_standing(site: Site, terms: Terms) -> None:
     if site.withdrawn:
         raise RefusedError("The site has withdrawn from the federation.")
+    if site.unapproved_changes():
+        raise RefusedError("The site's policy or cohort has changed, and waits for its officer's approval.")
     if site.name not in terms.sites:
         raise RefusedError("The study does not name this site.")
     terms.check(site.config.policy)
@@ -44,7 +48,7 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
     content = message.SerializeToString(deterministic=True)
     if entry and (entry.terms, entry.state) == (content, state):
         return state
-    if entry is None and state == "pending":
+    if state == "pending" and (entry is None or entry.state == "closed"):
         waiting = sum(other.state == "pending" for other in site.ledger.entries())
         if waiting >= _MOST_PENDING:
             raise RefusedError(f"{waiting} studies already wait for approval at this site.")
@@ -62,6 +66,21 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
     return state
 
 
+def confirm(site: Site, catalogue: Catalogue, task: Task) -> Done:
+    """Refuse now what the site would refuse later, when its partners have paid. Nothing is spent here."""
+    terms, ledger = agreed_terms(site, task.study), site.ledger
+    if SUMMARY not in ledger.steps(terms.study) and (
+        task.confirm.summarised or ledger.is_sealed(terms.study)
+    ):
+        raise RefusedError(LOST_RELEASES)
+    check_disk(site.folder)
+    ledger.check(Releases(site, catalogue, terms).cost(), site.config.policy)
+    holds = any(
+        name.endswith(f" {task.frame_digest}") for name in ledger.kept_names(terms.frame_study, "frame")
+    )
+    return Done(frame_digest=task.frame_digest if holds else "")
+
+
 def agreed_terms(site: Site, study: str) -> Terms:
     """The terms under which a task runs come from the ledger, never from the task."""
     entry = site.ledger.entry(study)
@@ -69,7 +88,7 @@ def agreed_terms(site: Site, study: str) -> Terms:
         raise RefusedError("This site has not agreed to the study.")
     if entry.state == "declined":
         raise RefusedError(_DECLINED)
-    if entry.state == "pending":
+    if entry.state != "approved":
         raise KinscoreError("The study still waits for approval at this site.")
     terms = site.terms(entry)
     _check_standing(site, terms)

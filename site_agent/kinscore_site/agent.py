@@ -13,6 +13,9 @@ from typing import TYPE_CHECKING
 import grpc
 
 from kinscore.errors import InputError, KinscoreError, ProtocolError
+from kinscore_site import recovery
+from kinscore_site.last_mark import last_mark
+from kinscore_site.ledger import OlderLedgerError
 from kinscore_site.membership import await_admission, collect_updates
 from kinscore_site.site import WITHDRAWN, Site
 from kinscore_site.tasks import Tasks
@@ -20,7 +23,7 @@ from kinscore_wire import tls
 from kinscore_wire.certificates import Holder, is_signed
 from kinscore_wire.channel import Channel, InterruptionError
 from kinscore_wire.service import sole_user, warn_of_expiry
-from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, WithdrawRequest
+from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, Task, WithdrawRequest
 from kinscore_wire.v1.site_pb2_grpc import SiteServiceStub
 
 if TYPE_CHECKING:
@@ -30,6 +33,7 @@ _log = logging.getLogger(__name__)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 _MOST_TASKS = 64
 _DAY = 86_400.0
+_STEPS = [field.name for field in Task.DESCRIPTOR.oneofs_by_name["step"].fields]
 
 
 class Agent:
@@ -47,6 +51,8 @@ class Agent:
         _log.info("starting", extra={"site": site.name, "coordinator": site.config.coordinator})
         try:
             with sole_user(site.folder):
+                recovery.check_folder(site)
+                site.check_approval()
                 await self._check_data()
                 while not site.withdrawn:
                     await self._connect_once()
@@ -77,6 +83,8 @@ class Agent:
                 await self._attend(channel, running)
         except grpc.aio.AioRpcError as error:
             _log.warning("disconnected", extra={"code": error.code().name, "cause": error.details()})
+        except OlderLedgerError:
+            raise
         except (KinscoreError, OSError) as error:
             _log.warning("disconnected", extra={"cause": str(error) or "The coordinator fell silent."})
         finally:
@@ -88,7 +96,8 @@ class Agent:
     async def _attend(self, channel: grpc.aio.Channel, running: set[asyncio.Task[None]]) -> None:
         site, nonce, stub = self._site, secrets.token_bytes(32), SiteServiceStub(channel)
         dialled_as = site.identity
-        call = stub.Attend(AttendRequest(nonce=nonce, roster=site.trust.signed_roster), metadata=tls.METADATA)
+        request = AttendRequest(nonce=nonce, roster=site.trust.signed_roster, steps=_STEPS)
+        call = stub.Attend(request, metadata=tls.METADATA)
         coordinator = None
         while not site.withdrawn:
             async with asyncio.timeout(3 * tls.HEARTBEAT_SECONDS):
@@ -97,6 +106,7 @@ class Agent:
                 raise InterruptionError("The coordinator ended the connection.")
             if coordinator is None:
                 coordinator = self._welcomed(notice, nonce)
+                recovery.check_mark(site, await last_mark(site, channel))
                 _log.info("connected", extra={"coordinator": coordinator.name})
                 self._pause = _FIRST_PAUSE
             if notice.roster:
@@ -108,6 +118,8 @@ class Agent:
                 _log.info("reconnecting", extra={"cause": "The certificate was renewed."})
                 return
             self._warn_daily()
+            if notice.HasField("open_studies"):
+                site.close_all_but(set(notice.open_studies.studies))
             if notice.task:
                 if len(running) >= _MOST_TASKS:
                     raise ProtocolError(f"The coordinator asks for more than {_MOST_TASKS} tasks at once.")

@@ -3,14 +3,14 @@
 from collections import deque
 
 from kinscore.errors import ProtocolError, RefusedError
-from kinscore.study.disclosures import Disclosure
+from kinscore.study.disclosures import SPENDING_MARK, Disclosure
 from kinscore_site.site import Site
 from kinscore_site.terms import Terms
 from kinscore_wire.audit import Outflow
 from kinscore_wire.certificates import Holder, transcript
 from kinscore_wire.channel import Channel, Message
 from kinscore_wire.sealing import Handshake, Link
-from kinscore_wire.v1.site_pb2 import Header, Task
+from kinscore_wire.v1.site_pb2 import Header, SignedMark, Task
 
 _MOST_SET_ASIDE = 16
 """Messages from one sender that may arrive while the site waits for the other."""
@@ -22,6 +22,7 @@ class Exchange:
         self.channel = channel
         self.outflow = Outflow(site.audit, study=terms.study, operator=terms.operator.name)
         self._link: tuple[Holder, Link] | None = None
+        self._marked = False
         self._early: dict[bool, deque[Message]] = {True: deque(), False: deque()}
 
     async def link(self, *purpose: str) -> None:
@@ -43,18 +44,28 @@ class Exchange:
             raise RefusedError(f"The link was offered by {peer.name}, not by {task.peer}.")
         self._link = peer, handshake.finish(peer, answer.header.offer)
 
-    def note(self, entry: Disclosure, payload: bytes) -> None:
+    def note(self, entry: Disclosure, payload: bytes, **details: object) -> None:
         """Log what leaves inside a header or the task's last message."""
         reader = self._terms.operator.name if entry.sealed else "coordinator"
-        self.outflow.note(entry.messages[0], reader, payload, sealed=entry.sealed)
+        self.outflow.note(entry.messages[0], reader, payload, sealed=entry.sealed, **details)
 
     async def send(self, entry: Disclosure, payload: bytes, kind: str | None = None) -> None:
         """The entry decides who gets it. `kind` is needed where it has several kinds of message."""
         kind, to_peer = kind or entry.messages[0], entry.sealed
         if to_peer:
             payload = self._linked().seal(kind, payload)
+        header = Header(sealed=kind) if to_peer else Header(plain=kind)
+        if not self._marked:
+            header.mark.CopyFrom(self._mark())
         self.outflow.note(kind, self._task.peer if to_peer else "coordinator", payload, sealed=to_peer)
-        await self.channel.send(Message(Header(sealed=kind) if to_peer else Header(plain=kind), payload))
+        await self.channel.send(Message(header, payload))
+
+    def _mark(self) -> SignedMark:
+        """A task pays before it sends, so the mark on its first payload covers all of it."""
+        mark, self._marked = self._site.ledger.mark(), True
+        signed = mark.signed(self._site.identity)
+        self.note(SPENDING_MARK, signed.SerializeToString(), **mark.logged())
+        return signed
 
     async def receive(self, kind: str, *, from_peer: bool) -> bytes:
         message = await self._next(from_peer)

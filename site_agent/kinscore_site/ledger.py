@@ -4,53 +4,39 @@ A cost and the release that it pays for are written in one transaction, which al
 nothing is sent unpaid, nothing is paid for twice, and concurrent studies cannot pass a total.
 """
 
-import os
 import secrets
-import sqlite3
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from kinscore.errors import InputError, RefusedError
 from kinscore_site.config import Policy
+from kinscore_site.ledger_file import LEDGER as LEDGER
+from kinscore_site.ledger_file import LedgerFile
+from kinscore_site.marks import ROUNDING, Mark
 
-LEDGER = "ledger.sqlite"
-_FORMAT = 1
-_ROUNDING = 1e-9
 _RUNS_A_RESULT = 3
 _NO_PEER = ""
 """A sample's floor is exact, so it counts as a result until the study's first pair takes its place."""
-_TABLES = f"""
-PRAGMA journal_mode = WAL;
-BEGIN;
-CREATE TABLE studies (
-    id TEXT PRIMARY KEY, terms BLOB NOT NULL, state TEXT NOT NULL, asked TEXT NOT NULL,
-    snapshot TEXT, rho REAL NOT NULL DEFAULT 0, audited INTEGER NOT NULL DEFAULT 0
-);
-CREATE TABLE snapshots (fingerprint TEXT PRIMARY KEY, dated TEXT NOT NULL, sample_key BLOB NOT NULL);
-CREATE TABLE releases (
-    study TEXT, step TEXT, frame TEXT NOT NULL, content BLOB NOT NULL, PRIMARY KEY (study, step)
-);
-CREATE TABLE exposed (snapshot TEXT, position INTEGER, PRIMARY KEY (snapshot, position)) WITHOUT ROWID;
-CREATE TABLE opened (
-    study TEXT, peer TEXT, effort INTEGER, runs INTEGER NOT NULL, counted INTEGER NOT NULL,
-    PRIMARY KEY (study, peer, effort)
-);
-CREATE TABLE grants (
-    granted TEXT NOT NULL, rho REAL NOT NULL, rows INTEGER NOT NULL, results INTEGER NOT NULL
-);
-CREATE TABLE received (
-    study TEXT, kind TEXT, name TEXT, content BLOB NOT NULL, PRIMARY KEY (study, kind, name)
-);
-PRAGMA user_version = {_FORMAT};
-COMMIT;
+_ENTRIES = """
+SELECT id, terms, iif(id IN closed, 'closed', state), asked, snapshot, rho, audited FROM studies
 """
+_MARK = f"""
+SELECT
+    (SELECT count(*) FROM releases) + (SELECT total(runs) FROM opened WHERE peer <> '{_NO_PEER}')
+        + total(counter),
+    (SELECT total(rho) FROM studies) + total(rho),
+    (SELECT count(*) FROM exposed) + total(rows),
+    (SELECT total(counted) FROM opened) + total(results)
+FROM lost
+"""
+LOST_RELEASES = "This site lost its part of the study when its ledger was restored. It can join a repeat."
 
-State = Literal["pending", "approved", "declined"]
+State = Literal["pending", "approved", "declined", "closed"]
+"""A study is closed if it was cancelled, or ran out of time, while it was pending."""
 Received = Literal["frame", "columns", "result"]
 
 
@@ -85,42 +71,46 @@ def _today() -> str:
     return datetime.now(UTC).date().isoformat()
 
 
-class Ledger:
-    """Safe to use from several threads and processes."""
+class OlderLedgerError(InputError):
+    """The ledger has forgotten some of what the site spent."""
 
+
+class Ledger(LedgerFile):
     def __init__(self, folder: Path) -> None:
-        path = folder / LEDGER
-        if not path.exists():
-            raise InputError(
-                f"{path} is missing. Restore it: a new ledger would forget what the site has spent."
-            )
-        self._lock = threading.RLock()
-        self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-        try:
-            self._db.execute("PRAGMA synchronous = FULL")
-            version = self._value("PRAGMA user_version")
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path} cannot be read: {error}. Restore it from a backup.") from None
-        if version != _FORMAT:
-            raise InputError(f"{path} has format {version}, and this version of kinscore reads {_FORMAT}.")
+        super().__init__(folder)
+        # What this process last saw committed, in case an older file is copied over the ledger while it runs.
+        self._latest = self.mark()
 
-    @staticmethod
-    def create(folder: Path) -> None:
-        os.close(os.open(folder / LEDGER, os.O_CREAT | os.O_EXCL, 0o600))
-        database = sqlite3.connect(folder / LEDGER)
-        database.executescript(_TABLES)
-        database.close()
-
-    def close(self) -> None:
-        with self._lock:
-            self._db.close()
+    def mark(self) -> Mark:
+        ((counter, rho, rows, results),) = self._rows(_MARK)
+        return Mark(int(counter), rho, int(rows), int(results))
 
     def spent(self) -> Amounts:
-        return Amounts(
-            self._value("SELECT total(rho) FROM studies"),
-            self._value("SELECT count(*) FROM exposed"),
-            self._value("SELECT coalesce(sum(counted), 0) FROM opened"),
-        )
+        mark = self.mark()
+        return Amounts(mark.rho, mark.rows, mark.results)
+
+    def raise_to(self, known: Mark) -> Mark:
+        """Count what is known to have been spent, and return how much of that the ledger had lost.
+
+        A study pays once, with its first release. Its later ones may be among those lost, and new noise
+        in their place would be free. So every study that has paid is sealed against new releases.
+        """
+        with self._transaction():
+            lost = known.beyond(self.mark())
+            if lost != Mark():
+                self._rows("INSERT INTO lost VALUES (?, ?, ?, ?)", *astuple(lost))
+                self._rows("INSERT OR IGNORE INTO sealed SELECT id FROM studies WHERE snapshot IS NOT NULL")
+        return lost
+
+    def is_sealed(self, study: str) -> bool:
+        return bool(self._value("SELECT ? IN sealed", study))
+
+    def approvals(self) -> list[str]:
+        """Oldest first."""
+        return [content for (content,) in self._rows("SELECT content FROM approvals ORDER BY rowid")]
+
+    def add_approval(self, content: str) -> None:
+        self._rows("INSERT INTO approvals VALUES (?)", content)
 
     def allowed(self, policy: Policy) -> Amounts:
         ((rho, rows, results),) = self._rows("SELECT total(rho), total(rows), total(results) FROM grants")
@@ -138,29 +128,42 @@ class Ledger:
             (cost.rows, spent.rows, allowed.rows, "rows to expose"),
             (cost.results, spent.results, allowed.results, "results to open"),
         ):
-            if need and used + need > total + _ROUNDING:
+            if need and used + need > total + ROUNDING:
                 raise RefusedError(
                     f"The budget of {what} has {max(total - used, 0):g} left of {total:g}, "
                     f"and this needs {need:g}."
                 )
 
     def entry(self, study: str) -> Entry | None:
-        return next((Entry(*row) for row in self._rows("SELECT * FROM studies WHERE id = ?", study)), None)
+        return next((Entry(*row) for row in self._rows(f"{_ENTRIES} WHERE id = ?", study)), None)
 
     def entries(self) -> list[Entry]:
-        return [Entry(*row) for row in self._rows("SELECT * FROM studies ORDER BY rowid")]
+        return [Entry(*row) for row in self._rows(f"{_ENTRIES} ORDER BY rowid")]
 
     def enter(self, study: str, terms: bytes, state: State) -> None:
-        self._rows(
-            "INSERT INTO studies (id, terms, state, asked) VALUES (?, ?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET terms = excluded.terms, state = excluded.state",
-            *(study, terms, state, _today()),
-        )
+        with self._transaction():
+            self._rows("DELETE FROM closed WHERE study = ?", study)
+            self._rows(
+                "INSERT INTO studies (id, terms, state, asked) VALUES (?, ?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET terms = excluded.terms, state = excluded.state",
+                *(study, terms, state, _today()),
+            )
 
     def decide(self, entry: Entry, state: State) -> bool:
-        """False if the terms are no longer those that the person saw."""
-        query = "UPDATE studies SET state = ? WHERE id = ? AND terms = ? RETURNING 1"
-        return bool(self._rows(query, state, entry.study, entry.terms))
+        """False if the study is no longer as the person saw it."""
+        with self._transaction():
+            now = self.entry(entry.study)
+            if now is None or now.terms != entry.terms or (now.state, state) == ("closed", "approved"):
+                return False
+            self._rows("DELETE FROM closed WHERE study = ?", entry.study)
+            self._rows("UPDATE studies SET state = ? WHERE id = ?", state, entry.study)
+        return True
+
+    def close_study(self, study: str) -> None:
+        """Beside its state, which stays pending: an agent of the first release would not know another."""
+        self._rows(
+            "INSERT OR IGNORE INTO closed SELECT id FROM studies WHERE id = ? AND state = 'pending'", study
+        )
 
     def snapshot(self, fingerprint: str) -> Snapshot:
         """Data that is new to the ledger gets today's date, and the key that picks its one sample."""
@@ -210,7 +213,9 @@ class Ledger:
 
         `positions` are the rows of the sample, given with the release that holds its floor.
         """
-        with self._transaction():
+        with self._spending():
+            if self.is_sealed(study):
+                raise RefusedError(LOST_RELEASES)
             bound = self._value("SELECT snapshot FROM studies WHERE id = ?", study)
             if bound not in (None, snapshot):
                 raise RefusedError("The site's data changed during the study.")
@@ -235,7 +240,7 @@ class Ledger:
         count as one result, to allow for lost connections.
         """
         this_pair, key = "FROM opened WHERE study = ? AND peer = ? AND effort = ?", (study, peer, effort)
-        with self._transaction():
+        with self._spending():
             runs = 1 + self._value(f"SELECT coalesce(max(runs), 0) {this_pair}", *key)
             counted = -(-runs // _RUNS_A_RESULT) if blind else 1
             self._db.execute("DELETE FROM opened WHERE study = ? AND peer = ?", (study, _NO_PEER))
@@ -253,15 +258,15 @@ class Ledger:
         query = "SELECT content FROM received WHERE study = ? AND kind = ? AND name = ?"
         return next((content for (content,) in self._rows(query, study, kind, name)), None)
 
+    def kept_names(self, study: str, kind: Received) -> list[str]:
+        query = "SELECT name FROM received WHERE study = ? AND kind = ?"
+        return [name for (name,) in self._rows(query, study, kind)]
+
     @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._lock, self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield
-
-    def _rows(self, query: str, *values: object) -> list[Any]:
+    def _spending(self) -> Iterator[None]:
         with self._lock:
-            return self._db.execute(query, values).fetchall()
-
-    def _value(self, query: str, *values: object) -> Any:
-        return self._rows(query, *values)[0][0]
+            with self._transaction():
+                if self._latest.beyond(self.mark()) != Mark():
+                    raise OlderLedgerError(f"{self.path} was replaced by an older one while the agent ran.")
+                yield
+            self._latest = self.mark()

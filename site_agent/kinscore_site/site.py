@@ -2,11 +2,14 @@
 
 import getpass
 import math
+from collections.abc import Collection
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 
 from kinscore.errors import InputError, KinscoreError
 from kinscore.result import ColumnDifference, Result
+from kinscore_site.approval import Approval, Scope
 from kinscore_site.config import CONFIG, Offer, SiteConfig
 from kinscore_site.ledger import LEDGER, Amounts, Entry, Ledger, State
 from kinscore_site.peers import Peers
@@ -35,7 +38,7 @@ def create(folder: Path, name: str, config: SiteConfig) -> Path:
     return request
 
 
-def _user() -> str:
+def system_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -85,22 +88,69 @@ class Site:
             )
         return entry
 
+    def check_open(self, entry: Entry) -> None:
+        if entry.state == "closed":
+            raise InputError(
+                f"{entry.study} was cancelled or ran out of time. If it is resumed, this site is asked again."
+            )
+
     def decide(self, entry: Entry, state: State) -> None:
-        self.audit.record(f"study {state}", study=entry.study, by=_user(), sites=self.terms(entry).sites)
+        if state == "approved":
+            self.check_open(entry)
+        self.audit.record(
+            f"study {state}", study=entry.study, by=system_user(), sites=self.terms(entry).sites
+        )
         if not self.ledger.decide(entry, state):
-            self.audit.record("decision void", study=entry.study, reason="the terms changed")
-            raise KinscoreError(f"The terms of {entry.study} changed just now. Look at them again.")
+            self.audit.record("decision void", study=entry.study, reason="the study changed")
+            raise KinscoreError(f"The study {entry.study} changed or ended just now. Look at it again.")
+
+    def close_all_but(self, still_open: Collection[str]) -> None:
+        """Close the pending studies that the coordinator no longer waits for."""
+        for entry in self.ledger.entries():
+            if entry.state == "pending" and entry.study not in still_open:
+                self.audit.record("study closed", study=entry.study)
+                self.ledger.close_study(entry.study)
+
+    @property
+    def approval(self) -> Approval | None:
+        """The latest that an officer has given."""
+        return next(map(Approval.from_json, reversed(self.ledger.approvals())), None)
+
+    def approve_policy(self, scope: Scope, officer: str) -> None:
+        if not (officer.strip() and officer.isprintable()):
+            raise InputError("An approval needs the officer's name, on one line.")
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        approval = Approval(officer=officer, time=now, digest=scope.digest(), scope=scope)
+        content = approval.to_json()
+        self.audit.record(
+            "policy approved", officer=officer, by=system_user(), digest=approval.digest, approval=content
+        )
+        self.ledger.add_approval(content)
+
+    def unapproved_changes(self) -> list[str]:
+        """None at a site that has never recorded an approval."""
+        approval = self.approval
+        return Scope.of(self.folder, self.config).beyond(approval.scope) if approval else []
+
+    def check_approval(self) -> None:
+        if changes := self.unapproved_changes():
+            raise InputError(
+                f"{self.folder / CONFIG} goes beyond what the officer approved: {'; '.join(changes)}. "
+                "Undo that, or record a new approval with `kinscore site approve --policy --officer NAME`."
+            )
 
     def approve_roster(self, signed: bytes) -> None:
         roster = self.trust.verify_roster(signed)
         members = {member.name: member.key for member in roster.members}
-        self.audit.record("roster approved", serial=roster.serial, by=_user(), members=members)
+        self.audit.record("roster approved", serial=roster.serial, by=system_user(), members=members)
         self.peers.approve(signed)
 
     def decide_schema(self, published: PublishedSchema, offer: tuple[str, Offer] | None) -> None:
         """Add a named data set under the schema, or with None decline it."""
         event = "schema approved" if offer else "schema declined"
-        self.audit.record(event, serial=published.serial, digest=published.parsed().digest(), by=_user())
+        self.audit.record(
+            event, serial=published.serial, digest=published.parsed().digest(), by=system_user()
+        )
         if offer:
             add_offer(self.folder, *offer)
         self.schemas.decide(published)
@@ -116,7 +166,7 @@ class Site:
             )
         if not (officer.strip() and reason.strip()):
             raise InputError("A grant needs the officer's name and a reason.")
-        self.audit.record("budget granted", officer=officer, by=_user(), reason=reason, **amounts)
+        self.audit.record("budget granted", officer=officer, by=system_user(), reason=reason, **amounts)
         self.ledger.grant(more)
 
     def audit_payment(self, study: str) -> None:
@@ -124,7 +174,13 @@ class Site:
         entry = self.entry(study)
         if entry.snapshot and not entry.audited:
             dated = self.ledger.snapshot(entry.snapshot).dated
-            self.audit.record("budget spent", study=study, rho=f"{entry.rho:g}", snapshot=dated)
+            self.audit.record(
+                "budget spent",
+                study=study,
+                rho=f"{entry.rho:g}",
+                snapshot=dated,
+                **self.ledger.mark().logged(),
+            )
             self.ledger.mark_audited(study)
 
     def keep_result(self, study: str, result: Result) -> None:
@@ -141,7 +197,7 @@ class Site:
         self.audit.record("result received", study=study, pairs=len(result.pairs))
 
     def mark_withdrawn(self) -> None:
-        self.audit.record("withdrawn", by=_user())
+        self.audit.record("withdrawn", by=system_user())
         (self.folder / WITHDRAWN).write_text("The agent takes no task while this file exists.\n")
 
     def keep_columns(self, study: str, peer: str, view: tuple[ColumnDifference, ...]) -> bytes:

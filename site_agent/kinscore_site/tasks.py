@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import logging
-import sqlite3
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,7 @@ from kinscore.privacy.release import FRAME_ROUNDS, Moments
 from kinscore.result import Result
 from kinscore.study import disclosures
 from kinscore.study.steps import pool_round
-from kinscore_site.admission import agreed_terms, consider
+from kinscore_site.admission import agreed_terms, confirm, consider
 from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import UnfitDataError
 from kinscore_site.exchange import Exchange
@@ -71,6 +70,8 @@ class Tasks:
             return Done(awaits_approval=state == "pending")
         if step == "describe":
             return Done(samples=site.config.policy.samples)
+        if step == "confirm":
+            return await self.read(lambda: confirm(site, self.catalogue, task))
         if step == "deliver":
             return self._keep_result(task, payload)
         steps = {
@@ -153,9 +154,8 @@ class Tasks:
             reason = _UNFIT
         elif isinstance(error, KinscoreError):
             reason = str(error)
-        elif isinstance(error, OSError | sqlite3.OperationalError):
-            cause = error.strerror if isinstance(error, OSError) else str(error)
-            reason = f"The site cannot use its disk: {cause}."
+        elif isinstance(error, OSError):
+            reason = f"The site cannot use its disk: {error.strerror}."
         else:
             reason = f"The agent met an unexpected {type(error).__name__}. Its log says where."
             where = "".join(traceback.format_tb(error.__traceback__))

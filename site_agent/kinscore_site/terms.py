@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Self
 
 from kinscore.errors import InputError, RefusedError
@@ -11,6 +12,7 @@ from kinscore.settings import Settings
 from kinscore_site.config import Policy
 from kinscore_wire.certificates import Holder, check_name
 from kinscore_wire.codec import settings_from_wire
+from kinscore_wire.purpose import check_purpose
 from kinscore_wire.trust import Trust
 from kinscore_wire.v1 import study_pb2
 
@@ -25,6 +27,8 @@ class Terms:
     sites: tuple[str, ...]
     focus: str
     frame_study: str
+    purpose: str = ""
+    keep_days: float = 0.0
 
     @classmethod
     def read(cls, message: study_pb2.Terms, trust: Trust) -> Self:
@@ -39,6 +43,7 @@ class Terms:
             settings = settings_from_wire(message.settings)
             sites = tuple(check_name(name) for name in message.sites)
             dataset = message.dataset and check_name(message.dataset)
+            check_purpose(message.purpose, message.keep_days)
         except InputError as error:
             raise RefusedError(f"The study's terms are not valid: {error}") from None
         operator = trust.identify(message.operator)
@@ -51,6 +56,8 @@ class Terms:
             sites,
             message.focus,
             message.frame_study,
+            message.purpose,
+            message.keep_days,
         )
 
     def peers(self, me: str) -> list[str]:
@@ -68,12 +75,8 @@ class Terms:
 
     def asks_more_than(self, agreed: Self) -> bool:
         """Sites may join or leave and the effort may change. Anything else is another study."""
-        same = (self.operator.fingerprint, self.dataset, self.focus) == (
-            agreed.operator.fingerprint,
-            agreed.dataset,
-            agreed.focus,
-        )
-        if not (same and self.releases_as(agreed)):
+        fixed = attrgetter("operator.fingerprint", "dataset", "focus", "purpose", "keep_days")
+        if not (fixed(self) == fixed(agreed) and self.releases_as(agreed)):
             raise RefusedError("The terms differ from those that this site was first given for the study.")
         return bool(set(self.sites) - set(agreed.sites)) or self.settings.effort != agreed.settings.effort
 

@@ -121,7 +121,7 @@ def _is_gone(process):
         return True
 
 
-@pytest.mark.parametrize("stop", ["Ctrl-C", "SIGTERM", "SIGKILL", "an agent dies"])
+@pytest.mark.parametrize("stop", ["Ctrl-C", "SIGQUIT", "SIGTERM", "SIGKILL", "an agent dies"])
 def test_a_stop_leaves_no_process_and_no_key(tmp_path, stop):
     files = [write_site(tmp_path / f"{seed}.csv", seed, rows=1000) for seed in range(3)]
     scratch = tmp_path / "scratch"
@@ -134,14 +134,17 @@ def test_a_stop_leaves_no_process_and_no_key(tmp_path, stop):
         until(lambda: list(scratch.glob("*/site-2/running.lock")))
         children = psutil.Process(run.pid).children()
         assert len(children) == 4
-        if stop == "Ctrl-C":
-            os.killpg(run.pid, signal.SIGINT)
+        if stop in ("Ctrl-C", "SIGQUIT"):
+            os.killpg(run.pid, signal.SIGINT if stop == "Ctrl-C" else signal.SIGQUIT)
         elif stop == "an agent dies":
             children[-1].kill()
         else:
             run.send_signal(getattr(signal, stop))
         errors = run.communicate(timeout=60)[1]
-    assert run.returncode == {"Ctrl-C": 130, "SIGTERM": 143, "SIGKILL": -9, "an agent dies": 1}[stop]
+    assert (
+        run.returncode
+        == {"Ctrl-C": 130, "SIGQUIT": 131, "SIGTERM": 143, "SIGKILL": -9, "an agent dies": 1}[stop]
+    )
     assert "Traceback" not in errors
     until(lambda: all(map(_is_gone, children)))
     assert not list(scratch.iterdir())

@@ -114,3 +114,14 @@ def test_a_lost_or_newer_ledger_is_not_replaced_by_an_empty_one(ledger, tmp_path
     (tmp_path / LEDGER).unlink()
     with pytest.raises(InputError, match="Restore"):
         Ledger(tmp_path)
+
+
+def test_a_closed_study_cannot_be_approved_until_it_is_asked_for_again(ledger):
+    ledger.enter("0", b"terms", "pending")
+    seen = ledger.entry("0")
+    for study in "01":
+        ledger.close_study(study)
+    assert [ledger.entry(study).state for study in "01"] == ["closed", "approved"]
+    assert not ledger.decide(seen, "approved")
+    ledger.enter("0", b"terms", "pending")
+    assert ledger.decide(seen, "approved")

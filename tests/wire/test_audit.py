@@ -57,3 +57,11 @@ def test_the_first_message_of_a_kind_is_logged_at_once_and_the_rest_together(tmp
         (1, 3, hashlib.sha256(b"one").hexdigest()),
         (2, 8, hashlib.sha256(b"twothree").hexdigest()),
     ]
+
+
+@pytest.mark.parametrize("damage", [b"\xff\0", b"[]", b'{"number": 2}', b"two\nlines"])
+def test_a_damaged_line_hides_no_other(log, damage):
+    first, _, third = log.path.read_bytes().splitlines()
+    log.path.write_bytes(b"\n".join([first, damage, third, b""]))
+    assert [entry["size"] for entry in log.legible()] == [1, 3]
+    assert "line 2" in next(str(found) for found in log.read() if isinstance(found, BrokenChainError))

@@ -102,13 +102,17 @@ def status(json: options.Json = False, folder: Folder = HERE) -> None:
 def approve(
     study: Annotated[str | None, Argument(help="By default, each study that waits.")] = None,
     roster: Annotated[bool, Option("--roster", help="Approve the changes to the roster instead.")] = False,
+    policy: Annotated[
+        bool, Option("--policy", help="Record an officer's approval of the policy and the cohorts instead.")
+    ] = False,
+    officer: Annotated[str | None, Option(help="With --policy: who approves.")] = None,
     decline: Annotated[bool, Option("--decline", help="Refuse the study, or stop one that runs.")] = False,
     yes: Yes = False,
     folder: Folder = HERE,
 ) -> None:
     """Show what a study would send and cost, and agree to it."""
     from kinscore.errors import InputError
-    from kinscore_cli.site_views import approve_roster, decide_studies
+    from kinscore_cli.site_views import approve_policy, approve_roster, decide_studies
     from kinscore_site.site import Site
 
     def confirm(question: str) -> bool:
@@ -116,7 +120,11 @@ def approve(
 
     if roster and (study or decline):
         raise InputError("--roster goes alone. To decline a roster, leave it unapproved.")
-    if roster:
+    if policy or officer is not None:
+        if not policy or officer is None or roster or study or decline:
+            raise InputError("--policy and --officer NAME go together, and with nothing else.")
+        approve_policy(Site(folder), officer, confirm)
+    elif roster:
         approve_roster(Site(folder), confirm)
     else:
         decide_studies(Site(folder), study, decline, confirm)
@@ -161,9 +169,33 @@ def audit(json: options.Json = False, folder: Folder = HERE) -> None:
     """Print what left this site, to whom and who asked, and verify the log's chain."""
     from kinscore_cli.audit import show_audit
     from kinscore_site.config import SiteConfig
+    from kinscore_site.recovery import gaps_in_log
 
     SiteConfig.load(folder)
-    show_audit(folder, json)
+    show_audit(folder, json, gaps_in_log(folder))
+
+
+@app.command()
+def backup(
+    target: Annotated[Path, Argument(help="A new folder. It will hold the site's key.")],
+    folder: Folder = HERE,
+) -> None:
+    """Copy the site's folder, without its data. The agent can go on running."""
+    from kinscore_cli.output import say
+    from kinscore_site.backup import back_up
+    from kinscore_site.site import Site
+
+    back_up(Site(folder), target)
+    say(f"Wrote {target}. It holds the site's key and ledger, so guard it like the data.")
+    say("After restoring it, run `kinscore site reconcile`.")
+
+
+@app.command()
+def reconcile(folder: Folder = HERE) -> None:
+    """After a restore, raise the ledger to what the site has really spent. It never lowers a total."""
+    from kinscore_cli.site_views import reconcile_ledger
+
+    reconcile_ledger(folder)
 
 
 @app.command()

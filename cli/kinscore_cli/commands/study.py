@@ -1,5 +1,6 @@
 """What an operator does with studies."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -88,6 +89,10 @@ def submit(
     epsilon: options.Epsilon = 1e-3,
     solver: options.SolverChoice = Solver.fast,
     effort: options.Effort = 1,
+    purpose: Annotated[str, Option(help="Why the study is run. Each site is shown this.")] = "",
+    keep_days: Annotated[
+        float | None, Option(help="Have the coordinator delete the study this many days after it ends.")
+    ] = None,
     patience: Annotated[float | None, Option(help="Seconds to wait for a site that is offline.")] = None,
     request_id: Annotated[str | None, Option(help="Submitting twice with one id makes one study.")] = None,
     wait: Annotated[bool, Option("--wait", help="Show progress, and then the result.")] = False,
@@ -106,6 +111,9 @@ def submit(
     destination = Destination(json, report, csv)
     if (report or csv) and not wait:
         raise InputError("--report and --csv need --wait. Or use `kinscore study result` later.")
+    if patience == 0:
+        # The protocol takes 0 for the coordinator's own setting.
+        patience = sys.float_info.min
     with _connect(folder) as client:
         if repeat:
             sources = {name: context.get_parameter_source(name) for name in _FIXED_BY_REPEAT}
@@ -114,7 +122,13 @@ def submit(
                     f"--repeat takes --{name.replace('_', '-')} from the earlier study. Leave it out."
                 )
             status = client.repeat(
-                repeat, sites=site or (), focus=focus, patience=patience, request_id=request_id
+                repeat,
+                sites=site or (),
+                focus=focus,
+                purpose=purpose,
+                keep_days=keep_days,
+                patience=patience,
+                request_id=request_id,
             )
         elif schema:
             weights = {"feature_weight": feature_weight, "label_weight": label_weight}
@@ -129,6 +143,8 @@ def submit(
             )
             status = client.submit(
                 schema,
+                purpose=purpose,
+                keep_days=keep_days,
                 patience=patience,
                 request_id=request_id,
                 sites=site or (),
@@ -214,7 +230,7 @@ def cancel(study: Study, json: Json = False, folder: Folder = HERE) -> None:
 
 @app.command("list")
 def list_studies(json: Json = False, folder: Folder = HERE) -> None:
-    """List all studies, oldest first."""
+    """List your studies, oldest first."""
     from kinscore_cli.study_views import show_studies
 
     with _connect(folder) as client:

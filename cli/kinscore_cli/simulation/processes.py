@@ -21,7 +21,8 @@ from kinscore_wire.heap import keep_freed_memory
 # A fork shares the libraries that are already loaded, which saves a second and 100 MB a site. It is safe here
 # because it comes before any thread, key or row exists. macOS's system libraries do not allow it.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+"""A terminal or a batch system sends these to the whole group, which would leave nobody to clean up."""
 Program = Callable[[Connection], None]
 
 
