@@ -192,6 +192,11 @@ class Ledger(LedgerFile):
             return bytes(content)
         return None
 
+    def frame_of(self, study: str, step: str) -> str | None:
+        """The digest of the frame on which a release was made."""
+        query = "SELECT frame FROM releases WHERE study = ? AND step = ?"
+        return next((frame for (frame,) in self._rows(query, study, step)), None)
+
     def releases(self, study: str) -> dict[str, bytes]:
         return dict(self._rows("SELECT step, content FROM releases WHERE study = ?", study))
 

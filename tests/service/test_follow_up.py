@@ -1,7 +1,10 @@
+import numpy as np
+import polars as pl
 import pytest
 
 from kinscore_site.releases import CURVE
 from tests.core.privacy.test_censoring import TIMED, cohort
+from tests.service.test_export import exported
 
 
 def test_each_site_pays_once_for_one_curve_and_a_late_one_is_found_too_short(federation, tmp_path):
@@ -26,3 +29,10 @@ def test_each_site_pays_once_for_one_curve_and_a_late_one_is_found_too_short(fed
     for ledger in (fed.site(name).ledger for name in files):
         assert ledger.spent().rho == 0.5
         assert [CURVE in ledger.steps(entry.study) for entry in ledger.entries()] == [True, False]
+
+    rows, about, _ = exported(fed, "staggered")
+    known = rows.drop_nulls(about["target"])
+    assert len(rows) - len(known) == len(rows.filter((pl.col("event") == 0) & (pl.col("years") < 5)))
+    assert "years" not in about["features"]
+    # The mean of the two stages' risks by five years.
+    assert np.average(known["event by 5"], weights=known["(weight)"]) == pytest.approx(0.568, abs=0.04)

@@ -165,6 +165,24 @@ def result(
 
 
 @app.command()
+def export(
+    out: Annotated[Path, Option("--out", "-o", metavar="FILE.parquet", help="Where to write the rows.")],
+    study: Annotated[str | None, Argument(help="By default, the latest.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    folder: Folder = HERE,
+) -> None:
+    """Write this site's rows for training, under a study's schema and in its scale. Nothing is sent."""
+    from kinscore_cli.commands.schema import refuse_to_replace
+    from kinscore_cli.output import remark
+    from kinscore_site.export import export_rows
+    from kinscore_site.site import Site
+
+    refuse_to_replace([out], force)
+    for line in export_rows(Site(folder), study, out):
+        remark(line)
+
+
+@app.command()
 def audit(json: options.Json = False, folder: Folder = HERE) -> None:
     """Print what left this site, to whom and who asked, and verify the log's chain."""
     from kinscore_cli.audit import show_audit
