@@ -65,8 +65,13 @@ class Settings(BaseModel):
 
     @classmethod
     def for_study(cls, sample: str | None = None, **values: Any) -> Self:
-        """The settings of a new private study."""
-        return cls.checked(sample=sample or "real", **values)
+        """The settings of a new private study.
+
+        Without `sample` it is on stand-ins, unless it has no noise or is blind: those are for real rows.
+        """
+        if sample is None:
+            sample = "real" if values.get("rho") == math.inf or values.get("mode") == "blind" else "stand-in"
+        return cls.checked(sample=sample, forecast=True, **values)
 
     @classmethod
     def checked(cls, **values: Any) -> Self:
