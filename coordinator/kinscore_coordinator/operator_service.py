@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 from kinscore.errors import InputError, ProtocolError, RefusedError
 from kinscore.study.modes import expected_traffic
+from kinscore_coordinator import versions
 from kinscore_coordinator.access import Context
 from kinscore_coordinator.exchange import Dispatcher
 from kinscore_coordinator.records import Participant, Study
@@ -35,7 +36,12 @@ class OperatorService:
 
     async def Submit(self, request: pb.SubmitRequest, context: Context) -> pb.StudyStatus:
         async with self._call(context, "Submit") as operator:
-            return await self._status(await asyncio.shield(self.scheduler.submit(request, operator)))
+            study = await asyncio.shield(self.scheduler.submit(request, operator))
+            status, members = await self._status(study), await self.store.find(Participant, study=study.id)
+            status.notice = versions.notice(
+                study, await versions.older_among(self.store, self.dispatcher, members)
+            )
+            return status
 
     async def Status(self, request: pb.StudyRequest, context: Context) -> pb.StudyStatus:
         async with self._call(context, "Status") as operator:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from kinscore.decision.summary import Summary
 from kinscore.errors import SolverError
 from kinscore.privacy.release import FRAME_ROUNDS
-from kinscore_coordinator import frame
+from kinscore_coordinator import frame, versions
 from kinscore_coordinator.exchange import Exchange, TaskError
 from kinscore_coordinator.pair import Scorer
 from kinscore_coordinator.records import Pair, Participant
@@ -134,6 +134,9 @@ class Runner:
         )
 
     async def _invite(self, member: Participant) -> None:
+        session = self._dispatcher.presence.online.get(member.site)
+        if session and versions.is_older(session.steps) and not self._study.settings.is_version_1:
+            raise TaskError(member.site, versions.TOO_OLD, "refused")
         terms, on_roster = self._study.read_terms(), self._trust.roster.names("site")
         terms.sites.extend(
             m.site for m in self._run.members.values() if m.state != "withdrawn" and m.site in on_roster

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 
 from kinscore.errors import InputError, KinscoreError, RefusedError
-from kinscore_coordinator import amendments, submission
+from kinscore_coordinator import amendments, submission, versions
 from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_coordinator.pair import Scorer
 from kinscore_coordinator.records import DAY, Pair, Participant, Study, Withdrawal
@@ -109,6 +109,9 @@ class Scheduler:
                 self._config.patience_seconds,
                 repeated,
             )
+            study = await versions.fitted(
+                self._store, self._dispatcher, study, members, request.may_use_real_rows
+            )
             self._audit.record(
                 "study submitted",
                 study=study.id,
@@ -160,10 +163,11 @@ class Scheduler:
     async def withdrawn(self) -> set[str]:
         return {withdrawal.site for withdrawal in await self._store.find(Withdrawal)}
 
-    async def welcome(self, site: str) -> None:
+    async def welcome(self, site: str, steps: Collection[str]) -> None:
         """Bring a site what it missed while it was away. One that had withdrawn rejoins by connecting."""
         with suppress(StoreError):
             await self._store.save(gone=[Withdrawal(site)])
+            await versions.remember(self._store, site, steps)
             await announce_open_studies(self._store, self._dispatcher.presence, site)
             for member in await self._store.find(Participant, site=site, delivered=False):
                 async with self._lock:

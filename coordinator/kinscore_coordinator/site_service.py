@@ -66,7 +66,7 @@ class SiteService:
                 )
             _log.info("site online", extra={"site": holder.name})
             stack.callback(_log.info, "site offline", extra={"site": holder.name})
-            stack.callback(asyncio.create_task(self.scheduler.welcome(holder.name)).cancel)
+            stack.callback(asyncio.create_task(self.scheduler.welcome(holder.name, session.steps)).cancel)
             await context.write(Notice(welcome=welcome))
             await self._notify(session, roster, context)
 

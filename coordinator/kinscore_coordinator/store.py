@@ -14,18 +14,19 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from kinscore_coordinator import database, tables
 from kinscore_coordinator.database import StoreError as StoreError
-from kinscore_coordinator.records import Pair, Participant, Study, Withdrawal
+from kinscore_coordinator.records import OlderAgent, Pair, Participant, Study, Withdrawal
 from kinscore_wire.v1.site_pb2 import SignedMark
 
-_Record = Study | Participant | Pair | Withdrawal
+_Record = Study | Participant | Pair | Withdrawal | OlderAgent
 _TABLES = {
     Study: tables.studies,
     Participant: tables.members,
     Pair: tables.pairs,
     Withdrawal: tables.withdrawals,
+    OlderAgent: tables.older_agents,
 }
 _Value = TypeVar("_Value")
-_Kind = TypeVar("_Kind", Study, Participant, Pair, Withdrawal)
+_Kind = TypeVar("_Kind", Study, Participant, Pair, Withdrawal, OlderAgent)
 _LARGEST_INTEGER = 2**63 - 1
 
 

@@ -5,9 +5,12 @@ from functools import partial
 
 import pytest
 
+from kinscore_site import tasks
 from kinscore_site.ledger import Amounts
 from tests import tampering
 from tests.federation import COORDINATOR, Federation, until, write_site
+
+REAL = {"sample": "real"}
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +32,12 @@ def pair(tmp_path_factory):
         ({}, {"dataset": "other"}, "no data set named other"),
         ({"modes": ["blind"]}, {}, "does not accept the mode masked"),
         ({"max_rho_total": 0.4}, {}, "rho has 0.4 left"),
-        ({"max_rows_exposed": 149}, {}, "rows to expose"),
-        ({"max_results": 0}, {}, "results to open"),
-        ({"min_rows": 151}, {}, "fewer rows"),
-        ({}, {"rows": 2}, "no sample of fewer than 50"),
+        ({"max_rows_exposed": 149}, REAL, "rows to expose"),
+        ({"max_results": 0}, REAL, "results to open"),
+        ({"samples": ["stand-in"]}, REAL, "does not accept real rows"),
+        ({"samples": ["real"]}, {}, "does not accept stand-in rows"),
+        ({"min_rows": 151}, {}, "did not pass its checks"),
+        ({}, REAL | {"rows": 2}, "no sample of fewer than 50"),
     ],
 )
 def test_a_refusal_reaches_the_operator_with_its_reason_and_costs_nobody_anything(
@@ -61,7 +66,7 @@ def test_bad_data_is_refused_before_any_spending_and_no_cell_is_repeated(federat
     header, *rows = fed.files["a"].read_text().splitlines()
     fed.files["a"].write_text("\n".join([header, *(cell + row[row.index(",") :] for row in rows)]))
     status = fed.start().run()
-    assert "kinscore site check" in status.reason
+    assert status.members[0].reason == tasks._UNFIT
     assert fed.site("a").ledger.spent() == Amounts()
     everything = [status, *(source(name) for source in (fed.log, fed.audit) for name in fed.folders)]
     assert cell not in repr(everything)
@@ -85,13 +90,13 @@ def test_studies_at_once_cannot_pass_the_total_and_an_edit_does_not_reset_it(fed
     fed = federation(["a", "b"])
     fed.set_policy("a", max_rho_total=1.0)
     fed.start()
-    studies = [fed.submit(rows=100) for _ in range(4)]
+    studies = [fed.submit(rows=100, **REAL) for _ in range(4)]
     assert sorted(fed.wait(study).state for study in studies) == ["done", "done", "failed", "failed"]
     assert fed.site("a").ledger.spent() == Amounts(1.0, 100, 2)
     write_site(fed.files["a"], seed=7)
-    assert "0 left of 1" in fed.run(rows=100).reason
+    assert "0 left of 1" in fed.run(rows=100, **REAL).reason
     fed.site("a").grant(Amounts(rho=0.5), "the privacy officer", "a new quarter")
-    assert fed.run(rows=100).state == "done"
+    assert fed.run(rows=100, **REAL).state == "done"
     assert fed.site("a").ledger.spent() == Amounts(1.5, 200, 3)
     assert fed.audit("a", "budget granted")[0]["reason"] == "a new quarter"
 
@@ -100,7 +105,7 @@ def _say_masked_to_b_alone(task):
     if task.HasField("invite") and not _say_masked_to_b_alone.__dict__.setdefault("told", False):
         _say_masked_to_b_alone.told = True
     elif task.HasField("invite"):
-        task.invite.settings.mode = "masked"
+        task.invite.settings.mode = "masked/2"
 
 
 def test_the_coordinator_cannot_give_two_sites_different_modes(federation):

@@ -91,7 +91,7 @@ def test_a_site_that_stays_away_costs_only_its_own_pairs_and_can_catch_up(federa
     fed.start("c").client.resume(study.id)
     assert fed.wait(study.id).state == "done"
     assert first.items() < scores(fed.client.result(study.id)).items()
-    assert [fed.site(name).ledger.spent() for name in "abc"] == [Amounts(0.5, 150, 2)] * 3
+    assert [fed.site(name).ledger.spent() for name in "abc"] == [Amounts(0.5, 0, 0)] * 3
 
 
 def test_a_newcomer_joins_on_the_saved_frame_once_the_members_approve_it(federation):
@@ -110,9 +110,13 @@ def test_a_newcomer_joins_on_the_saved_frame_once_the_members_approve_it(federat
     assert found["b", "late"] == pytest.approx(found["a", "b"], abs=1e-4)
 
 
-def test_a_repeat_charges_only_the_site_with_new_data_and_shows_what_changed(federation):
+@pytest.mark.parametrize(
+    ("sample", "spent"),
+    [("real", [Amounts(0.5, 150, 4), Amounts(1.0, 300, 4)]), ("stand-in", [Amounts(0.5), Amounts(1.0)])],
+)
+def test_a_repeat_charges_only_the_site_with_new_data_and_shows_what_changed(federation, sample, spent):
     fed = federation().start()
-    first = fed.run().id
+    first = fed.run(sample=sample).id
     write_site(fed.files["c"], seed=9, shift=15)
     second = fed.wait(fed.client.repeat(first).id)
     before, after = fed.client.result(first), fed.client.result(second.id)
@@ -120,7 +124,8 @@ def test_a_repeat_charges_only_the_site_with_new_data_and_shows_what_changed(fed
     assert after.pairs[0].score == pytest.approx(before.pairs[0].score, abs=1e-4)
     assert after.pairs[1].score > before.pairs[1].score + 0.03
     assert all(site.snapshot for site in after.sites)
-    assert [fed.site(name).ledger.spent() for name in "ac"] == [Amounts(0.5, 150, 4), Amounts(1.0, 300, 4)]
+    assert [fed.site(name).ledger.spent() for name in "ac"] == spent
+    assert after.sample == sample
 
 
 def test_withdrawing_cancels_a_sites_pairs_and_deletes_what_is_held_of_it(federation):
