@@ -46,7 +46,7 @@ async def fitted(
     members: Sequence[Participant],
     may_use_real_rows: bool,
 ) -> Study:
-    """The new study on version 1's terms, if an agent needs that and real rows were asked for or may be used."""
+    """The new study on version 1's terms, if an agent needs that and real rows may be used."""
     older = await older_among(store, dispatcher, members)
     if not older or study.repeats:
         return study

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kinscore.api import compare
+    from kinscore.api import compare, simulate
     from kinscore.data.mapping import SiteMapping
     from kinscore.data.schema import Schema
     from kinscore.data.source import SqlSource
@@ -22,6 +22,7 @@ __all__ = [
     "SiteMapping",
     "SqlSource",
     "compare",
+    "simulate",
 ]
 
 # On a processor without AVX2, Polars warns and then kills the process. Its warning says what to install.
@@ -38,6 +39,7 @@ _HOMES = {
     "SiteMapping": "data.mapping",
     "SqlSource": "data.source",
     "compare": "api",
+    "simulate": "api",
 }
 
 if not TYPE_CHECKING:

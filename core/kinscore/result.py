@@ -122,6 +122,16 @@ class Coalition(Record):
     flexible_losses: tuple[float, ...]
 
 
+class Histogram(Record):
+    """Both sets of shares add up to 1. They are those of the model that the stand-ins came from."""
+
+    column: str
+    bins: tuple[str, ...]
+    """A category, a range in the schema's units, or "missing"."""
+    own: tuple[float, ...]
+    pooled: tuple[float, ...]
+
+
 class SiteResult(Record):
     name: str
     rows: int
@@ -133,6 +143,8 @@ class SiteResult(Record):
     snapshot: str | None = None
     """The date on which the site's agent first saw this data."""
     class_mix: dict[str, float] | None = None
+    histograms: tuple[Histogram, ...] | None = None
+    """Of the columns that differ most from its peers'. Only the site itself has them."""
     partners: tuple[str, ...] | None = None
     """The other sites, best first."""
     forecast: Forecast | None = None

@@ -175,3 +175,26 @@ def test_a_result_reports_progress_and_takes_every_form():
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, kinscore; sys.exit('numpy' in sys.modules or 'pydantic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_simulate_adds_real_noise_to_stand_ins_and_reports_progress():
+    sites, steps = {"a": arrays(0, 600), "b": arrays(1, 600, shift=2.0)}, []
+    first = kinscore.simulate(sites, rows=100, progress=lambda *step: steps.append(step))
+    second = kinscore.simulate(sites, rows=100)
+    assert (first.sample, [site.rho for site in first.sites], steps) == ("stand-in", [0.5, 0.5], [(1, 1)])
+    assert first.pairs[0].score != second.pairs[0].score
+    assert first.pairs[0].score == pytest.approx(compare(sites, rows=100).pairs[0].score, abs=0.1)
+    assert first.warning_details[0].code == "drafted-schema"
+    assert {each.column for each in first.sites[0].histograms} == {c.column for c in first.pairs[0].columns}
+
+
+def test_simulate_without_noise_is_compare():
+    sites = {"a": arrays(0), "b": arrays(1, shift=0.5)}
+    assert kinscore.simulate(sites, rho=float("inf")).pairs == compare(sites).pairs
+
+
+@pytest.mark.parametrize("setting", [{"epsilon": 1}, {"label_weight": 0}])
+def test_a_score_outside_the_papers_settings_has_no_band_and_says_why(setting):
+    found = compare({"a": arrays(0), "b": arrays(1)}, **setting)
+    assert found.pairs[0].band is None
+    assert "no-bands" in [each.code for each in found.warning_details]

@@ -6,18 +6,8 @@ import numpy as np
 
 from kinscore.arrays import Arrays
 from kinscore.metric.columns import columns_of
-from kinscore.result import Record
+from kinscore.result import Histogram
 from kinscore.rows import Layout
-
-
-class Histogram(Record):
-    """Both sets of shares add up to 1. They are those of the model that the stand-ins came from."""
-
-    column: str
-    bins: tuple[str, ...]
-    """A category, a range in the schema's units, or "missing"."""
-    own: tuple[float, ...]
-    pooled: tuple[float, ...]
 
 
 def histograms_beside(own: Arrays, layout: Layout, columns: Iterable[str]) -> tuple[Histogram, ...]:

@@ -1,8 +1,9 @@
 """A study's steps in one process, for data sets that one party holds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -12,13 +13,17 @@ from kinscore.metric.frame import FRAME_ROUNDS, Frame
 from kinscore.metric.sample import gather, seeded_positions
 from kinscore.privacy.censoring import at_horizon
 from kinscore.privacy.release import Moments
-from kinscore.result import PairResult
+from kinscore.result import PairResult, Result
 from kinscore.rows import Dataset, Rows
 from kinscore.settings import Settings
 from kinscore.study import steps
+from kinscore.study.assembly import assemble
+from kinscore.study.own_view import OwnData, with_own_views
 from kinscore.transport.problem import Transport
 from kinscore.transport.solve import solve
 
+Progress = Callable[[int, int], None]
+"""Takes the pairs done and the pairs in all."""
 OPEN = Settings(mode="open", rho=math.inf)
 
 
@@ -28,6 +33,26 @@ class LocalSite(steps.Contribution):
 
     name: str
     frame: Frame
+    dataset: Dataset
+
+
+def run(datasets: Sequence[Dataset], settings: Settings, progress: Progress | None = None) -> Result:
+    """A whole study, with each site's own view."""
+    sites = prepare(datasets, settings)
+    pairs = all_pairs(len(sites), lambda a, b: score_pair(sites[a], sites[b], settings), progress)
+    result = assemble(datasets[0].layout, settings, {site.name: site.summary for site in sites}, pairs)
+    return with_own_views(result, {site.name: OwnData(site.dataset, site.frame, site.own) for site in sites})
+
+
+def all_pairs(
+    sites: int, score: Callable[[int, int], PairResult], progress: Progress | None
+) -> tuple[PairResult, ...]:
+    pairs: list[PairResult] = []
+    for a, b in combinations(range(sites), 2):
+        pairs.append(score(a, b))
+        if progress:
+            progress(len(pairs), math.comb(sites, 2))
+    return tuple(pairs)
 
 
 def with_known_classes(dataset: Dataset, settings: Settings) -> Dataset:
@@ -57,7 +82,7 @@ def join(dataset: Dataset, frame: Frame, own: Sequence[Moments], settings: Setti
     made = steps.finish(
         dataset, frame, own, settings, lambda: seeded_positions(dataset, settings.rows, settings.seed or 0)
     )
-    return LocalSite(**vars(made), name=dataset.name, frame=frame)
+    return LocalSite(**vars(made), name=dataset.name, frame=frame, dataset=dataset)
 
 
 def prepare(datasets: Sequence[Dataset], settings: Settings) -> list[LocalSite]:

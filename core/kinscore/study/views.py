@@ -32,7 +32,7 @@ FIELDS: dict[type[Record], Fields] = {
     ),
     SiteResult: Fields(
         everyone="name rows sample_rows rho epsilon delta snapshot",
-        concerned="partners forecast",
+        concerned="histograms partners forecast",
         with_consent="class_mix",
     ),
     Option: Fields(

@@ -1,0 +1,116 @@
+"""From a caller's sources to data sets under one schema."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+from typing import TypeAlias
+
+from kinscore.data.dataset import open_dataset
+from kinscore.data.draft.drafting import draft, profile
+from kinscore.data.mapping import SiteMapping
+from kinscore.data.schema import Schema
+from kinscore.data.source import Source, site_name
+from kinscore.errors import InputError
+from kinscore.limits import MAX_SITES
+from kinscore.result import StudyWarning
+from kinscore.rows import Dataset
+
+FilePath: TypeAlias = str | os.PathLike[str]
+DRAFTED = StudyWarning(
+    code="drafted-schema",
+    text="The schema was drafted from the files, which rho does not cover. A real federation agrees on one "
+    "beforehand (--schema).",
+)
+
+
+def read_sites(
+    sites: Mapping[str, Source] | Iterable[FilePath],
+    label: str | None,
+    schema: Schema | FilePath | None,
+    mappings: Mapping[str, SiteMapping | FilePath] | None,
+    drop: str | Iterable[str],
+    no_label: bool,
+    time: str | None,
+    horizon: float | None,
+    *,
+    as_given: bool = False,
+) -> tuple[Schema, list[Dataset], list[StudyWarning]]:
+    sources = _named(sites)
+    site_mappings = _mappings(mappings or {}, sources)
+    drop = (drop,) if isinstance(drop, str) else tuple(drop)
+    warnings: list[StudyWarning] = []
+    if schema is None:
+        profiles = [
+            profile(
+                name,
+                source,
+                label=label,
+                drop=drop,
+                no_label=no_label,
+                time=time,
+                horizon=horizon,
+                mapping=site_mappings.get(name),
+            )
+            for name, source in sources.items()
+        ]
+        schema, remarks = draft(profiles, as_given=as_given)
+        warnings += (StudyWarning(code="draft", sites=tuple(sources), text=text) for text in remarks)
+    else:
+        given = schema if isinstance(schema, Schema) else Schema.load(schema)
+        schema = given.narrowed(label, drop, no_label, time, horizon)
+    datasets = [open_dataset(name, data, schema, site_mappings.get(name)) for name, data in sources.items()]
+    warnings += (
+        StudyWarning(code="data", sites=(dataset.name,), text=text)
+        for dataset in datasets
+        for text in dataset.warnings
+    )
+    return schema, datasets, [*warnings, *_copies(datasets)]
+
+
+def _named(sites: Mapping[str, Source] | Iterable[FilePath]) -> dict[str, Source]:
+    usage = 'Give the sites as {"name": data, ...}, or as a list of paths.'
+    sources: dict[str, Source] = {}
+    if isinstance(sites, Mapping):
+        sources = {str(name): source for name, source in sites.items()}
+        if len(sources) < len(sites) or not all(name.strip() for name in sources):
+            raise InputError("Every site needs a name of its own.")
+    elif isinstance(sites, str | bytes) or hasattr(sites, "columns") or not isinstance(sites, Iterable):
+        raise InputError(usage)
+    else:
+        for path in sites:
+            if not isinstance(path, str | os.PathLike):
+                raise InputError(usage)
+            name = site_name(path)
+            if name in sources:
+                raise InputError(
+                    f'{sources[name]} and {path} would both be the site "{name}". '
+                    "A site is named after its file: rename one, or compare it with a copy."
+                )
+            sources[name] = path
+    if not 2 <= len(sources) <= MAX_SITES:
+        raise InputError(f"A comparison takes 2 to {MAX_SITES} sites, not {len(sources)}.")
+    return sources
+
+
+def _mappings(
+    given: Mapping[str, SiteMapping | FilePath], sites: Mapping[str, Source]
+) -> dict[str, SiteMapping]:
+    for name in given:
+        if name not in sites:
+            raise InputError(f'There is a mapping for "{name}", but the sites are: {", ".join(sites)}.')
+    return {name: m if isinstance(m, SiteMapping) else SiteMapping.load(m) for name, m in given.items()}
+
+
+def _copies(datasets: Sequence[Dataset]) -> list[StudyWarning]:
+    return [
+        StudyWarning(
+            code="copies",
+            sites=(a.name, b.name),
+            text=f"{a.name} and {b.name} hold the same data, "
+            "so they score below the floor of two separate samples.",
+        )
+        for a, b in combinations(datasets, 2)
+        if a.fingerprint == b.fingerprint
+    ]

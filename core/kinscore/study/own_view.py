@@ -1,0 +1,44 @@
+"""What a site adds to a result for its own eyes. Nothing here is sent, or decides what is."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kinscore.arrays import Arrays
+from kinscore.decision.histograms import histograms_beside
+from kinscore.metric.frame import Frame
+from kinscore.result import Result, SiteResult
+from kinscore.rows import Dataset
+
+_MOST_HISTOGRAMS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class OwnData:
+    dataset: Dataset
+    frame: Frame
+    kept: Arrays
+    """`Contribution.own`."""
+
+
+def with_own_views(result: Result, held: Mapping[str, OwnData]) -> Result:
+    """`held` has one site at that site, and all of them in a simulation."""
+    return result.replace(
+        sites=tuple(
+            _own(result, site, held[site.name]) if site.name in held else site for site in result.sites
+        )
+    )
+
+
+def _own(result: Result, site: SiteResult, own: OwnData) -> SiteResult:
+    histograms = histograms_beside(own.kept, own.frame.layout, _differing_most(result, site.name))
+    return site.replace(histograms=histograms or None)
+
+
+def _differing_most(result: Result, name: str) -> list[str]:
+    """Columns by the sum of their differences from all of the site's peers."""
+    sizes: dict[str, float] = Counter()
+    for pair in result.pairs:
+        for difference in (pair.columns or ()) if name in (pair.a, pair.b) else ():
+            sizes[difference.column] += difference.size
+    return sorted(sizes, key=lambda column: (-sizes[column], column))[:_MOST_HISTOGRAMS]
