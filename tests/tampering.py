@@ -35,6 +35,13 @@ def record(path):
     Channel.receive = recording
 
 
+def loaded(path):
+    """Each value that was pickled onto the end of a file."""
+    with Path(path).open("rb") as file:
+        while file.peek(1):
+            yield pickle.load(file)
+
+
 def at_step(number, action):
     """Run `action` at this party's n-th step. One comes before and one after each message and write."""
     steps = itertools.count()

@@ -8,6 +8,7 @@ from kinscore.arrays import expect
 from kinscore.decision.columns import column_view
 from kinscore.errors import RefusedError
 from kinscore.metric.sample import Sample
+from kinscore.privacy.gradient import ForecastRelease
 from kinscore.privacy.release import FRAME_ROUNDS, ColumnRelease
 from kinscore.smpc.party import Role
 from kinscore.smpc.shape import PairShape
@@ -41,6 +42,7 @@ async def score_pair(releases: Releases, task: Task, exchange: Exchange) -> Done
         policy = site.config.policy
         site.ledger.open_result(terms.study, task.peer, settings.effort, policy, blind=mode.reruns_open_more)
     done = await _compare_columns(releases, task, exchange, names)
+    await _swap_forecasts(releases, task, exchange)
 
     async def send(to: Role, kind: str, payload: bytes) -> None:
         entry = disclosures.carried_by(
@@ -55,6 +57,15 @@ async def score_pair(releases: Releases, task: Task, exchange: Exchange) -> Done
         lambda sender, kind: exchange.receive(kind, from_peer=sender is not Role.COORDINATOR),
     )
     return done
+
+
+async def _swap_forecasts(releases: Releases, task: Task, exchange: Exchange) -> None:
+    """Each site keeps its peer's noised release, for its own view of the forecast."""
+    if ours := releases.own_forecast(task.frame_digest):
+        await exchange.send(disclosures.FORECAST, pack(ours.to_arrays()))
+        theirs = await exchange.receive("forecast statistics", from_peer=True)
+        ForecastRelease.from_arrays(unpack(theirs), releases.layout)
+        releases.site.ledger.keep(releases.terms.study, "forecast", task.peer, theirs)
 
 
 async def _compare_columns(

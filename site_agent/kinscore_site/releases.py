@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinscore.arrays import Ints
+from kinscore.arrays import Ints, unnest
 from kinscore.errors import RefusedError
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import seeded_positions
 from kinscore.privacy.censoring import Curve, at_horizon
+from kinscore.privacy.gradient import ForecastRelease
 from kinscore.privacy.release import FRAME_ROUNDS, Moments
 from kinscore.rows import Layout
 from kinscore.study import steps
@@ -22,6 +23,8 @@ from kinscore_wire.codec import pack, unpack
 
 SUMMARY, COLUMNS, SAMPLE = "summary", "columns", "sample"
 """The sample is stored with the releases, but leaves only under masks."""
+OWN = "own"
+"""For the site's own report. It never leaves."""
 CURVE = "censoring curve"
 """It comes before any frame, and never leaves: only how many rows it keeps, and how far it reaches."""
 
@@ -87,7 +90,8 @@ class Releases:
             return stored
         data, frame = self._open(), self.frame(FRAME_ROUNDS, frame_digest)
         if earlier := self._earlier(data):
-            again = {step: self.stored(step, frame_digest, earlier) for step in (SUMMARY, COLUMNS, SAMPLE)}
+            final = ledger.steps(earlier) & {SUMMARY, COLUMNS, SAMPLE, OWN}
+            again = {step: self.stored(step, frame_digest, earlier) for step in final}
             self._pay(data, frame_digest, again, 0.0, [])
             return again[SUMMARY]
         data = self._at_horizon(data)
@@ -99,6 +103,7 @@ class Releases:
             SUMMARY: pack(last.summary.to_arrays()),
             COLUMNS: pack(last.columns.to_arrays()),
             SAMPLE: pack({"unit": last.sample.unit, "classes": last.sample.classes}),
+            OWN: pack(last.own),
         }
         self._pay(data, frame_digest, releases, settings.rho, positions.tolist())
         return releases[SUMMARY]
@@ -108,6 +113,10 @@ class Releases:
         if content is None:
             raise RefusedError("This site has not yet released its summary for the study.")
         return content
+
+    def own_forecast(self, frame_digest: str) -> ForecastRelease | None:
+        arrays = unnest(unpack(self.stored(SUMMARY, frame_digest)))[1].get("forecast")
+        return ForecastRelease.from_arrays(arrays, self.layout) if arrays else None
 
     def read_round(self, content: bytes, round_: int) -> Moments:
         return steps.read_round(unpack(content), self.layout, round_, self.terms.settings)

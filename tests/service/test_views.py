@@ -1,4 +1,4 @@
-"""Every message that each party receives in a masked study, held against the threat model's table."""
+"""Every message that each party receives in a masked study, held against the table of what leaves a site."""
 
 import pickle
 from collections import defaultdict
@@ -12,17 +12,21 @@ from scipy import stats
 from kinscore.errors import ProtocolError
 from kinscore.result import Result
 from kinscore.smpc import masked
+from kinscore.study import disclosures
 from kinscore_wire import sealing
 from kinscore_wire.codec import unpack
 from kinscore_wire.v1.site_pb2 import Header
 from tests import tampering
 from tests.federation import COORDINATOR, Federation
 
-SEALED = {"noised moments", "frame", "column moments", "pad seed", "masked rows"}
-MAY_READ = {
-    COORDINATOR: {"summary", "sample classes", "cosine share"},
-    "site": {"mask seed"},
-}
+DECLARED = disclosures.leaving(["masked"], ["stand-in"])
+_IN_HEADERS = {"data date", "spending mark", "column view"}
+SEALED, PLAIN = (
+    {kind for entry in DECLARED if entry.sealed == sealed for kind in entry.messages} - _IN_HEADERS
+    for sealed in (True, False)
+)
+MAY_READ = {COORDINATOR: PLAIN, "site": {"mask seed"}}
+FIELDS = {name for entry in DECLARED for name in entry.fields}
 
 
 def _record_opened(path):
@@ -43,12 +47,6 @@ def _remove_seals():
 
 def _remove_masks():
     masked.Stream = lambda seed: SimpleNamespace(draw=np.zeros)
-
-
-def _load(path):
-    with path.open("rb") as file:
-        while file.peek(1):
-            yield pickle.load(file)
 
 
 def _looks_random(content):
@@ -79,8 +77,9 @@ def check_views(folder, sabotage=()):
     assert not (folder / f"{COORDINATOR}.opened").exists()
     for name in fed.folders:
         plain, sealed = defaultdict(list), set()
-        for _, encoded, payload in _load(folder / f"{name}.view"):
+        for _, encoded, payload in tampering.loaded(folder / f"{name}.view"):
             header = Header.FromString(encoded)
+            assert {field.name for field, _ in header.done.ListFields()} <= FIELDS
             if header.sealed:
                 sealed.add(header.sealed)
                 assert not _is_readable(payload), f"a seal is missing from {header.sealed}"
@@ -98,7 +97,7 @@ def check_views(folder, sabotage=()):
         for seeds in plain["mask seed"]:
             assert sum(array.nbytes for array in seeds.values()) <= 64
     for name in "abc":
-        opened = list(_load(folder / f"{name}.opened"))
+        opened = list(tampering.loaded(folder / f"{name}.opened"))
         assert {kind for kind, _ in opened} <= SEALED
         rows = [unpack(content) for kind, content in opened if kind == "masked rows"]
         assert rows

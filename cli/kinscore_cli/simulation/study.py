@@ -6,11 +6,13 @@ import importlib
 import logging
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from kinscore.api.reading import DRAFTED
 from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
@@ -28,6 +30,7 @@ from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_coordinator.server import serve
 from kinscore_site.agent import Agent
 from kinscore_site.config import Offer, Policy, SiteConfig
+from kinscore_site.own_view import own_result
 from kinscore_site.site import Site
 from kinscore_wire.certificates import check_name
 from kinscore_wire.service import log_as_json
@@ -36,10 +39,6 @@ _DATASET = "data"
 _DEADLINE_SECONDS = 6 * 3600.0
 _LOADED_LATE = ("numpy.ma", "numpy.random", "opendp.measurements", "cryptography.hazmat.backends.openssl")
 """Every agent would load these on first use. Loaded before the fork, they are paid for once."""
-_DRAFTED = (
-    "The schema was drafted from the files, which rho does not cover. A real federation agrees on one "
-    "beforehand (--schema)."
-)
 # Whoever runs a simulation holds all the files, so nothing needs to be withheld or rationed.
 _POLICY = Policy(
     approval="automatic",
@@ -83,7 +82,7 @@ class Simulation:
             warnings: list[StudyWarning] = []
             if schema is None:
                 schema, remarks = draft([agent.receive() for agent in agents.values()])
-                warnings.append(StudyWarning(code="drafted-schema", text=_DRAFTED))
+                warnings.append(DRAFTED)
                 warnings += (StudyWarning(code="draft", sites=tuple(agents), text=text) for text in remarks)
             pairs = math.comb(len(agents), 2)
             remark(expected_traffic(schema.layout(), self.settings, pairs))
@@ -100,6 +99,10 @@ class Simulation:
                     schema, sites=list(agents), **self.settings.model_dump(exclude={"forecast"})
                 ).id
                 status, result = client.wait(study, progress=watch), client.result(study)
+            if status.state == "done":
+                for agent in agents.values():
+                    agent.send(study)
+                result = result.replace(sites=tuple(agent.receive() for agent in agents.values()))
         sites = tuple(site.replace(snapshot=None) for site in result.sites)
         return result.replace(study=None, sites=sites).warned(before=warnings), status
 
@@ -160,7 +163,7 @@ class Simulation:
         asyncio.run(serve(pipe.recv(), pipe.send))
 
     def _agent(self, name: str, pipe: Connection) -> None:
-        """What a site's administrator would do by hand: draft, check the file, run the agent."""
+        """What a site's administrator would do by hand: draft, check the file, run the agent, read the result."""
         self._set_up_logs()
         if self.schema is None:
             mapping = SiteMapping.load(self.mappings[name]) if name in self.mappings else None
@@ -179,4 +182,15 @@ class Simulation:
         site = Site(pipe.recv())
         agent = Agent(site)
         pipe.send(agent.tasks.catalogue.open(site.config.datasets[_DATASET]).dataset.warnings)
-        asyncio.run(agent.run())
+
+        async def take_part() -> None:
+            """Until the parent names the study that has ended. An error of the agent's is raised here."""
+            running = asyncio.create_task(agent.run())
+            loop = asyncio.get_running_loop()
+            loop.add_reader(pipe.fileno(), lambda: (loop.remove_reader(pipe.fileno()), running.cancel()))
+            with suppress(asyncio.CancelledError):
+                await running
+
+        asyncio.run(take_part())
+        result = own_result(site, pipe.recv(), agent.tasks.catalogue)
+        pipe.send(next(each for each in result.sites if each.name == name))

@@ -41,7 +41,9 @@ def run(datasets: Sequence[Dataset], settings: Settings, progress: Progress | No
     sites = prepare(datasets, settings)
     pairs = all_pairs(len(sites), lambda a, b: score_pair(sites[a], sites[b], settings), progress)
     result = assemble(datasets[0].layout, settings, {site.name: site.summary for site in sites}, pairs)
-    return with_own_views(result, {site.name: OwnData(site.dataset, site.frame, site.own) for site in sites})
+    held = {site.name: OwnData(site.dataset, site.frame, site.own) for site in sites}
+    releases = {site.name: site.summary.forecast for site in sites if site.summary.forecast}
+    return with_own_views(result, held, releases)
 
 
 def all_pairs(

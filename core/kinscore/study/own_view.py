@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from kinscore.arrays import Arrays
 from kinscore.decision.histograms import histograms_beside
 from kinscore.metric.frame import Frame
+from kinscore.privacy.gradient import ForecastRelease
 from kinscore.result import Result, SiteResult
 from kinscore.rows import Dataset
 
@@ -21,7 +22,9 @@ class OwnData:
     """`Contribution.own`."""
 
 
-def with_own_views(result: Result, held: Mapping[str, OwnData]) -> Result:
+def with_own_views(
+    result: Result, held: Mapping[str, OwnData], releases: Mapping[str, ForecastRelease]
+) -> Result:
     """`held` has one site at that site, and all of them in a simulation."""
     return result.replace(
         sites=tuple(

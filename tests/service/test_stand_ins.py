@@ -1,0 +1,171 @@
+"""In a study on stand-ins, nothing that leaves a site depends on its rows but through the noised sums."""
+
+import pickle
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from kinscore.privacy import noise
+from kinscore.smpc import randomness
+from kinscore.study import steps
+from kinscore_site import pair
+from kinscore_site.exchange import Exchange
+from kinscore_site.ledger import Amounts
+from kinscore_wire.channel import Channel
+from tests import tampering
+from tests.federation import COORDINATOR, Federation
+
+ROWS = 120
+
+
+def write_site(path, seed, sick_share=0.4, gaps=0.1, shift=0.0):
+    rng = np.random.default_rng(seed)
+    sick = rng.random(ROWS) < sick_share
+    age, pulse = rng.normal(55 + 8 * sick + shift, 6), rng.normal(75 + 10 * sick, 7)
+    pulse = np.where(rng.random(ROWS) < gaps, "", pulse.round(1).astype(str))
+    wards = rng.choice(["north", "south", "east"][: 3 if gaps < 0.5 else 1], ROWS)
+    rows = zip(age.round(1).astype(str), pulse, wards, np.where(sick, "yes", "no"), strict=True)
+    path.write_text("\n".join(["age,pulse,ward,sick", *map(",".join, rows), ""]))
+    return path
+
+
+def _watch(log, replayed):
+    """Log all that this party sends, before any seal, and all that it asks of the sampler.
+
+    With `replayed`, the sampler gives that log's values. Masks and shuffles are the same in every run.
+    """
+    randomness.secrets = SimpleNamespace(token_bytes=bytes)
+    add_noise, send, send_header, seal = noise.add_noise, Exchange.send, Channel.send, pair.seal_columns
+    recorded = replayed and (entry[1] for entry in tampering.loaded(replayed) if entry[0] == "drawn")
+
+    def note(*entry):
+        with log.open("ab") as file:
+            pickle.dump(entry, file)
+
+    def sampling(sums, *terms):
+        note("asked", sums.shape, *terms)
+        drawn = next(recorded) if recorded else add_noise(sums, *terms)
+        note("drawn", drawn)
+        return drawn
+
+    async def sending(self, entry, payload, kind=None):
+        note("sent", kind or entry.messages[0], payload)
+        await send(self, entry, payload, kind)
+
+    async def answering(self, message):
+        if message.body in ("done", "failure"):
+            header = type(message.header)()
+            header.CopyFrom(message.header)
+            if header.done.columns:
+                header.done.columns = bytes(len(header.done.columns))
+            note("sent", message.body, header.SerializeToString())
+        await send_header(self, message)
+
+    def sealing(*arguments):
+        note("sent", "column view", arguments[-1])
+        return seal(*arguments)
+
+    noise.add_noise, Exchange.send, Channel.send, pair.seal_columns = sampling, sending, answering, sealing
+
+
+def _plant_an_exact_class_count():
+    finish = steps.finish
+
+    def leaking(dataset, *arguments):
+        made = finish(dataset, *arguments)
+        made.summary.classes.counts[0] = sum(np.sum(batch.y == 0) for batch in dataset.batches())
+        return made
+
+    steps.finish = leaking
+
+
+def observe(folder, *, replay=None, fault=(), sample="stand-in"):
+    """What the sites send, ask of the sampler and store as releases. In a replay they hold quite other rows.
+
+    `a` pools the frame and `b` sends to it, so between them they take every role.
+    """
+    folder.mkdir()
+    files = {name: write_site(folder / f"{name}.csv", seed) for seed, name in enumerate("ab")}
+    with Federation(folder, files, policy={"show_columns": True, "show_class_mix": True}) as fed:
+        if replay:
+            write_site(files["a"], seed=9, sick_share=0.0, gaps=0.6, shift=5)
+            write_site(files["b"], seed=8, sick_share=0.9, gaps=0.0, shift=-5)
+        watch = {
+            name: partial(
+                tampering.together,
+                *fault,
+                partial(_watch, folder / f"{name}.log", replay and replay / f"{name}.log"),
+            )
+            for name in fed.folders
+        }
+        study = fed.start(tamper=watch).run(sample=sample)
+        assert study.state == "done", study.reason
+        stored = [
+            ("kept", *item)
+            for name in "ab"
+            for item in sorted(fed.site(name).ledger.releases(study.id).items())
+        ]
+    logs = (entry for name in "ab" for entry in tampering.loaded(folder / f"{name}.log"))
+    return [*(entry for entry in logs if entry[0] != "drawn"), *stored]
+
+
+def differing(tmp_path, **options):
+    first = observe(tmp_path / "first", **options)
+    second = observe(tmp_path / "second", replay=tmp_path / "first", **options)
+    assert {"noised moments", "frame", "summary", "masked rows", "column view"} <= {
+        entry[1] for entry in first
+    }
+    return {one[1] for one, other in zip(first, second, strict=True) if one != other}
+
+
+def test_other_rows_with_the_same_noised_sums_send_the_same_bytes(tmp_path):
+    assert differing(tmp_path) == set()
+
+
+def test_that_check_fails_on_real_rows(tmp_path):
+    assert differing(tmp_path, sample="real") >= {"summary", "masked rows", "sample classes"}
+
+
+def test_that_check_fails_on_one_exact_class_count(tmp_path):
+    assert "summary" in differing(tmp_path, fault=[_plant_an_exact_class_count])
+
+
+def test_stand_ins_need_no_allowance_of_rows_or_results(federation):
+    fed = federation(["a", "b"], policy={"samples": ["stand-in"], "max_rows_exposed": 0, "max_results": 0})
+    study = fed.start().run()
+    assert (study.state, study.sample, fed.client.result(study.id).sample) == ("done", "stand-in", "stand-in")
+    assert fed.site("a").ledger.spent() == Amounts(rho=0.5)
+
+
+def _ask_for_real_rows(task):
+    if task.HasField("invite"):
+        task.invite.settings.sample = "real"
+
+
+def _speak_as_version_1(task):
+    if task.HasField("invite"):
+        task.invite.settings.mode, task.invite.settings.sample = "masked", ""
+        task.invite.settings.forecast = False
+
+
+@pytest.mark.parametrize("lie", [_ask_for_real_rows, _speak_as_version_1])
+def test_the_policy_holds_whatever_the_coordinator_says_of_kinds_and_versions(federation, lie):
+    fed = federation(["a", "b"], policy={"samples": ["stand-in"]})
+    study = fed.start(tamper={COORDINATOR: partial(tampering.alter_task, lie)}).run()
+    assert "does not accept real rows" in study.reason
+    assert fed.audit("a", "sent") == fed.audit("b", "sent") == []
+
+
+def _ask_one_site_for_real_rows(task, told=[]):  # noqa: B006
+    if task.HasField("invite") and not told:
+        told.append(True)
+        _ask_for_real_rows(task)
+
+
+def test_two_sites_that_were_told_different_kinds_exchange_nothing(federation):
+    fed = federation(["a", "b"])
+    study = fed.start(tamper={COORDINATOR: partial(tampering.alter_task, _ask_one_site_for_real_rows)}).run()
+    assert "other terms" in study.reason
+    assert fed.audit("a", "sent") == fed.audit("b", "sent") == []
