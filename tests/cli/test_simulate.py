@@ -48,7 +48,7 @@ def test_the_demo_is_labelled_as_synthetic_and_says_what_it_cost(tmp_path):
     run = kinscore("demo", "--report", tmp_path / "page.html", "--csv", tmp_path / "pairs.csv")
     words = " ".join(run.stdout.lower().split())
     assert run.returncode == 0
-    assert all(phrase in words for phrase in ("synthetic", "rho 0.5", "epsilon", "the coordinator learns"))
+    assert all(phrase in words for phrase in ("synthetic", "rho 0.5", "epsilon", "times in 100"))
     assert len((tmp_path / "pairs.csv").read_text().splitlines()) == 7
     assert "<html" in (tmp_path / "page.html").read_text()
 

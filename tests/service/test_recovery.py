@@ -71,4 +71,4 @@ def test_an_agent_whose_file_changed_after_its_release_goes_on_from_the_ledger(f
     fed.files["a"].unlink()
     fed.start("a")
     assert fed.wait(study).state == "done"
-    assert fed.site("a").ledger.spent() == Amounts(0.5, 150, 1)
+    assert fed.site("a").ledger.spent() == Amounts(rho=0.5)

@@ -163,7 +163,7 @@ class Simulation:
         asyncio.run(serve(pipe.recv(), pipe.send))
 
     def _agent(self, name: str, pipe: Connection) -> None:
-        """What a site's administrator would do by hand: draft, check the file, run the agent, read the result."""
+        """What an administrator would do by hand: draft, check the file, run the agent, read the result."""
         self._set_up_logs()
         if self.schema is None:
             mapping = SiteMapping.load(self.mappings[name]) if name in self.mappings else None
