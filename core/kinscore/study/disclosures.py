@@ -68,7 +68,7 @@ SPENDING_MARK = Disclosure(
     ("spending mark",),
 )
 ROUND = Disclosure(
-    "sums over all rows in named columns: moments, covariances, class sums and histograms",
+    "sums over all rows in named columns: moments, covariances, histograms, and the outcome's rate or mean",
     ("aggregator",),
     "noised",
     "rho",
