@@ -190,9 +190,7 @@ class Site:
             pairs = {(pair.a, pair.b): pair for pair in (*old.pairs, *result.pairs)}
             sites = {site.name: site for site in (*old.sites, *result.sites)}
             missing = tuple(pair for pair in result.missing or () if (pair.a, pair.b) not in pairs) or None
-            result = result.model_copy(
-                update={"pairs": tuple(pairs.values()), "sites": tuple(sites.values()), "missing": missing}
-            )
+            result = result.replace(pairs=tuple(pairs.values()), sites=tuple(sites.values()), missing=missing)
         self.ledger.keep(study, "result", "", result.to_json().encode())
         self.audit.record("result received", study=study, pairs=len(result.pairs))
 
@@ -214,8 +212,6 @@ class Site:
                 pairs = []
                 for pair in result.pairs:
                     view = self.ledger.kept(entry.study, "columns", pair.b if pair.a == self.name else pair.a)
-                    pairs.append(
-                        pair.model_copy(update={"columns": view and COLUMN_VIEW.validate_json(view)})
-                    )
-                return result.model_copy(update={"pairs": tuple(pairs)})
+                    pairs.append(pair.replace(columns=view and COLUMN_VIEW.validate_json(view)))
+                return result.replace(pairs=tuple(pairs))
         raise KinscoreError("No result has reached this site yet. It arrives while the agent runs.")
