@@ -20,6 +20,7 @@ def run(kinds, seed):
         with tempfile.TemporaryDirectory() as folder:
             try:
                 if survive(Path(folder), fault):
+                    print(f"seed {seed}, {fault}: recovered", file=sys.stderr, flush=True)
                     return kind, True
             except Exception:
                 print(f"seed {seed}, {fault}:\n{traceback.format_exc()}", file=sys.stderr, flush=True)
