@@ -1,4 +1,4 @@
-"""`kinscore schema`: draft a schema at a site, merge the drafts, and check a source against the result."""
+"""`kinscore schema`: draft a schema at a site, merge drafts, map a source onto a schema, and check it."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kinscore.data.mapping import SiteMapping
     from kinscore.data.source import Source
 
-app = typer.Typer(help="Draft, merge and check the public schema of a study.", no_args_is_help=True)
+app = typer.Typer(help="Agree on a study's schema, and bring your data onto it.", no_args_is_help=True)
 
 Out = Annotated[Path | None, typer.Option("--out", "-o", help="Write the schema here, not to stdout.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
@@ -100,6 +100,40 @@ def merge(
     write(out, schema.to_toml(preface, _COMMENTS).encode())
     tell("Conflict", conflicts)
     typer.echo(f"{counted(len(conflicts), 'conflict')}. Schema digest: {schema.digest()}", err=True)
+
+
+@app.command("map")
+def map_(
+    schema: Annotated[Path, typer.Option(help="The study's schema.")],
+    data: Annotated[Path | None, typer.Argument(help="The site's table, manifest or image folder.")] = None,
+    mapping: Annotated[
+        Path | None, typer.Option(help="Reading options and settled entries to start from.")
+    ] = None,
+    query: Query = None,
+    url: Url = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="Write the mapping here, not to stdout.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Draft the private mapping of your names, codes and units onto a schema. Nothing is sent."""
+    from kinscore.data.match.proposal import propose_mapping
+    from kinscore.data.schema import Schema
+    from kinscore.data.schema.spelling import counted
+    from kinscore.errors import InputError
+
+    refuse_to_replace([out], force)
+    (name, source), *more = sources([data] if data else None, query, url).items()
+    if more:
+        raise InputError("A mapping is for one source. Give a file or --query, not both.")
+    proposal = propose_mapping(name, source, Schema.load(schema), load_mapping(mapping))
+    write(out, proposal.to_toml().encode())
+    tell("Check", proposal.questions)
+    typer.echo(
+        f"Matched {counted(len(proposal.guesses) - len(proposal.questions), 'column')}, and left "
+        f"{len(proposal.questions)} for a person to settle. Then run `kinscore schema check` with --mapping.",
+        err=True,
+    )
 
 
 @app.command()

@@ -71,3 +71,13 @@ def test_a_trained_encoder_reaches_another_site_as_a_file(tmp_path, monkeypatch)
     )
     checked = run(schema.app, "check public.npz --schema study.toml")
     assert (checked.exit_code, "(3 features)" in checked.stdout) == (0, True)
+
+
+def test_one_site_drafts_and_another_maps(tmp_path):
+    run(schema.app, "draft a.csv --label dead --out study.toml")
+    (tmp_path / "b.csv").write_text((tmp_path / "b.csv").read_text().replace("visits,dead", "n_visit,Died"))
+    assert 'no column "visits"' in run(schema.app, "check b.csv --schema study.toml").stdout
+    mapped = run(schema.app, "map b.csv --schema study.toml --out b.toml")
+    assert "Matched 3 columns, and left 0" in mapped.stderr
+    checked = run(schema.app, "check b.csv --schema study.toml --mapping b.toml")
+    assert (checked.exit_code, "Fix:" in checked.stdout) == (0, False)

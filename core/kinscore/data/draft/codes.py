@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from kinscore.data.draft.tally import ColumnProfile, Seen
+from kinscore.data.draft.tally import Seen
 from kinscore.data.schema.spelling import is_numeral, value_key, words_of
 
 _NAMED_AS_CODE = re.compile(r"\b(icd\w*|cpt|drg|dx\d*|diag\w*|codes?|cd|ops|proc\w*)\b")
@@ -40,7 +40,7 @@ def kept_apart(sites: Sequence[Collection[str]]) -> set[str]:
 
 
 def clashing(seen: Seen) -> set[str]:
-    return kept_apart([_by_code(column) for _, column in seen]) if any(c.padded for _, c in seen) else set()
+    return kept_apart([column.by_code() for _, column in seen]) if any(c.padded for _, c in seen) else set()
 
 
 def are_codes(name: str, clashes: Collection[str]) -> bool:
@@ -55,7 +55,7 @@ def with_zeros(seen: Seen, clashes: Collection[str]) -> Seen:
     """The profiles with those codes counted apart, and others spelt with their zeros if all sites do so."""
     if not any(column.padded for _, column in seen):
         return seen
-    by_code = [_by_code(column) for _, column in seen]
+    by_code = [column.by_code() for _, column in seen]
     spelt = Counter(map(value_key, set().union(*by_code)))
     result = []
     for (site, column), codes in zip(seen, by_code, strict=True):
@@ -70,14 +70,6 @@ def with_zeros(seen: Seen, clashes: Collection[str]) -> Seen:
                 spellings[key] = code
         result.append((site, replace(column, values=values, spellings=spellings)))
     return result
-
-
-def _by_code(column: ColumnProfile) -> Counter[str]:
-    codes = column.values.copy()
-    for code, count in column.padded.items():
-        codes[value_key(code)] -= count
-        codes[code] += count
-    return +codes
 
 
 def _has_leading_zero(code: str) -> bool:

@@ -83,6 +83,14 @@ class ColumnProfile:
     unclear: str | None = None
     """The error for an infinite or ambiguous number, should the column turn out to hold numbers."""
 
+    def by_code(self) -> Counter[str]:
+        """As `values`, with codes that differ in their zeros counted apart."""
+        codes = self.values.copy()
+        for code, count in self.padded.items():
+            codes[value_key(code)] -= count
+            codes[code] += count
+        return +codes
+
 
 def tally_rows(table: Table, tallies: dict[int, "Tally"]) -> int:
     """Feed all rows to the tallies, which keep every `stride`-th as their sample."""

@@ -1,0 +1,153 @@
+"""A site's codes, each with the schema's category that it most likely means."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from kinscore.data.draft.inference import NOT_MEASURED
+from kinscore.data.draft.tally import ColumnProfile
+from kinscore.data.match import names, vocabulary
+from kinscore.data.match.guess import Guess
+from kinscore.data.schema.spelling import BLANK_NUMBERS, Codebook, in_order, is_numeral, listed, value_key
+
+_GROUPS = vocabulary.groups(vocabulary.CATEGORIES)
+_MOST_CODES = 200
+_RARE = 0.05
+_UNKNOWN_CODE = re.compile(r"-\d+|9+|9+[78]")
+_NEGATED = re.compile(r"(no|not|non|none|never|without)\b")
+
+
+def _meanings(code: str) -> set[str]:
+    phrase = " ".join(names.words(code)) if not is_numeral(value_key(code)) else value_key(code)
+    return {group[0] for group in _GROUPS if phrase in group}
+
+
+def _similarity(code: str, category: str) -> float:
+    if _meanings(code) & _meanings(category):
+        return 0.95
+    # Signs and digits are the whole meaning of "<5" and "10-24".
+    marks = [re.findall(r"\d+|[<>≤≥+]", text) for text in (code, category)]
+    if marks[0] != marks[1] or is_numeral(value_key(code)) or is_numeral(value_key(category)):
+        return 0.85 * (marks[0] == marks[1] and len(marks[0]) == 1 and "-" not in code + category)
+    first, second = names.words(code), names.words(category)
+    negated = {bool(_NEGATED.match(" ".join(each))) for each in (first, second)}
+    if not first or not second or (len(negated) > 1 and min(len(code), len(category)) > 1):
+        return 0.0
+    # An initial is enough among a few categories, as long as no other has it.
+    is_short = "".join(second).startswith("".join(first)) or "".join(first).startswith("".join(second))
+    is_initials = "".join(first) == "".join(word[0] for word in second)
+    return max(min(names.similarity(first, second), 0.99), names.SURE * (is_short or is_initials))
+
+
+def translate(
+    codes: Collection[str], categories: Sequence[str], subjects: Collection[str] = ()
+) -> tuple[dict[str, str], list[str]]:
+    """A category for as many codes as possible, and the codes for which it is in doubt.
+
+    `subjects` are the column's names: under "male" or "died", a 1 says which category is meant.
+    """
+    scores = [
+        (score, code, category)
+        for code in codes
+        for category in categories
+        if (score := _similarity(code, category)) >= names.POSSIBLE
+    ]
+    paired = names.best_pairs(scores)
+    found = {code: category for code, (category, _, _) in paired.items()}
+    doubted = [code for code, (_, score, rival) in paired.items() if rival or score < names.SURE]
+    if len(codes) <= 2 == len(categories) and (len(found) < len(codes) or doubted):
+        answers = _answers(codes, subjects), _answers(categories, subjects)
+        if all(answers):
+            meant = {answer: category for category, answer in answers[1].items()}
+            return {code: meant[answer] for code, answer in answers[0].items()}, []
+    return found, doubted
+
+
+def _answers(codes: Collection[str], subjects: Collection[str]) -> dict[str, bool]:
+    """Which of two codes says yes, and which no. Empty if that is not plain."""
+    if sorted(map(value_key, codes)) == ["f", "t"]:
+        return {code: value_key(code) == "t" for code in codes}
+    answers = {}
+    for code in codes:
+        meanings, own = _meanings(code), names.words(code)
+        if "yes" in meanings or any(
+            names.similarity(own, names.words(each)) >= names.SURE for each in subjects
+        ):
+            answers[code] = True
+        elif ("no" in meanings and len(meanings) == 1) or _NEGATED.match(" ".join(own)):
+            answers[code] = False
+    if len(answers) == 1 < len(codes) and not any(is_numeral(value_key(code)) for code in codes):
+        (answer,) = answers.values()
+        return dict.fromkeys(codes, not answer) | answers
+    return answers if len(set(answers.values())) == len(codes) else {}
+
+
+def guess_codes(
+    column: ColumnProfile,
+    categories: Sequence[str],
+    known: Mapping[str, str],
+    subject: str,
+    spare_share: float,
+) -> Guess:
+    """`known` is what the schema reads already, and `spare_share` how much may be left as "other"."""
+    guess, rows = Guess(), column.values.total()
+    if column.is_date or not column.values or len(column.values) > _MOST_CODES + len(categories):
+        is_empty = not (column.numbers or column.words)
+        return Guess(doubts=["It is empty." if is_empty else "It holds no categories."], fit=0)
+    book = Codebook([*((name, name) for name in categories), *known.items()])
+    counts = {column.spellings.get(key, key): count for key, count in column.by_code().items()}
+    meant = {code: book.get(code, "?") for code in counts if book.get(code, "?") != "?"}
+    strange = [code for code in counts if code not in meant]
+    missing = [code for code in strange if _is_unknown(code, len(counts))]
+    strange = [code for code in strange if code not in missing]
+    free = [name for name in categories if name not in meant.values()]
+    found, doubted = translate(strange, free, (subject, column.name))
+    left = [code for code in in_order(strange) if code not in found]
+    free = [name for name in free if name not in found.values()]
+    if found:
+        guess.reasons.append("Its codes are matched by spelling and by common meaning.")
+    # Once the others are sure, one weak match is settled by there being no other place for it.
+    if doubted and (left or len(doubted) > 1 or len(meant) + len(found) < 2 or len(free) > 1):
+        guess.doubts.append(f"The match of {listed(doubted)} is weak.")
+    own = in_order(code for code in counts if code not in missing)
+    if left and len(own) == len(categories) and all(is_numeral(value_key(code)) for code in own):
+        found = {code: name for code, name in zip(own, categories, strict=True) if code != name}
+        guess.doubts.append(
+            f"Its numbers are taken for {listed(categories)} in that order, which is a guess."
+        )
+    elif len(left) == 1 == len(free) and len(own) == 2 == len(categories) and not doubted:
+        found[left[0]] = free[0]
+        guess.reasons.append(f"{listed(left)} is the other of two values.")
+        if counts[left[0]] < _RARE * rows or is_numeral(value_key(left[0])) or "other" in _meanings(left[0]):
+            guess.doubts.append(f"{listed(left)} may not mean {listed(free)}.")
+    elif len(left) == 1 == len(free) or (len(left) == len(free) == len(categories)):
+        found |= zip(left, free, strict=True)
+        guess.doubts.append(f"Nothing but their order says that {listed(left)} means {listed(free)}.")
+    elif left and (free or sum(counts[code] for code in left) > spare_share * rows):
+        guess.doubts.append(
+            f'No match for {listed(left)} among {listed(free or categories)}: add it to "values".'
+        )
+    elif left:
+        guess.reasons.append(f'{listed(left)} will count as "other".')
+    if missing:
+        guess.reasons.append(f'{listed(missing)} usually means "not recorded".')
+    guess.keys = {"values": found, "missing": missing}
+    sure = [code for code in own if code not in left and code not in doubted]
+    guess.fit = max(sum(counts[code] for code in sure) / rows, 0.5 * (len(own) <= len(categories) + 1))
+    matched = ((code, (meant | found).get(code, code)) for code in sure)
+    telling = [
+        code for code, name in matched if _is_word(code) and _is_word(name) and _similarity(code, name)
+    ]
+    guess.is_telling = not guess.doubts and len(telling) > 1
+    return guess
+
+
+def _is_unknown(code: str, codes: int) -> bool:
+    key = value_key(code)
+    is_code = bool(_UNKNOWN_CODE.fullmatch(key)) and codes > 2 and not 0 < int(key) <= codes
+    return is_code or bool(NOT_MEASURED.fullmatch(key)) or key in BLANK_NUMBERS - {"none", "nil", "-"}
+
+
+def _is_word(code: str) -> bool:
+    if meanings := _meanings(code):
+        return not meanings <= {"yes", "no", *"12345"}
+    return len(code) > 2 and not is_numeral(value_key(code))

@@ -1,0 +1,117 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from kinscore.data.mapping import SiteMapping
+from kinscore.data.match.proposal import propose_mapping
+from kinscore.data.schema import Schema
+
+ROWS = 200
+RANDOM = np.random.default_rng(0)
+AGE, WEIGHT, FEVER = (RANDOM.normal(*each, ROWS).round(1) for each in ((60, 11), (78, 13), (37.5, 0.8)))
+FLAG, THREE = RANDOM.integers(0, 2, ROWS), RANDOM.integers(0, 3, ROWS)
+
+
+def words(codes, *spellings):
+    return [spellings[code] for code in codes]
+
+
+def proposed(schema, reading="", **columns):
+    frame = pl.DataFrame(columns)
+    return frame, propose_mapping(
+        "site", frame, Schema.from_toml(schema, ""), SiteMapping.from_toml(reading, "")
+    )
+
+
+def test_a_foreign_export_reads_as_the_schema_s_own(read, saved):
+    schema = """label = { name = "died", classes = [0, 1] }
+    [columns]
+    age = { low = 18, high = 100 }
+    weight_kg = { low = 20, high = 140 }
+    temperature = { low = 34, high = 42 }
+    cholesterol = { low = 100, high = 400, unit = "mg/dl" }
+    sex = { categories = ["female", "male"] }
+    smoking_status = { categories = ["never", "former", "current"] }
+    stage = { categories = ["a", "b", "c", "d", "e", "f", "g"], optional = true }"""
+    unknown = np.arange(ROWS) % 9 == 0
+    export = {
+        "Pat. ID": np.arange(ROWS),
+        "Mortality": words(FLAG, "N", "Y"),
+        "AGE_AT_ADMISSION": np.where(unknown, 999, AGE),
+        "Body wt (lbs)": WEIGHT / 0.45359237,
+        "Temp": FEVER * 1.8 + 32,
+        "chol": [f"{age * 4 / 38.665:.6f} mmol/L" for age in AGE],
+        "Gender": words(FLAG, "W", "M"),
+        "status_smk": words(THREE, "Never smoked", "ex", "Current smoker"),
+    }
+    path = saved(pl.DataFrame(export).write_csv(separator=";", decimal_comma=True).replace(".", ","))
+    proposal = propose_mapping("site", path, Schema.from_toml(schema, ""))
+    found = read(path, schema, proposal.to_toml())
+    expected = [
+        np.where(unknown, np.nan, AGE),
+        WEIGHT,
+        FEVER,
+        AGE * 4,
+        *np.eye(2)[FLAG].T,
+        *np.eye(3)[THREE].T,
+    ]
+    np.testing.assert_allclose(
+        found.x, np.column_stack([*expected, np.zeros((ROWS, 7)), np.ones(ROWS)]), 1e-5
+    )
+    assert (found.y, proposal.questions) == (FLAG.tolist(), [])
+    assert SiteMapping.from_toml(proposal.to_toml(), "") == proposal.mapping
+    assert "converted from lb to kg" in proposal.to_toml()
+
+
+@pytest.mark.parametrize(
+    ("wanted", "own"),
+    [
+        ("systolic_blood_pressure", "SBP"),
+        ("sysbp", "bp_systolic"),
+        ("yearacc", "AccidentYear"),
+        ("length_of_stay", "LOS"),
+        ("annual_income", "yearly salary"),
+        ("creatinine", "Kreatinin"),
+    ],
+)
+def test_names_are_matched_abbreviated_reordered_and_in_synonyms(wanted, own):
+    _, proposal = proposed(f"columns.{wanted} = {{ low = 20, high = 100 }}", **{own: AGE, "other": AGE})
+    assert (proposal.mapping.of(wanted).name, proposal.questions) == (own, [])
+
+
+@pytest.mark.parametrize(
+    ("entry", "columns", "doubt"),
+    [
+        ("age = { low = 18, high = 100 }", {"spouse_age": AGE}, "only partly alike"),
+        ("weight = { low = 30, high = 140 }", {"weight_goal": WEIGHT}, "only partly alike"),
+        ("high_temp = { low = 34, high = 42 }", {"low_temp": FEVER}, '"low_temp"'),
+        ("hypertension = { low = 0, high = 1 }", {"hypotension": FLAG}, '"hypotension"'),
+        ("temp = { low = 34, high = 42 }", {"temp_a": FEVER, "temp_b": FEVER}, '"temp_b"'),
+        ("sex.categories = ['f', 'm']", {"sex": FLAG + 1}, "in that order"),
+        ("sex = { low = 0, high = 1 }", {"sex": words(FLAG, "F", "M")}, "their order"),
+        ("smoker = { low = 0, high = 1 }", {"smoker": FLAG + 1}, "shifted"),
+        ("smoker.categories = [0, 1]", {"smoker": FLAG + 1}, "in that order"),
+        ("share = { low = 0, high = 110 }", {"share": AGE / 100}, "another unit"),
+        ("weight = { low = 0, high = 300 }", {"weight": WEIGHT * 2.2}, "Which unit"),
+        ("age = { low = 18, high = 100 }", {"age": np.where(AGE > 75, 300, AGE)}, "300 stands apart"),
+    ],
+)
+def test_what_the_data_cannot_settle_is_left_to_a_person(entry, columns, doubt):
+    _, proposal = proposed(f"columns.{entry}", **columns)
+    (question,) = proposal.questions
+    assert doubt in question and "# CHECK: " in proposal.to_toml()
+
+
+def test_a_label_of_another_name_is_never_taken_for_sure():
+    schema = 'label = { name = "died", classes = [0, 1] }\ncolumns.age = { low = 18, high = 100 }'
+    for name in ("survived", "outcome"):
+        _, proposal = proposed(schema, age=AGE, **{name: FLAG})
+        assert (proposal.mapping.of("died").name, len(proposal.questions)) == (name, 1)
+
+
+def test_settled_entries_are_kept_and_names_stay_text(read):
+    schema = "columns.a = { low = 18, high = 100 }\ncolumns.sex.categories = ['female', 'male']"
+    odd = 'x"]\n[columns.a]\nabsent = true #'
+    frame, proposal = proposed(schema, 'columns.a.name = "q1"', q1=AGE, female=FLAG, **{odd: WEIGHT})
+    assert proposal.questions == []
+    np.testing.assert_array_equal(read(frame, schema, proposal.to_toml()).x.T, [AGE, FLAG, 1 - FLAG])
