@@ -42,16 +42,21 @@ class Fitted:
     usual_floor_change: float = -0.2
     """By what share real rows are matched more cheaply than their stand-ins."""
     floor_change_spread: float = 0.17
-    floor_change_power: float = 2.0
-    """How fast that change fades as two sites move apart."""
-    class_noise_removed: float = 1.0
-    """The share of the simulated noise on the class distances that is taken off the score."""
+    fading_power: float = 2.0
+    """How fast the features' correction fades as two sites move apart."""
+    feature_noise_cost: float = 0.07
+    """What noise on the means adds to 1 - cos, for each unit of its length."""
+    mix_noise_cost: float = 0.4
+    """The H2 that a stand-in pays where noise alone makes it change class."""
+    class_distance_hidden: float = 4.0
+    """How much of a large class distance the noise hides."""
     model_floor_deviation: float = 0.03
     """Of the excess, as a share of the floor, from all that the model lacks."""
     model_shift_deviation: float = 0.05
     """The same, as a share of the features' excess."""
     mean_variance: float = 1.0
     """Of the distance between two noised means."""
+    label_space_variance: float = 0.05
     mean_pull: float = 0.1
     correlation_pull: float = 0.05
 

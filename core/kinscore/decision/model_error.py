@@ -9,13 +9,17 @@ import numpy as np
 from kinscore.arrays import Floats
 from kinscore.decision.fitted import Fitted
 from kinscore.errors import ProtocolError
+from kinscore.metric.frame import WIDEST_COVARIANCE, Frame
 from kinscore.privacy.matching import Matching
-from kinscore.privacy.stand_ins.releases import Releases
 
 FIGURES = 6
 _LEAST_COST = 0.02
 """Added to a matching's cost, so that rows that nearly all have a twin give no wild ratio."""
+_MATCHING_DEVIATION = 0.03
+"""How much a matching's cost varies between random halves, as a share of it."""
 _TYPICAL_CORRELATION = 0.3
+_COARSE = 0.4
+"""Where noise hides more of a correlation, scores are off by about 0.03 (`docs/evidence/accuracy.md`)."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +35,18 @@ class ModelError:
     """How far noise drowns a typical correlation between two columns, from 0 to 1."""
 
     @classmethod
-    def of(cls, releases: Releases, matching: Matching) -> Self:
-        frame = releases.frame
+    def of(cls, frame: Frame, mean_noise: Floats, scatter_noise: float, matching: Matching) -> Self:
+        """`scatter_noise` is on an entry of the scatter over the rows, in squares of the clip radius."""
         dimensions = max(frame.total_variance, 1.0)
-        noise = frame.columns.present_share(frame.centre) * (releases.columns.mean_noise / frame.scale) ** 2
-        return cls(
-            matching,
-            float(noise.sum()) / dimensions,
-            dimensions,
-            hidden_correlation(releases.scatter.noise, min(releases.clip_radius**2 / dimensions, 1.0)),
-        )
+        noise = frame.columns.present_share(frame.centre) * (mean_noise / frame.scale) ** 2
+        # A column has about its share of the squared radius, and an entry off the diagonal half the noise.
+        on_correlation = (scatter_noise * min(dimensions, WIDEST_COVARIANCE)) ** 2 / 2
+        hidden = on_correlation / (on_correlation + _TYPICAL_CORRELATION**2)
+        return cls(matching, float(noise.sum()) / dimensions, dimensions, hidden)
+
+    @property
+    def is_coarse(self) -> bool:
+        return self.hidden_correlation > _COARSE
 
     def to_array(self) -> Floats:
         return np.array([*astuple(self.matching), self.mean_noise, self.dimensions, self.hidden_correlation])
@@ -53,22 +59,67 @@ class ModelError:
         return cls(Matching(of_stand_ins, of_rows, noise), mean_noise, dimensions, hidden)
 
 
-def hidden_correlation(scatter_noise: float, variance: float) -> float:
-    """`variance` is what clipping leaves of a standardised column's."""
-    return scatter_noise**2 / (scatter_noise**2 + 2 * (_TYPICAL_CORRELATION * variance) ** 2)
+@dataclass(frozen=True)
+class PairError:
+    """Feature costs here are means of 1 - cos, and class distances are means of H2.
 
-
-def floor_change(sites: tuple[ModelError, ModelError], floor: float, fitted: Fitted) -> tuple[float, float]:
-    """What real rows would add to a pair's floor of 1 - cos, mostly below 0, and its standard deviation.
-
-    Each site gives the change as a share of its stand-ins' cost. The two are weighed by their precision,
-    with what is usual as the prior.
+    Each correction scales how alike two rows are. So it counts in full between alike sites, and fades as
+    the sites move apart.
     """
-    shares, precisions = [fitted.usual_floor_change], [fitted.floor_change_spread**-2]
-    for site in sites:
-        cost = site.matching.of_stand_ins + _LEAST_COST
-        shares.append((site.matching.of_rows - site.matching.of_stand_ins) / cost)
-        precisions.append(1 / ((site.matching.noise / cost) ** 2 + (fitted.floor_change_spread / 5) ** 2))
-    share = math.fsum(np.multiply(shares, precisions)) / math.fsum(precisions)
-    base = floor + _LEAST_COST
-    return min(max(share * base, -floor), 1 - floor), base / math.sqrt(math.fsum(precisions))
+
+    sites: tuple[ModelError, ModelError]
+    class_floor: float
+    """Between two estimates of one class, from sampling alone."""
+    mix_noise: float
+    """The share of stand-ins that noise on the class counts makes change class."""
+
+    @property
+    def mean_noise(self) -> float:
+        return sum(site.mean_noise for site in self.sites)
+
+    @property
+    def hidden(self) -> float:
+        return max(site.hidden_correlation for site in self.sites)
+
+    def floor_change(self, floor: float, fitted: Fitted) -> float:
+        """What real rows would add to the stand-ins' floor. It is mostly below 0.
+
+        Each site gives it as a share of its stand-ins' cost. The two are weighed by their precision, with
+        what is usual as the prior.
+        """
+        precision = fitted.floor_change_spread**-2
+        total = precision * fitted.usual_floor_change
+        for site in self.sites:
+            matching, cost = site.matching, site.matching.of_stand_ins + _LEAST_COST
+            weight = 1 / ((matching.noise / cost) ** 2 + _MATCHING_DEVIATION**2)
+            total += weight * (matching.of_rows - matching.of_stand_ins) / cost
+            precision += weight
+        return min(max(total / precision * (floor + _LEAST_COST), -floor), max(1 - floor, 0.0))
+
+    def feature_cost(self, cost: float, floor: float, fitted: Fitted) -> float:
+        """Real rows have another floor, and noise sets even two models of one population apart."""
+        likeness = min(max((1 - cost) / max(1 - floor, _LEAST_COST), 0.0), 1.0)
+        by_noise = fitted.feature_noise_cost * math.sqrt(min(self.mean_noise, 1.0))
+        change = (self.floor_change(floor, fitted) - by_noise) * math.pow(likeness, fitted.fading_power)
+        return max(cost + change, 0.0)
+
+    def class_distance(self, distance: float, noised_floor: float, fitted: Fitted) -> float:
+        """Noise sets alike classes apart, and it hides the narrow spreads that set unlike ones far apart."""
+        by_noise = noised_floor - self.class_floor + fitted.mix_noise_cost * self.mix_noise
+        distance = max(distance - by_noise * (1 - distance) / max(1 - noised_floor, _LEAST_COST), 0.0)
+        hidden = fitted.class_distance_hidden * (self.hidden * max(distance - self.class_floor, 0.0)) ** 2
+        return 1 - (1 - distance) * math.exp(-hidden)
+
+    def feature_variance(self, shift: float, fitted: Fitted) -> float:
+        """The cost is half a squared distance |d + e|^2 of noised means, less the mean of |e|^2."""
+        noise, dimensions = self.mean_noise, max(site.dimensions for site in self.sites)
+        return min(fitted.mean_variance * noise * (noise / 2 + 2 * shift) / dimensions, 1.0)
+
+    def class_variance(self, real: float, fitted: Fitted) -> float:
+        """Noise on the correlations turns the label space, and the classes then lie nearer or further."""
+        turned = fitted.label_space_variance * self.hidden * real * (1 - real)
+        return turned + (fitted.mix_cost * self.mix_noise) ** 2
+
+    def feature_pull(self, fitted: Fitted) -> float:
+        """A site whose statistics drown is given the federation's, and seems like any other such site."""
+        return min(fitted.mean_pull * self.mean_noise + fitted.correlation_pull * self.hidden, 2.0)

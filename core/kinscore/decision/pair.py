@@ -85,9 +85,9 @@ def weigh(
     """What the verdict rests on."""
     feature_share, label_share = cost_shares(layout, settings)
     alike = baseline(a, b, feature_share, label_share)
-    excess = min(max(alike.as_real(transports[0]).cost, 0.0), 1.0) - alike.floor
+    excess = alike.excess(transports[0])
     interval = alike.excess_interval(excess, transports[0].label_cost)
-    conflict = transports[-1].cost - transports[0].cost - alike.conflict_floor
+    conflict = alike.conflict(transports[0], transports[-1])
     conflict_interval = alike.conflict_interval(conflict, transports[0].label_cost)
     held = _held(a) | _held(b)
     loss = pooling_loss(a, b, layout) if label_share > 0 else None

@@ -16,6 +16,12 @@ def site_warnings(name: str, summary: Summary, layout: Layout) -> list[StudyWarn
             "A larger rho, or tighter bounds in the schema, would help."
         )
         warnings.append(StudyWarning(code="noisy-columns", text=text))
+    if summary.model and summary.model.is_coarse:
+        text = (
+            f"{name}: it has few rows for so many columns, so its stand-in rows are coarse and its scores "
+            "can be off by 0.03 or more. Go by the intervals. A larger rho, or fewer columns, would help."
+        )
+        warnings.append(StudyWarning(code="coarse-stand-ins", sites=(name,), text=text))
     statistics = summary.classes
     if summary.follow_up and layout.horizon:
         warnings += summary.follow_up.warnings(

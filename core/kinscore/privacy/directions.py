@@ -73,6 +73,11 @@ def wide_radius(frame: Frame, rows: int, rho: float) -> float:
     return max(clipping.radius(variance, rows, rho) - 1.2, 1.0)
 
 
+def wide_sensitivity(layout: Layout) -> float:
+    """In squares of the clip radius."""
+    return math.sqrt(2) * (1 + CLASS_LIFT * bool(_class_directions(layout)))
+
+
 def _release(
     dataset: Dataset, frame: Frame, basis: Floats | None, clip_radius: float, classes: int, rho: float
 ) -> tuple[Floats, float]:
@@ -92,7 +97,7 @@ def _release(
     # Together these are the packed scatter of v = (z, h onehot(y)), so the sensitivity is sqrt(2) |v|^2.
     lift = 1.0 if math.isinf(rho) else math.sqrt(CLASS_LIFT) * clip_radius
     parts = (pack(scatter), math.sqrt(2) * lift * sums.ravel(), lift**2 * counts)
-    sensitivity = math.sqrt(2) * (1 + CLASS_LIFT) * clip_radius**2
+    sensitivity = wide_sensitivity(frame.layout) * clip_radius**2
     noised, deviation = noise.add_noise(np.concatenate(parts), sensitivity, rho, rows)
     packed, sums, counts = np.split(noised, [packed_size(width), len(noised) - classes])
     sums = sums.reshape(classes, width) / (math.sqrt(2) * lift)

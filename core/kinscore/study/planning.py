@@ -10,6 +10,7 @@ import numpy as np
 from kinscore.arrays import Floats
 from kinscore.decision.floor import Floor
 from kinscore.decision.measure import pooling_loss
+from kinscore.decision.model_error import ModelError
 from kinscore.decision.pair import BLURRED
 from kinscore.decision.summary import Summary
 from kinscore.decision.uncertainty import baseline
@@ -22,10 +23,12 @@ from kinscore.metric.frame import FRAME_ROUNDS, Frame, basis_width
 from kinscore.metric.gaussians import Gaussians
 from kinscore.metric.weights import cost_shares
 from kinscore.privacy import class_sums, column_sums
-from kinscore.privacy.accounting import shares
+from kinscore.privacy.accounting import base_rho, shares
+from kinscore.privacy.matching import Matching
 from kinscore.result import Record
 from kinscore.rows import Layout
 from kinscore.settings import Settings
+from kinscore.study.stand_ins import scatter_noise
 
 _ASSUMED_SPREAD = 1 / 8
 """A number's standard deviation, as a share of its public range."""
@@ -80,16 +83,16 @@ def plan(
     for name in class_mix or {}:
         if name not in rows:
             raise InputError(f'There is a class mix for "{name}", but the sites are: {", ".join(rows)}.')
-    blur = _blur(layout, list(rows.values()), settings.rho)
+    frame = _frame(layout, list(rows.values()), base_rho(layout, settings))
     summaries = {
-        name: _summary(layout, count, _mix(name, (class_mix or {}).get(name, {}), layout), blur, settings)
+        name: _summary(frame, count, _mix(name, (class_mix or {}).get(name, {}), layout), settings)
         for name, count in rows.items()
     }
     sites = tuple(_site(name, summary, layout) for name, summary in summaries.items())
     pairs = tuple(_pair(a, b, summaries, layout, settings) for a, b in combinations(rows, 2))
 
     warnings = []
-    if blur > BLURRED:
+    if frame.blur > BLURRED:
         warnings.append("Privacy noise will dominate the variance of most columns. A larger rho would help.")
     for site in sites:
         if site.weak_classes:
@@ -97,6 +100,11 @@ def plan(
             listed = ", ".join(f'{expected[c] * site.rows:.0f} of "{c}"' for c in site.weak_classes)
             against = f", and noise of about {site.count_noise:.0f} on each count" if site.count_noise else ""
             warnings.append(f"{site.name}: too few rows to describe a class ({listed}{against}).")
+        if (model := summaries[site.name].model) and model.is_coarse:
+            warnings.append(
+                f"{site.name}: its stand-in rows will be coarse, and its scores may be off by 0.03 or more. "
+                "A larger rho, or fewer columns, would help."
+            )
         own = [pair for pair in pairs if site.name in (pair.a, pair.b)]
         if not any(pair.can_pool for pair in own):
             best = min(own, key=lambda pair: pair.width)
@@ -128,32 +136,48 @@ def _mix(name: str, given: Mapping[str, float], layout: Layout) -> Floats:
     return normalised
 
 
-def _blur(layout: Layout, rows: list[int], rho: float) -> float:
-    if math.isinf(rho):
-        return 0.0
-    columns, share, total = columns_of(layout), shares(layout), sum(rows)
+def _frame(layout: Layout, rows: list[int], rho: float) -> Frame:
+    """Its columns have an assumed centre and spread, and the noise of these sites' releases."""
+    columns = columns_of(layout)
     mean = np.where(columns.is_number, 0.3, 1 / columns.block_sums(np.ones(len(columns.low))))
     mean[columns.flags] = 0
     variance = np.where(columns.is_number, _ASSUMED_SPREAD**2, mean * (1 - mean))
-    in_box = math.sqrt(len(rows) * columns.count / (2 * rho * share.rounds[0])) / total
-    rough = ColumnMoments(
-        mean, in_box / column_sums.box_weights(columns), variance, np.full_like(mean, in_box / 2)
+    exact = ColumnMoments(mean, 0 * mean, variance, 0 * mean)
+    frame = Frame(layout, 1, exact, np.zeros((len(mean), 0)), np.zeros(0, dtype=np.int64))
+    if math.isinf(rho):
+        return frame
+    frame = replace(frame, moments=_in_box(frame, rows, rho))
+    return replace(frame, moments=_refined(frame, rows, rho))
+
+
+def _in_box(frame: Frame, rows: list[int], rho: float) -> ColumnMoments:
+    """The noise that round 0 leaves on the moments of these sites together."""
+    noise = math.sqrt(len(rows) * frame.columns.count / (2 * rho * shares(frame.layout).rounds[0])) / sum(
+        rows
     )
-    frame = Frame(layout, 1, rough, np.zeros((len(mean), 0)), np.zeros(0, dtype=np.int64))
-    in_ball = [column_sums.ball_noise(frame, count, rho * share.rounds[1]) for count in rows]
-    first, second = np.linalg.norm(in_ball, axis=0) / total
-    fine = ColumnMoments(mean, first * frame.scale, variance, second * frame.scale**2)
-    return replace(frame, moments=rough.refined(fine)).blur
+    weights = column_sums.box_weights(frame.columns)
+    return replace(frame.moments, mean_noise=noise / weights, variance_noise=np.full_like(weights, noise / 2))
 
 
-def _summary(layout: Layout, rows: int, mix: Floats, blur: float, settings: Settings) -> Summary:
+def _refined(frame: Frame, rows: list[int], rho: float) -> ColumnMoments:
+    """The same after round 1."""
+    if math.isinf(rho):
+        return frame.moments
+    in_ball = [column_sums.ball_noise(frame, count, rho * shares(frame.layout).rounds[1]) for count in rows]
+    first, second = np.linalg.norm(in_ball, axis=0) / sum(rows)
+    fine = replace(frame.moments, mean_noise=first * frame.scale, variance_noise=second * frame.scale**2)
+    return _in_box(frame, rows, rho).refined(fine)
+
+
+def _summary(frame: Frame, rows: int, mix: Floats, settings: Settings) -> Summary:
+    layout, rho = frame.layout, base_rho(frame.layout, settings)
     k, classes = basis_width(layout, FRAME_ROUNDS), len(mix)
     # Classes that did not differ would be shrunk to one, and seem to carry far less noise than real ones.
     places = np.eye(classes, k) if classes <= k else np.cos(np.outer(np.arange(classes), 1 + np.arange(k)))
     places = places - mix @ places
     places *= _ASSUMED_SEPARATION
     truth = Gaussians(places, np.eye(k) * np.exp(places)[:, None, :])
-    noise = class_sums.expected_noise(layout, rows, settings.rho)
+    noise = class_sums.expected_noise(layout, rows, rho)
     statistics = ClassStatistics(rows * mix, truth.means, truth.covariances, np.eye(k), *noise)
     if k:
         # Shrinking expects estimates with errors, so they get some: the same for every site and every plan.
@@ -166,7 +190,15 @@ def _summary(layout: Layout, rows: int, mix: Floats, blur: float, settings: Sett
     gap = 1 - math.sqrt(1 - 0.95 * (sample_rows / 2) ** -exponent)
     feature_share, label_share = cost_shares(layout, settings)
     conflict = label_share * math.sqrt((1 - float(mix @ mix)) * classes / sample_rows)
-    return Summary(rows, sample_rows, statistics, blur, Floor(feature_share * gap, exponent, conflict))
+    summary = Summary(
+        rows, sample_rows, statistics, frame.blur, Floor(feature_share * gap, exponent, conflict)
+    )
+    if settings.sample == "real":
+        return summary
+    # The matching moves the score and the floor alike, so it has no part in the interval.
+    mean_noise, unknown = _refined(frame, [rows], rho).mean_noise, Matching(gap, gap, 1.0)
+    model = ModelError.of(frame, mean_noise, scatter_noise(layout, rows, settings), unknown)
+    return replace(summary, model=model)
 
 
 def _site(name: str, summary: Summary, layout: Layout) -> PlannedSite:

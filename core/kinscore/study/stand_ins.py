@@ -9,7 +9,7 @@ from kinscore.decision.model_error import ModelError
 from kinscore.decision.summary import Summary, check_finished, summary_of
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import Sample, directions_of
-from kinscore.privacy import accounting, directions, matching
+from kinscore.privacy import accounting, directions, matching, noise
 from kinscore.privacy.class_sums import release_classes
 from kinscore.privacy.release import ColumnRelease, Moments, column_release, release_moments
 from kinscore.privacy.stand_ins.drawing import draw
@@ -27,14 +27,16 @@ def finish(
 ) -> tuple[Summary, ColumnRelease, Sample, Arrays]:
     """The arrays are for the site's own report."""
     check_finished(frame)
+    layout, rows = frame.layout, dataset.rows
     releases = gather_releases(dataset, frame, own, settings)
     marginals = fit_marginals(releases)
-    drawn = draw(releases, marginals, min(dataset.rows, settings.rows), releases.generator(settings.seed))
+    drawn = draw(releases, marginals, min(rows, settings.rows), releases.generator(settings.seed))
     sample = Sample(directions_of(drawn.z), drawn.classes)
-    rho = accounting.rho_for(matching.NAME, frame.layout, settings) + _left_over(frame.layout, own, settings)
-    error = ModelError.of(releases, matching.release_matching(dataset, frame, sample.unit, rho))
-    summary = replace(summary_of(dataset.rows, releases.classes, frame, sample, settings), model=error)
-    return summary, ColumnRelease(dataset.rows, releases.columns), sample, marginals.to_arrays(frame)
+    rho = accounting.rho_for(matching.NAME, layout, settings) + _left_over(layout, own, settings)
+    matched = matching.release_matching(dataset, frame, sample.unit, rho)
+    error = ModelError.of(frame, releases.columns.mean_noise, scatter_noise(layout, rows, settings), matched)
+    summary = replace(summary_of(rows, releases.classes, frame, sample, settings), model=error)
+    return summary, ColumnRelease(rows, releases.columns), sample, marginals.to_arrays(frame)
 
 
 def gather_releases(dataset: Dataset, frame: Frame, own: Sequence[Moments], settings: Settings) -> Releases:
@@ -51,14 +53,13 @@ def gather_releases(dataset: Dataset, frame: Frame, own: Sequence[Moments], sett
         return Estimate(arrays["sums"] / rows, float(arrays["noise"][0]) / rows)
 
     if layout.labelled:
-        pooled, scatter_rho = frame.pooled[SCATTER.name], rho * accounting.shares(layout).rounds[_ROUND]
+        pooled = frame.pooled[SCATTER.name]
         scatter = Estimate(made[_ROUND].scatter / rows, made[_ROUND].scatter_noise / rows)
         pooled_scatter = Estimate(pooled["mean"], float(pooled["noise"][0]))
     else:
         name = UNLABELLED_SCATTER.name
         scatter, pooled_scatter = per_row(statistics[name], rows), per_row(frame.pooled[name], pooled_rows)
-        scatter_rho = accounting.rho_for(name, layout, settings)
-    clip_radius = directions.wide_radius(frame, rows, scatter_rho)
+    clip_radius = directions.wide_radius(frame, rows, _scatter_rho(layout, settings))
     return Releases(
         frame=frame,
         rows=rows,
@@ -72,6 +73,17 @@ def gather_releases(dataset: Dataset, frame: Frame, own: Sequence[Moments], sett
         clip_radius=clip_radius,
         class_sum_noise=1 / (math.sqrt(2 * directions.CLASS_LIFT) * clip_radius),
     )
+
+
+def scatter_noise(layout: Layout, rows: int, settings: Settings) -> float:
+    """On an entry of round 2's scatter over the rows, in squares of its clip radius."""
+    return noise.deviation(directions.wide_sensitivity(layout), _scatter_rho(layout, settings)) / rows
+
+
+def _scatter_rho(layout: Layout, settings: Settings) -> float:
+    if not layout.labelled:
+        return accounting.rho_for(UNLABELLED_SCATTER.name, layout, settings)
+    return accounting.base_rho(layout, settings) * accounting.shares(layout).rounds[_ROUND]
 
 
 def _late_round(dataset: Dataset, frame: Frame, settings: Settings) -> Moments:

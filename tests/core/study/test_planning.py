@@ -3,10 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from kinscore.decision.warnings import site_warnings
 from kinscore.errors import InputError
 from kinscore.settings import Settings
 from kinscore.study import local
 from kinscore.study.planning import plan
+from studies.trials import numpy_noise
 from tests.generated_sites import LAYOUT, site
 
 MIX = {"well": 0.5, "ill": 0.3}
@@ -58,3 +60,16 @@ def test_features_alone_can_be_planned():
 def test_a_bad_plan_names_its_cause(rows, mix, cause):
     with pytest.raises(InputError, match=cause):
         plan(LAYOUT, rows, mix, Settings())
+
+
+@pytest.mark.parametrize(("rows", "coarse"), [(80, True), (3000, False)])
+def test_the_plan_foresees_the_error_of_stand_ins_and_warns_as_the_result_will(rows, coarse):
+    settings = Settings(sample="stand-in", forecast=True, rows=300)
+    with numpy_noise(0):
+        a, b = local.prepare([site(0, rows), site(1, rows)], settings)
+    low, high = local.score_pair(a, b, settings).excess_interval
+    planned = plan(LAYOUT, {"a": rows, "b": rows}, {"a": MIX, "b": MIX}, settings)
+    assert planned.sites[0].count_noise == pytest.approx(a.summary.classes.count_noise, rel=1e-4)
+    assert 1 / 2 < planned.pairs[0].width / (high - low) < 2
+    assert any("stand-in rows will be coarse" in line for line in planned.warnings) == coarse
+    assert ("coarse-stand-ins" in [each.code for each in site_warnings("a", a.summary, LAYOUT)]) == coarse
