@@ -49,24 +49,27 @@ class Agent:
         if site.withdrawn:
             raise InputError(f"{site.name} has withdrawn. To rejoin, delete {site.folder / WITHDRAWN}.")
         _log.info("starting", extra={"site": site.name, "coordinator": site.config.coordinator})
+        checking = None
         try:
             with sole_user(site.folder):
                 recovery.check_folder(site)
                 site.check_approval()
-                await self._check_data()
+                checking = asyncio.create_task(self._check_data())
                 while not site.withdrawn:
                     await self._connect_once()
                     await asyncio.sleep(self._pause * random.uniform(0.5, 1.5))
                     self._pause = min(2 * self._pause, _LONGEST_PAUSE)
         finally:
+            if checking:
+                checking.cancel()
             self.tasks.close()
 
     async def _check_data(self) -> None:
-        """Not fatal: a database may come back, and a stored release needs no data."""
+        """Neither fatal nor waited for: a database may come back, and a stored release needs no data."""
         for name, offer in self._site.config.datasets.items():
             try:
                 await self.tasks.read(partial(self.tasks.catalogue.open, offer))
-            except InputError:
+            except KinscoreError:
                 _log.warning(
                     "unreadable data set", extra={"dataset": name, "cause": "see `kinscore site check`"}
                 )

@@ -42,6 +42,7 @@ class Tasks:
         self._taken: dict[str, dict[tuple[int, str], Moments]] = {}
 
     def close(self) -> None:
+        self.catalogue.closing.set()
         self._reader.shutdown(wait=False, cancel_futures=True)
 
     def forget(self) -> None:
