@@ -18,8 +18,9 @@ from kinscore.errors import InputError
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
-# Otherwise one column in a zone such as +05:30 keeps Polars from opening the file at all.
+# Otherwise one column of intervals, or of times in a zone such as +05:30, keeps the whole file shut.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")
 
 
 class _Part:

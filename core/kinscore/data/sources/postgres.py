@@ -13,18 +13,26 @@ _TEXTS = ("text", "varchar", "bpchar", "name", '"char"', 0)
 _FALLIBLE = ("date", "time", "timetz", "timestamp", "timestamptz", "interval", "json", "jsonb")
 
 
-def prepare(connection: psycopg.Connection[Any], encoding: str | None) -> None:
+def prepare(connection: psycopg.Connection[Any], encoding: str | None) -> bool:
+    """Returns whether the database is SQL_ASCII, which means that it keeps bytes of an unknown encoding.
+
+    The connection is then set to Latin-1, in which every byte passes unchanged.
+    """
+
     class Text(Loader):
         def load(self, data: Any) -> str:
             return decoded(bytes(data), encoding)
 
     adapters = connection.adapters
-    # SQL_ASCII means that the server keeps bytes without knowing their encoding.
-    if connection.info.parameter_status("client_encoding") == "SQL_ASCII":
+    is_unencoded = connection.info.parameter_status("client_encoding") == "SQL_ASCII"
+    if is_unencoded:
+        connection.execute("SET client_encoding = LATIN1")
+        connection.commit()
         for kind in _TEXTS:
             adapters.register_loader(kind, Text)
     for kind in _FALLIBLE:
         adapters.register_loader(kind, _or_text(adapters.get_loader(adapters.types[kind].oid, Format.TEXT)))
+    return is_unencoded
 
 
 def _or_text(usual: Any) -> type[Loader]:

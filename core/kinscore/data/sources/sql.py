@@ -17,11 +17,13 @@ from kinscore.data.schema.spelling import quoted
 from kinscore.data.source import SqlSource
 from kinscore.data.sources.sqlite import FileConnection, columns_by_table
 from kinscore.data.sources.table import Table, batch_rows, choose, first_line
+from kinscore.data.sources.text import decoded
 from kinscore.data.sources.typed import typed_table
 from kinscore.errors import InputError
 
 Piece = list[Sequence[Any]]
 _READ_ONLY = {"sqlite": "PRAGMA query_only = ON", "postgresql": "SET TRANSACTION READ ONLY"}
+_UNENCODED = "unencoded"
 _GLANCE = 0.1
 """Seconds between two looks at the clock and at the request to stop."""
 
@@ -63,8 +65,12 @@ class _Query:
                 if statement := _READ_ONLY.get(connection.dialect.name):
                     connection.exec_driver_sql(statement)
                 streaming = connection.execution_options(stream_results=True, no_parameters=True)
-                result = streaming.exec_driver_sql(self._source.query)
-                self.names.extend(result.keys())
+                query, as_bytes = self._source.query, connection.info.get(_UNENCODED)
+                if as_bytes:
+                    query = query.encode(self._encoding or "utf-8").decode("latin-1")
+                result = streaming.exec_driver_sql(query)
+                for name in result.keys():  # noqa: SIM118 (a result iterates over its rows)
+                    self.names.append(decoded(name.encode("latin-1"), self._encoding) if as_bytes else name)
                 for rows in result.partitions(batch_rows(4 * len(self.names))):
                     yield list(zip(*rows, strict=True))
                 if isinstance(self._driver, FileConnection):
@@ -132,7 +138,10 @@ def _engine(origin: str, address: str, encoding: str | None) -> sqlalchemy.Engin
     elif url.drivername == "postgresql+psycopg":
         from kinscore.data.sources.postgres import prepare
 
-        sqlalchemy.event.listen(engine, "connect", lambda driver, _: prepare(driver, encoding), insert=True)
+        def connected(driver: Any, record: Any) -> None:
+            record.info[_UNENCODED] = prepare(driver, encoding)
+
+        sqlalchemy.event.listen(engine, "connect", connected, insert=True)
     return engine
 
 

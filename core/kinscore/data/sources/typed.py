@@ -98,7 +98,7 @@ def _readable(piece: Sequence[Column], unreadable: dict[int, str]) -> list[Value
             try:
                 column = _plain(column)
             except (*POLARS_ERRORS, ValueError, OverflowError):
-                column = Unreadable(f"its values of the type {kind} are no number, text or date")
+                column = Unreadable(f"it holds values of the type {kind} that are no number, text or date")
         if isinstance(column, Unreadable):
             unreadable[at] = column.cause
             column = [None] * _length(piece)

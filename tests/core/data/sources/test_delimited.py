@@ -1,0 +1,97 @@
+import gzip
+import hashlib
+
+import pytest
+
+from kinscore.data.mapping import SiteMapping
+from kinscore.data.sources import delimited
+from kinscore.errors import InputError
+
+SCHEMA = """
+label = { name = "dead", classes = [0, 1] }
+[columns]
+age = { low = 0, high = 110 }
+sex = { categories = ["female", "male"] }
+"""
+FIRST_CELLS = {
+    "a number": lambda at: f"{1000 + at}",
+    "a decimal": lambda at: f"-{at}.25",
+    "a code": lambda at: f"PAT-{at:05}",
+    "a date": lambda at: f"2024-01-{at + 1:02} 10:00",
+    "a category": lambda at: ["north wing", "south wing"][at % 2],
+    "a name": lambda at: f"Ann {'ABCDEFGHIJKLMNOPQRSTUVWX'[at]}aker",
+    "a quoted cell": lambda at: f'"Baker, {at}"',
+}
+
+
+def export(first=FIRST_CELLS["a code"], rows=24):
+    lines = (f"{first(at)},{40 + at},{['female', 'male'][at % 2]},x,{at % 2}\n" for at in range(rows))
+    return "who,age,sex,note,dead\n" + "".join(lines)
+
+
+@pytest.mark.parametrize("first", FIRST_CELLS)
+def test_a_file_cut_off_before_its_last_cell_is_refused(first, read, saved):
+    whole = export(FIRST_CELLS[first])
+    start = whole.rindex("\n", 0, -1) + 1
+    for end in range(start + 1, whole.rindex(",") + 1):
+        with pytest.raises(InputError, match=r"row 25: .*cut off"):
+            read(saved(whole[:end]), SCHEMA)
+
+
+@pytest.mark.parametrize("footer", ["(24 rows)", "END", "Source: the ward book", "Rows,24", "-----", "24\n"])
+@pytest.mark.parametrize("first", ["a number", "a code", "a name"])
+def test_a_footer_is_no_cut(first, footer, read, saved):
+    path = saved(export(FIRST_CELLS[first]) + footer)
+    assert read(path, SCHEMA).x[:, 0].tolist() == list(range(40, 64))
+    with pytest.raises(InputError, match="row 26"):
+        read(path, SCHEMA, "footer = false")
+
+
+def test_a_file_cut_off_inside_a_quoted_last_cell_is_refused(read, saved):
+    with pytest.raises(InputError, match="row 3: a quote is left open"):
+        read(saved('age,dead,sex\n40,0,"male"\n41,1,"fem'), SCHEMA)
+
+
+@pytest.mark.parametrize("extra", [1, 2, 3])
+@pytest.mark.parametrize("columns", [["who", "age", "sex", "note", "dead"], ["sex", "dead"]])
+def test_rows_of_questions_under_the_header_are_skipped(extra, columns, read, saved, drafted):
+    header, *rows = [line.split(",") for line in export().splitlines()]
+    questions = [[f"{way} {name}" for name in header] for way in ("What is", "ImportId", "Unit of")[:extra]]
+    lines = [[row[header.index(name)] for name in columns] for row in [header, *questions, *rows]]
+    path = saved("".join(",".join(line) + "\n" for line in lines))
+    schema, _ = drafted(path, label="dead")
+    assert (schema.label.classes, schema.columns["sex"].categories) == (("0", "1"), ("female", "male"))
+    assert read(path, schema).y == [0, 1] * 12
+    assert delimited.read_delimited(path, [], SiteMapping()).dialect["header_rows"] == 1 + extra
+    assert read(path, schema, f"header_rows = {3 + extra}").y == [0, 1] * 11
+
+
+def test_a_first_row_of_unknowns_is_still_a_row(read, saved):
+    found = read(saved(export().replace(",40,female,", ",.a,other,")), SCHEMA)
+    assert found.position == list(range(24))
+
+
+def test_columns_of_one_name_matter_only_if_they_are_wanted(read, saved, drafted):
+    path = saved(export(lambda at: f"{at % 3}").replace("who", "Complete?").replace("note", "Complete?"))
+    schema, warnings = drafted(path, label="dead")
+    assert "Complete?" not in schema.columns and 'named "Complete?"' in warnings
+    assert read(path, schema).dataset.rows == 24
+    assert "Complete?" not in drafted(path, label="dead", drop=["complete?"])[1]
+    chosen = read(path, "columns.form = { low = 0, high = 2 }", 'columns.form.name = "Complete? #1"')
+    assert chosen.x[:, 0].tolist() == [0, 1, 2] * 8
+
+
+def test_a_long_note_in_another_column_does_not_matter(read, saved):
+    assert read(saved(export().replace(",x,", f',"{"word " * 40_000}",', 1)), SCHEMA).dataset.rows == 24
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_digest_is_of_the_very_bytes_that_are_parsed(pack, saved):
+    old, new = export().encode(), export().replace(",41,", ",14,").encode()
+    table = delimited.read_delimited(saved(pack(old)), [], SiteMapping())
+    assert [batch.columns[1][1] for batch in table.batches] == ["41"]
+    assert table.fingerprint() == hashlib.sha256(old).hexdigest()
+    table = delimited.read_delimited(saved(pack(old)), [], SiteMapping())
+    saved(pack(new))
+    with pytest.raises(InputError, match="changed while it was read"):
+        list(table.batches)
