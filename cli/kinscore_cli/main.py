@@ -32,6 +32,7 @@ app.command()(score.compare)
 app.command()(score.simulate)
 for _group in (schema, embed, federation, site, coordinator, cluster, operator, study):
     app.add_typer(_group.app, name=_group.__name__.rpartition(".")[2], no_args_is_help=True)
+_NEED_POSIX = ("demo", "simulate", "federation", "site", "coordinator", "cluster")
 
 
 def _show_version(asked: bool) -> None:
@@ -44,11 +45,20 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
     ] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand in _NEED_POSIX:
+        try:
+            import fcntl  # noqa: F401
+        except ImportError:
+            _fail(
+                f"`kinscore {context.invoked_subcommand}` needs file locks and signals that Windows lacks. "
+                "Run it on Linux, under WSL or in the container image.",
+                1,
+            )
 
 
 def main() -> None:
