@@ -1,5 +1,6 @@
 """Run the command in a process forked from one that has loaded the libraries, which saves seconds."""
 
+import io
 import os
 import sys
 
@@ -16,6 +17,14 @@ def _main(arguments, output, prepare):
 
     sys.argv = ["kinscore", *arguments]
     main()
+
+
+def sit_down(folder, typed="", stdout=None):
+    """For `prepare`: work in a folder, with this on stdin, and stdout apart in a file if one is named."""
+    os.chdir(folder)
+    sys.stdin = io.StringIO(typed)
+    if stdout:
+        os.dup2(os.open(stdout, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 1)
 
 
 class Command:

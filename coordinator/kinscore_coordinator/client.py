@@ -16,7 +16,7 @@ from kinscore.errors import InputError, KinscoreError, RefusedError, not_text
 from kinscore.result import Result
 from kinscore.settings import Settings
 from kinscore_coordinator.config import OperatorConfig
-from kinscore_wire import files, tls
+from kinscore_wire import enrolment, files, tls
 from kinscore_wire.codec import COLUMN_VIEW, settings_to_wire
 from kinscore_wire.identity import Identity
 from kinscore_wire.sealing import open_columns
@@ -109,17 +109,20 @@ def _status(message: pb.StudyStatus) -> StudyStatus:
 
 
 class Client:
-    """Talks to the coordinator as the operator whose folder `kinscore operator init` made.
+    """Talks to the coordinator as the operator whose folder `kinscore operator init` or `join` made.
 
     Bad input raises `InputError`, a refusal `RefusedError`, and any other failure `KinscoreError`.
     """
 
     def __init__(self, folder: str | os.PathLike[str] = ".", *, timeout: float = 60.0) -> None:
-        config = OperatorConfig.load(Path(folder))
-        self._me, self._address = Identity.load(Path(folder), "operator"), config.coordinator
+        self._folder = folder = Path(folder)
+        config = OperatorConfig.load(folder)
+        if enrolment.is_waiting(folder) and not enrolment.ask(folder, config.coordinator, config.proxy):
+            raise RefusedError("The authority has not admitted this operator yet.")
+        self._me, self._address = Identity.load(folder, "operator"), config.coordinator
         self._me.trust.check(self._me.holder)
-        options = tls.client_options(config.coordinator, config.proxy)
-        self._channel = grpc.secure_channel(config.coordinator, tls.client_credentials(self._me), options)
+        self._channel = tls.dial(grpc.secure_channel, config.coordinator, config.proxy, self._me.tls_keys)
+        self._has_collected = False
         self._stub = OperatorServiceStub(self._channel)
         self._options = _CallOptions(metadata=tls.METADATA, timeout=timeout)
 
@@ -329,3 +332,6 @@ class Client:
                     f"The coordinator at {self._address} cannot be reached: {details}"
                 ) from None
             raise KinscoreError(details) from None
+        if not self._has_collected:
+            self._has_collected = True
+            enrolment.collect_renewal(self._folder, self._me, self._channel)

@@ -98,21 +98,6 @@ def dial(
     return secure_channel(f"dns:///{target}", _client_credentials(keys), options)
 
 
-def client_options(address: str, proxy: str | None) -> list[tuple[str, Any]]:
-    route = (
-        ("grpc.http_proxy", proxy)
-        if proxy
-        else ("grpc.enable_http_proxy", bool(proxy_for(host_of(address), None)))
-    )
-    return [
-        *_COMMON,
-        ("grpc.use_local_subchannel_pool", 1),
-        ("grpc.initial_reconnect_backoff_ms", 250),
-        ("grpc.max_reconnect_backoff_ms", 5000),
-        route,
-    ]
-
-
 def client_credentials(identity: Identity) -> grpc.ChannelCredentials:
     return _client_credentials(identity.tls_keys)
 

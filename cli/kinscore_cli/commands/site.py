@@ -7,10 +7,12 @@ import typer
 from typer import Argument, Option
 
 from kinscore_cli import options
+from kinscore_cli.commands.join import join
 from kinscore_cli.options import HERE, Folder
 
 app = typer.Typer(help="Set up and run a site's agent.")
 Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
+app.command()(join)
 
 
 @app.command()
@@ -29,7 +31,7 @@ def init(
     proxy: options.Proxy = None,
     folder: Folder = HERE,
 ) -> None:
-    """Make the site's key, signing request, ledger and commented config."""
+    """Make the site's key, signing request, ledger and commented config, to join by files."""
     from kinscore.data.schema import Schema
     from kinscore.errors import InputError
     from kinscore_cli.output import from_options, say, say_request
@@ -79,14 +81,13 @@ def check(folder: Folder = HERE) -> None:
 @app.command()
 def run(credential: options.Credential = None, folder: Folder = HERE) -> None:
     """Run the agent until SIGTERM or Ctrl-C."""
-    from kinscore_site.agent import Agent
-    from kinscore_site.site import Site
+    from kinscore_site.agent import serve
     from kinscore_wire import identity, service
 
     if credential:
         identity.install(folder, "site", credential)
     service.log_as_json()
-    service.run_until_stopped(Agent(Site(folder)).run())
+    service.run_until_stopped(serve(folder))
 
 
 @app.command()
@@ -106,6 +107,10 @@ def approve(
         bool, Option("--policy", help="Record an officer's approval of the policy and the cohorts instead.")
     ] = False,
     officer: Annotated[str | None, Option(help="With --policy: who approves.")] = None,
+    schema: Annotated[bool, Option("--schema", help="Approve the authority's new schema instead.")] = False,
+    dataset: Annotated[
+        str | None, Option(help="With --schema: the data set to offer under it. By default, the last.")
+    ] = None,
     decline: Annotated[bool, Option("--decline", help="Refuse the study, or stop one that runs.")] = False,
     yes: Yes = False,
     folder: Folder = HERE,
@@ -118,6 +123,8 @@ def approve(
     def confirm(question: str) -> bool:
         return yes or typer.confirm(question)
 
+    if (schema and (study or roster or policy)) or (dataset and not schema):
+        raise InputError("--schema takes no study, --roster or --policy, and --dataset needs --schema.")
     if roster and (study or decline):
         raise InputError("--roster goes alone. To decline a roster, leave it unapproved.")
     if policy or officer is not None:
@@ -126,6 +133,10 @@ def approve(
         approve_policy(Site(folder), officer, confirm)
     elif roster:
         approve_roster(Site(folder), confirm)
+    elif schema:
+        from kinscore_cli.joining import decide_schema
+
+        decide_schema(Site(folder), dataset, decline, confirm)
     else:
         decide_studies(Site(folder), study, decline, confirm)
 
