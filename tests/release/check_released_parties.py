@@ -5,6 +5,8 @@
 
 import pytest
 
+from kinscore.settings import Settings
+from kinscore_wire.codec import settings_to_wire
 from tests.federation import until
 from tests.release.differences import PROSE, differences
 from tests.release.recording import SITES, STUDIES, Recording, printed
@@ -89,3 +91,45 @@ def test_the_released_command_reads_a_stored_result(mixed):
 def test_the_studies_that_were_running_at_the_upgrade_finish(mixed):
     mixed.kinscore("Dale", "site", "approve", STUDIES["waiting"], "--yes")
     assert [mixed.wait(STUDIES[name]).state for name in ("interrupted", "waiting")] == ["done", "done"]
+
+
+def test_a_study_that_names_no_sample_uses_real_rows_beside_a_released_agent_and_says_so(mixed):
+    submitted = mixed.client.submit(mixed.schema, sites=TRIO[:2], rows=100)
+    assert submitted.sample == "real"
+    assert "real rows, which rho does not cover" in submitted.notice
+    assert mixed.wait(submitted.id).state == "done"
+
+
+def test_a_study_on_stand_ins_never_falls_back(mixed):
+    submitted = mixed.client.submit(mixed.schema, sites=TRIO[:2], sample="stand-in")
+    assert (submitted.sample, "Those pairs stay missing" in submitted.notice) == ("stand-in", True)
+    assert "Upgrade it" in mixed.wait(submitted.id).reason
+    assert not [entry for site in TRIO[:2] for entry in mixed.audit(site, "sent", submitted.id)]
+
+
+def test_one_site_that_accepts_only_stand_ins_keeps_the_study_on_them(tmp_path):
+    with Recording(tmp_path, ["Ashby"]) as recording:
+        config = tmp_path / "Brook" / "site.toml"
+        config.write_text(config.read_text().replace("[policy]", '[policy]\nsamples = ["stand-in"]'))
+        status = recording.wait(recording.start().client.submit(recording.schema, sites=TRIO).id)
+        assert (status.sample, status.state, status.pairs_done) == ("stand-in", "partial", 1)
+        assert not recording.audit("Ashby", "sent", status.id)
+
+
+def test_a_released_agent_itself_refuses_the_terms_of_a_study_on_stand_ins(mixed):
+    """So it is safe even from a coordinator that invites it all the same."""
+
+    def read_terms(_, settings):
+        from kinscore.errors import RefusedError
+        from kinscore_site.terms import Terms
+        from kinscore_wire.v1 import study_pb2
+
+        terms = study_pb2.Terms(study="s", frame_study="s", sites=["a", "b"])
+        terms.settings.ParseFromString(bytes.fromhex(settings))
+        try:
+            Terms.read(terms, trust=None)
+        except RefusedError as error:
+            return str(error)
+
+    settings = settings_to_wire(Settings.for_study("stand-in")).SerializeToString().hex()
+    assert "terms are not valid: mode" in mixed.released_program(read_terms, settings)
