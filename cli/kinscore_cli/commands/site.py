@@ -168,11 +168,12 @@ def result(
     csv: options.Csv = None,
     folder: Folder = HERE,
 ) -> None:
-    """Show this site's own pairs of a study, and which columns differ."""
+    """Show this site's own view of a study: its forecast, its pairs, and which columns differ."""
     from kinscore_cli.output import Destination
+    from kinscore_site.own_view import own_result
     from kinscore_site.site import Site
 
-    Destination(json, report, csv).send(Site(folder).result(study))
+    Destination(json, report, csv).send(own_result(Site(folder), study))
 
 
 @app.command()
