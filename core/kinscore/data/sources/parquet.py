@@ -21,6 +21,7 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 # Otherwise one column of intervals, or of times in a zone such as +05:30, keeps the whole file shut.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")
+pl.Config.reload_env_vars()
 
 
 class _Part:
