@@ -109,7 +109,7 @@ other, others, misc, andere, sonstige
 _FILLER = """
 the of at in on for to is has had was any patient pt pat subject respondent person val value flag flg ind
 indicator code cd cat category group grp type status level class score num number no nr n count cnt total size
-current baseline bl admission raw var col yn
+body current baseline bl admission raw var col yn
 """
 FILLER = frozenset(_FILLER.split())
 """Words that a name may have or lack, and still mean the same."""
