@@ -84,6 +84,25 @@ def opened(folder: Path, url: str | None, *, anew: bool = False) -> Iterator[sa.
         yield engine
 
 
+def gaps_in_log(folder: Path, url: str | None) -> list[str]:
+    """The studies that the audit log has lost. It only reads, so the coordinator can be running."""
+    address = _address(folder, url)
+    is_file = address.get_backend_name() == "sqlite"
+    if is_file and not Path(address.database or "").is_file():
+        return []
+    engine, log = _sqlite(address) if is_file else _postgresql(address), AuditLog(folder)
+    try:
+        with engine.connect() as connection:
+            made = sa.inspect(connection).has_table(tables.studies.name)
+            stored = set(connection.scalars(sa.select(tables.studies.c.id))) if made else set()
+    except SQLAlchemyError as error:
+        return [f"{log.path} could not be compared with the database: {cause(error)}."]
+    finally:
+        engine.dispose()
+    lacking = stored - {entry["study"] for entry in log.legible() if entry["event"] == "study submitted"}
+    return [f"{log.path} lacks the study {study}, which the database holds." for study in sorted(lacking)]
+
+
 def _sqlite(address: sa.URL) -> sa.Engine:
     engine = sa.create_engine(address, hide_parameters=True)
 

@@ -99,7 +99,9 @@ class Runner:
 
     async def _confirm(self, member: Participant) -> None:
         study, session = self._study, self._dispatcher.presence.online.get(member.site)
-        if session and "confirm" not in session.steps:
+        if session is None:
+            raise TaskError(member.site, "The site went offline.", "interrupted")
+        if "confirm" not in session.steps:
             return
         step = Task.Confirm(summarised=bool(member.summary))
         task = Task(study=study.id, frame_digest=study.frame_digest, confirm=step)

@@ -14,6 +14,7 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.errors import InputError
 from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import CONFIG, Offer, Policy, SiteConfig
+from kinscore_site.ledger import Ledger
 
 _STRICTER: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(("samples", "modes"), lambda now, approved: set(now) <= set(approved)),
@@ -107,6 +108,10 @@ class Approval(_Record):
     def to_json(self) -> str:
         """Pydantic's own JSON would lose a limit of infinity."""
         return json.dumps(self.model_dump())
+
+    @classmethod
+    def latest(cls, ledger: Ledger) -> Self | None:
+        return next(map(cls.from_json, reversed(ledger.approvals())), None)
 
     @classmethod
     def from_json(cls, content: str) -> Self:

@@ -113,8 +113,7 @@ class Site:
 
     @property
     def approval(self) -> Approval | None:
-        """The latest that an officer has given."""
-        return next(map(Approval.from_json, reversed(self.ledger.approvals())), None)
+        return Approval.latest(self.ledger)
 
     def approve_policy(self, scope: Scope, officer: str) -> None:
         if not (officer.strip() and officer.isprintable()):

@@ -7,7 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from kinscore.errors import InputError, KinscoreError
-from kinscore_coordinator import tables
+from kinscore_coordinator import database, tables
 from kinscore_coordinator.records import Pair, Participant, Study
 from kinscore_coordinator.store import Store, StoreError
 from kinscore_wire.audit import AuditLog
@@ -104,6 +104,13 @@ def test_a_lost_database_starts_as_new_only_when_told_to(tmp_path, loss):
             Store(tmp_path)
     Store(tmp_path, anew=True).close()
     Store(tmp_path).close()
+
+
+def test_an_audit_log_that_lacks_a_stored_study_is_noticed(store, url, tmp_path):
+    asyncio.run(store.save(new=[STUDY]))
+    assert "lacks the study s" in database.gaps_in_log(tmp_path, url)[0]
+    AuditLog(tmp_path).record("study submitted", study="s")
+    assert database.gaps_in_log(tmp_path, url) == []
 
 
 def test_a_mark_is_never_lowered(store):

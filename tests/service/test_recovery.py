@@ -21,6 +21,8 @@ from tests.federation import COORDINATOR, until
         Fault("cut", "c", 100),
         Fault("agent disk", "b", 12),
         Fault("coordinator disk", COORDINATOR, 300),
+        Fault("older folder", "b", 30, later=70, sample="stand-in"),
+        Fault("second agent", "a", 60),
     ],
     ids=lambda fault: f"{fault.kind} at {fault.step}",
 )

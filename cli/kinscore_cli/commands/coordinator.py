@@ -62,6 +62,6 @@ def audit(json: Json = False, folder: Folder = HERE) -> None:
     """Print the audit log, and verify its chain."""
     from kinscore_cli.audit import show_audit
     from kinscore_coordinator.config import CoordinatorConfig
+    from kinscore_coordinator.database import gaps_in_log
 
-    CoordinatorConfig.load(folder)
-    show_audit(folder, json)
+    show_audit(folder, json, gaps_in_log(folder, CoordinatorConfig.load(folder).database))
