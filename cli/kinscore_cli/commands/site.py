@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from kinscore_cli import options
 from kinscore_cli.commands.join import join
+from kinscore_cli.commands.schema import Url
 from kinscore_cli.options import HERE, Folder
 
 app = typer.Typer(help="Set up and run a site's agent.")
@@ -20,6 +21,8 @@ def init(
     name: Annotated[str, Argument(help="The site's name in the federation.")],
     coordinator: options.CoordinatorAddress,
     data: Annotated[Path | None, Option(exists=True, help="The file or folder to offer.")] = None,
+    query: Annotated[str | None, Option(help="The SQL query to offer, in place of --data.")] = None,
+    url: Url = None,
     schema: Annotated[Path | None, Option(help="The schema that the federation agreed on.")] = None,
     mapping: Annotated[
         Path | None, Option(exists=True, help="This site's own names, codes and units.")
@@ -34,20 +37,21 @@ def init(
     """Make the site's key, signing request, ledger and commented config, to join by files."""
     from kinscore.data.schema import Schema
     from kinscore.errors import InputError
+    from kinscore_cli.offers import offered_source
     from kinscore_cli.output import from_options, say, say_request
     from kinscore_site import site
     from kinscore_site.config import CONFIG, Policy, SiteConfig
 
     offers = {}
-    if data and schema:
+    source = offered_source(data, url, query)
+    if source and schema:
         Schema.load(schema)
-        offers[dataset] = {
-            "schema": schema.absolute(),
-            "path": data.absolute(),
-            "mapping": mapping and mapping.absolute(),
-        }
-    elif data or schema or mapping:
-        raise InputError(f"Give both --data and --schema, or neither and add the data set to {CONFIG} later.")
+        offers[dataset] = {"schema": schema.absolute(), **source, "mapping": mapping and mapping.absolute()}
+    elif source or schema or mapping:
+        raise InputError(
+            f"Give both --data and --schema, or neither and add the data set to {CONFIG} later. "
+            "--url and --query can stand for --data."
+        )
     policy = Policy.for_new_site(automatic=automatic)
     config = from_options(
         SiteConfig, format=1, coordinator=coordinator, proxy=proxy, policy=policy, datasets=offers
