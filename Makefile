@@ -4,7 +4,7 @@ PROTOS := $(wildcard proto/kinscore_wire/v1/*.proto)
 STUBS_OUT ?= proto
 BUILD_FILES := pyproject.toml setup.py core/kinscore/smpc/native.c $(wildcard core/kinscore/transport/native/*.[ch])
 
-.PHONY: demo test lint stubs check-stubs check-install check-old-sqlite check-release benchmarks
+.PHONY: demo test lint stubs check-stubs check-install check-old-sqlite check-release benchmarks fuzz
 
 demo: .venv/.base
 	$(BIN)/kinscore demo
@@ -40,6 +40,10 @@ check-release: .venv/.dev
 
 benchmarks: .venv/.dev
 	$(BIN)/python -m benchmarks
+
+fuzz: .venv/.dev
+	$(BIN)/pip install -q atheris
+	$(BIN)/python -m tests.fuzzing
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("kinscore needs Python 3.11 or newer: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

@@ -1,0 +1,172 @@
+"""Fuzz the parsers with atheris: python -m tests.fuzzing [--seconds 60] [TARGET ...]
+
+Any failure but one of the project's own errors is a finding. It is saved under build/fuzz/, and once it is
+mended belongs in tests/core/data/sources/test_fuzzed.py.
+"""
+
+import argparse
+import datetime
+import io
+import subprocess
+import sys
+import tempfile
+import zipfile
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+SCHEMA = b"""
+identifier = "id"
+label = { name = "y", classes = [0, 1] }
+[columns]
+age = { low = 0, high = 110, unit = "kg", missing = [-9.9], values = { old = 90 } }
+ward = { categories = ["a", "042"], other = true }
+seen = { kind = "date", low = 2000-01-01, high = 2030-01-01 }
+"""
+TABLE = (
+    b'Title\n\nid,age,ward,seen,y\n,kg,,,\n1,"1,5",a,31/01/2024,0\n2,NA,042,2 Feb 24,1\n3,7,b,,1\nTotal,8\n'
+)
+SHEET = b"""<worksheet><sheetData><row r="1"><c r="A1" t="str"><v>age</v></c><c r="B1" t="str"><v>y</v></c></row>
+<row r="2"><c r="A2"><v>1.005</v></c><c r="B2" t="b"><v>1</v></c></row>
+<row r="3"><c r="A3" t="str"><v>2,5</v></c><c r="B3"><v>0</v></c></row></sheetData></worksheet>"""
+
+
+def _read(path):
+    from kinscore.data.check import check
+    from kinscore.data.draft.drafting import draft, profile
+    from kinscore.data.mapping import SiteMapping
+    from kinscore.data.schema import Schema
+
+    check("site", path, Schema.from_toml(SCHEMA.decode(), "schema"), SiteMapping())
+    schema, _ = draft([profile("site", path, label=None, no_label=True)])
+    check("site", path, schema, SiteMapping())
+
+
+def table(folder, data):
+    (folder / "site.csv").write_bytes(data)
+    _read(folder / "site.csv")
+
+
+def cell(folder, data):
+    from kinscore.data.parse import dates, numerals
+    from kinscore.data.schema import spelling
+
+    text = data.decode(errors="replace")
+    for parse in (
+        numerals.readings,
+        spelling.value_key,
+        spelling.code_key,
+        spelling.name_key,
+        dates.could_be_two,
+    ):
+        parse(text)
+    for day_first in (None, True, False):
+        dates.parse_date(text, day_first, datetime.date(2030, 1, 1))
+
+
+def document(folder, data):
+    from kinscore.data.mapping import SiteMapping
+    from kinscore.data.schema import Schema
+    from kinscore.errors import InputError
+
+    text = data.decode(errors="replace")
+    with suppress(InputError):
+        SiteMapping.from_toml(text, "mapping")
+    schema = Schema.from_toml(text, "schema")
+    schema.layout()
+    assert Schema.from_toml(schema.to_toml(), "schema").digest() == schema.digest()
+
+
+def sheet(folder, data):
+    import xlsxwriter
+
+    empty = io.BytesIO()
+    xlsxwriter.Workbook(empty, {"in_memory": True}).close()
+    with zipfile.ZipFile(empty) as source, zipfile.ZipFile(folder / "site.xlsx", "w") as book:
+        for name in source.namelist():
+            book.writestr(name, data if name.endswith("sheet1.xml") else source.read(name))
+    _read(folder / "site.xlsx")
+
+
+def array(folder, data):
+    with zipfile.ZipFile(folder / "site.npz", "w") as archive:
+        archive.writestr("x.npy", data)
+    _read(folder / "site.npz")
+
+
+def layout(folder, data):
+    """Each line is the path of an image. Only names are looked at, so no file is made."""
+    from kinscore.data.mapping import SiteMapping
+    from kinscore.data.sources.image_files import Scan
+    from kinscore.data.sources.image_folders import arrange
+
+    names = dict.fromkeys(f"./{line}.nii" for line in data.decode(errors="replace").split("\n"))
+    scans = [Scan.of(path) for path in dict.fromkeys(folder / name for name in names)]
+    gallery = arrange(folder, scans, SiteMapping(), labelled=True)
+    assert sum(len(batch.lines) for batch in gallery.table.batches) == len(gallery.images)
+
+
+def message(folder, data):
+    from kinscore_wire.codec import unpack
+
+    unpack(data)
+
+
+def _seeds():
+    import numpy as np
+
+    from kinscore_wire.codec import pack
+
+    npy = io.BytesIO()
+    np.save(npy, np.arange(12.0).reshape(4, 3))
+    return {
+        table: [TABLE, TABLE.replace(b",", b";"), b"1 2\n3 4\n"],
+        cell: [b"(1'234.5e3 kg)", b"<2 mg/L", b"31st January, 2024 10:00", b"1/2/24", b"20240131"],
+        document: [SCHEMA, b'decimal = ","\nencoding = "cp1251"\ncolumns.age = { name = "a", scale = 2 }'],
+        sheet: [SHEET],
+        array: [npy.getvalue()],
+        layout: [b"train/a/1\ntest/b/2", b"imagesTr/c_0000\nimagesTr/c_0001\nlabelsTr/c", b"c/c_t1\nc/c_seg"],
+        message: [pack({"x": np.eye(2)})],
+    }
+
+
+TARGETS = {target.__name__: target for target in (table, cell, document, sheet, array, layout, message)}
+
+
+def attempt(target, folder, data):
+    from kinscore.errors import KinscoreError
+
+    with suppress(KinscoreError):
+        target(folder, data)
+
+
+def _fuzz(name, seconds):
+    import atheris
+
+    corpus = Path("build/fuzz", name)
+    corpus.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        run = partial(attempt, TARGETS[name], Path(folder))
+        # The seeds import all that the target uses.
+        with atheris.instrument_imports(include=["kinscore", "kinscore_wire"]):
+            for at, seed in enumerate(_seeds()[TARGETS[name]]):
+                (corpus / f"seed-{at}").write_bytes(seed)
+                run(seed)
+        limits = [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=1000", "-max_len=2000"]
+        atheris.Setup([sys.argv[0], str(corpus), f"-artifact_prefix={corpus}-", *limits], run)
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(TARGETS))
+    parser.add_argument("--seconds", type=int, default=60)
+    options = parser.parse_args()
+    if unknown := set(options.targets) - set(TARGETS):
+        parser.error(f"there is no target {', '.join(unknown)}")
+    if len(options.targets) == 1:
+        _fuzz(options.targets[0], options.seconds)
+    # libFuzzer ends its process, so each target has its own.
+    command = [sys.executable, "-m", "tests.fuzzing", f"--seconds={options.seconds}"]
+    failed = [name for name in options.targets or TARGETS if subprocess.call([*command, name])]
+    sys.exit(f"Findings in: {', '.join(failed)}" if failed else 0)
