@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from kinscore.settings import Mode, SampleKind
 
 Verdict = Literal["pool", "personalise", "separate", "inconclusive"]
+ForecastView = Literal["own", "shared"]
 
 
 class Record(BaseModel):
@@ -99,11 +100,14 @@ class Option(Record):
 
 
 class Forecast(Record):
-    view: Literal["own", "shared"]
+    view: ForecastView
     """A site's own view uses its exact data, so to pass it on lies outside rho. The shared view follows
     from noised statistics alone."""
     recommended: tuple[str, ...]
     """The partners to train with; empty if the member does best alone."""
+    unconfirmed: tuple[str, ...] = ()
+    """Sites that are not recommended on their own, whatever their option says: their releases do not show
+    that their labels follow the features as the member's do."""
     options: tuple[Option, ...]
     """Each single partner, all of them together, and the recommended set unless it is empty."""
 

@@ -105,6 +105,7 @@ def compare(
     settings = Settings.checked(
         mode="open",
         rho=math.inf,
+        forecast=True,
         rows=rows,
         seed=seed,
         feature_weight=feature_weight,

@@ -55,6 +55,8 @@ class ForecastRelease:
     outcome_noise: float = 0.0
     gradient_noise: float = 0.0
     """Standard deviations, on one entry."""
+    blur: float = 0.0
+    """About the noise on a correlation of one direction with the residual. It hardly depends on the data."""
 
     def to_arrays(self) -> Arrays:
         arrays = {name: np.array(value, dtype=np.float64, ndmin=1) for name, value in vars(self).items()}
@@ -63,7 +65,7 @@ class ForecastRelease:
     @classmethod
     def from_arrays(cls, arrays: Arrays, layout: Layout) -> Self:
         what, count, outputs = "A forecast release", direction_count(layout), targets.outputs(layout)
-        numbers = dict.fromkeys(("spread", "mean_noise", "outcome_noise", "gradient_noise"), (1,))
+        numbers = dict.fromkeys(("spread", "mean_noise", "outcome_noise", "gradient_noise", "blur"), (1,))
         vectors = {
             "variances": (count,),
             "weights": (count, outputs),
@@ -86,7 +88,8 @@ class ForecastRelease:
         ):
             raise ProtocolError(f"{what} holds a figure that is out of range.")
         fields: dict[str, Any] = {name: float(arrays[name][0]) for name in numbers}
-        return cls(rows, **fields | {name: arrays[name] for name in vectors})
+        fields |= {name: arrays[name] for name in vectors}
+        return cls(rows, **fields)
 
 
 def exact_release(dataset: Dataset, frame: Frame) -> ForecastRelease:
@@ -150,6 +153,7 @@ def release_gradient(
         mean_noise,
         outcome_noise,
         gradient_noise,
+        noise.deviation(2 * math.sqrt(gradient.size), rho) / rows,
     )
 
 

@@ -4,10 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 
 from kinscore.decision.follow_up import within_follow_up
+from kinscore.decision.forecast.members import shared_forecast
+from kinscore.decision.forecast.verdicts import judged
 from kinscore.decision.groups import conclude
 from kinscore.decision.summary import Summary
 from kinscore.decision.warnings import site_warnings, study_warnings
 from kinscore.privacy import accounting
+from kinscore.privacy.gradient import ForecastRelease
 from kinscore.result import PairResult, Result, SiteResult
 from kinscore.rows import Layout
 from kinscore.settings import Settings
@@ -18,15 +21,32 @@ def assemble(
 ) -> Result:
     """All that the summaries tell. `views.view_for` keeps what one audience may see."""
     follow_ups = {name: summary.follow_up for name, summary in summaries.items()}
+    sites = [_site(name, summary, layout, settings.rho) for name, summary in summaries.items()]
+    releases, coalitions = _forecast_releases(summaries), None
+    if len(releases) > 1:
+        # An open study's releases are exact, so what all share is each site's own view.
+        shared = shared_forecast(releases, layout, "own" if settings.mode == "open" else "shared")
+        sites = [site.replace(forecast=shared.forecasts.get(site.name)) for site in sites]
+        pairs, coalitions = judged(pairs, shared, layout), shared.coalitions
     result = Result(
         mode=settings.mode,
         sample=settings.sample,
         classes=layout.classes if layout.labelled else None,
-        sites=tuple(_site(name, summary, layout, settings.rho) for name, summary in summaries.items()),
+        sites=tuple(sites),
         pairs=tuple(within_follow_up(pair, follow_ups) for pair in pairs),
+        coalitions=coalitions,
     )
     of_sites = [each for name, summary in summaries.items() for each in site_warnings(name, summary, layout)]
     return conclude(result.warned(after=[*of_sites, *study_warnings(layout, settings)]))
+
+
+def _forecast_releases(summaries: Mapping[str, Summary]) -> dict[str, ForecastRelease]:
+    """Those that a forecast may use: a site whose follow-up is too short does not know its classes."""
+    return {
+        name: summary.forecast
+        for name, summary in summaries.items()
+        if summary.forecast and not (summary.follow_up and summary.follow_up.is_short)
+    }
 
 
 def _site(name: str, summary: Summary, layout: Layout, rho: float) -> SiteResult:

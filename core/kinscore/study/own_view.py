@@ -1,10 +1,11 @@
 """What a site adds to a result for its own eyes. Nothing here is sent, or decides what is."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kinscore.arrays import Arrays
+from kinscore.decision.forecast.members import own_forecast
 from kinscore.decision.histograms import histograms_beside
 from kinscore.metric.frame import Frame
 from kinscore.privacy.gradient import ForecastRelease
@@ -26,21 +27,25 @@ def with_own_views(
     result: Result, held: Mapping[str, OwnData], releases: Mapping[str, ForecastRelease]
 ) -> Result:
     """`held` has one site at that site, and all of them in a simulation."""
-    return result.replace(
-        sites=tuple(
-            _own(result, site, held[site.name]) if site.name in held else site for site in result.sites
-        )
-    )
+    sites = (_own(result, s, held[s.name], releases) if s.name in held else s for s in result.sites)
+    return result.replace(sites=tuple(sites))
 
 
-def _own(result: Result, site: SiteResult, own: OwnData) -> SiteResult:
+def _own(
+    result: Result, site: SiteResult, own: OwnData, releases: Mapping[str, ForecastRelease]
+) -> SiteResult:
+    if site.forecast and site.forecast.view == "shared":
+        # The shared forecast has left out the sites that withdrew, or that cannot know their classes.
+        named = {peer for option in site.forecast.options for peer in option.partners}
+        if peers := {name: release for name, release in releases.items() if name in named}:
+            site = site.replace(forecast=own_forecast(site.name, own.dataset, own.frame, peers))
     histograms = histograms_beside(own.kept, own.frame.layout, _differing_most(result, site.name))
     return site.replace(histograms=histograms or None)
 
 
 def _differing_most(result: Result, name: str) -> list[str]:
     """Columns by the sum of their differences from all of the site's peers."""
-    sizes: dict[str, float] = Counter()
+    sizes: dict[str, float] = defaultdict(float)
     for pair in result.pairs:
         for difference in (pair.columns or ()) if name in (pair.a, pair.b) else ():
             sizes[difference.column] += difference.size

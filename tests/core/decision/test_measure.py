@@ -5,6 +5,9 @@ import pytest
 
 import kinscore
 from kinscore.decision.measure import BENEFIT_WEIGHT
+from kinscore.rows import Feature, Layout
+from kinscore.study import local
+from tests.generated_sites import Site
 
 
 def site(seed, rows=4000, share=0.5, gap=1.0):
@@ -16,8 +19,11 @@ def site(seed, rows=4000, share=0.5, gap=1.0):
     return x, y
 
 
-def pair(a, b, **options):
-    return kinscore.compare({"a": a, "b": b}, rows=200, **options).pairs[0]
+def pair(a, b):
+    """In a study without the forecast's releases."""
+    layout = Layout(tuple(Feature(name, name, "number", -8, 8) for name in "uvw"), ("no", "yes"))
+    sites = [Site("a", *a, layout), Site("b", *b, layout)]
+    return local.run(sites, local.OPEN.model_copy(update={"rows": 200})).pairs[0]
 
 
 def harm_by_least_squares(a, b):
@@ -61,4 +67,5 @@ def test_a_site_with_one_class_is_not_pooled():
 
 
 def test_without_a_label_nothing_is_predicted():
-    assert pair(site(0, 100), site(1, 100), no_label=True).pooling_loss is None
+    result = kinscore.compare({"a": site(0, 100), "b": site(1, 100)}, no_label=True)
+    assert (result.pairs[0].pooling_loss, result.sites[0].forecast, result.coalitions) == (None, None, None)
