@@ -4,7 +4,7 @@ PROTOS := $(wildcard proto/kinscore_wire/v1/*.proto)
 STUBS_OUT ?= proto
 BUILD_FILES := pyproject.toml setup.py core/kinscore/smpc/native.c $(wildcard core/kinscore/transport/native/*.[ch])
 
-.PHONY: demo test lint stubs check-stubs check-install check-old-sqlite check-release benchmarks fuzz
+.PHONY: demo test lint stubs check-stubs check-install check-lower-bounds check-old-sqlite check-release benchmarks fuzz
 
 demo: .venv/.base
 	$(BIN)/kinscore demo
@@ -30,6 +30,9 @@ check-stubs: .venv/.dev
 
 check-old-sqlite: .venv/.dev
 	bash .ci/check-old-sqlite
+
+check-lower-bounds: .venv/.dev
+	bash .ci/check-lower-bounds
 
 check-install: .venv/.dev
 	bash .ci/check-install

@@ -3,18 +3,23 @@
 import difflib
 from pathlib import Path
 
+from kinscore.data.mapping import SiteMapping
+from kinscore.data.match.proposal import propose_mapping
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore_cli.enrolling import send_request
 from kinscore_cli.output import from_options, say
 from kinscore_cli.site_views import Confirm, check_data
 from kinscore_site import site as sites
+from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import CONFIG, Offer, Policy, SiteConfig
 from kinscore_site.schemas import add_offer, keep_schema
 from kinscore_site.site import Site
-from kinscore_wire import identity
+from kinscore_wire import files, identity
 from kinscore_wire.invitation import Invitation
 from kinscore_wire.signed import PublishedSchema
+
+_NAME = "this site"
 
 
 def join_site(
@@ -24,7 +29,9 @@ def join_site(
     mapping: Path | None,
     automatic: bool,
     proxy: str | None,
-) -> None:
+) -> bool:
+    """Says whether the site is ready to run: a mapping that was just drafted may leave questions."""
+    questions: list[str] = []
     published = PublishedSchema.verified(invitation.signed_schema.encode(), invitation.authority_key)
     if not (folder / identity.KEY).exists():
         if mapping and not data:
@@ -45,11 +52,14 @@ def join_site(
                 f"Run this again with --data, or add a data set under {schema} to {folder / CONFIG}."
             )
         offer = Offer(schema=schema, path=data.absolute(), mapping=mapping and mapping.absolute())
-        add_offer(folder, "default", offer if mapping else _with_mapping(folder, offer, published.serial))
+        if not mapping:
+            offer, questions = _draft_mapping(folder, offer, published.serial, SiteMapping())
+        add_offer(folder, "default", offer)
     elif data and not any(_offers(folder, offer, data, mapping) for offer in config.datasets.values()):
         raise InputError(f"{folder / CONFIG} already offers other data, or another mapping. Change it there.")
     say(f"The policy is in {folder / CONFIG}. `kinscore site review` prints it for your privacy officer.")
     check_data(folder)
+    return not questions
 
 
 def _offers(folder: Path, offer: Offer, data: Path, mapping: Path | None) -> bool:
@@ -57,8 +67,25 @@ def _offers(folder: Path, offer: Offer, data: Path, mapping: Path | None) -> boo
     return all(held and (folder / held).resolve() == given.resolve() for held, given in wanted)
 
 
-def _with_mapping(folder: Path, offer: Offer, serial: int) -> Offer:
-    return offer
+def _draft_mapping(folder: Path, offer: Offer, serial: int, reading: SiteMapping) -> tuple[Offer, list[str]]:
+    """The offer with a mapping, and what a person must settle in that. A file that exists is kept."""
+    path, questions = folder / f"mapping-{serial}.toml", []
+    if not path.exists():
+        catalogue = Catalogue(folder, _NAME)
+        proposal = propose_mapping(_NAME, catalogue.source(offer), catalogue.schema(offer), reading)
+        files.write_private(path, proposal.to_toml().encode())
+        questions = proposal.questions
+        say(f"Drafted {path}, which maps your columns to the schema. It never leaves the site.")
+        for question in questions:
+            say(f"  Check {question}")
+    return offer.model_copy(update={"mapping": Path(path.name)}), questions
+
+
+def _carried_over(folder: Path, offer: Offer, old: Schema, new: Schema) -> SiteMapping:
+    mapping = SiteMapping.load(folder / offer.mapping) if offer.mapping else SiteMapping()
+    dropped = {*old.columns, old.label_name, old.identifier} - {*new.columns, new.label_name, new.identifier}
+    kept = {name: entry for name, entry in mapping.columns.items() if name not in dropped}
+    return mapping.model_copy(update={"columns": kept})
 
 
 def decide_schema(site: Site, dataset: str | None, decline: bool, confirm: Confirm) -> None:
@@ -78,12 +105,15 @@ def decide_schema(site: Site, dataset: str | None, decline: bool, confirm: Confi
         raise InputError(f"A new schema needs a data set of {site.folder / CONFIG}, which has: {known}.")
     offer = config.datasets[earlier]
     say(f"The authority asks you to offer the data set {earlier} under a new schema too. Its changes:")
-    before = Schema.load(site.folder / offer.schema_path).to_toml()
+    old = Schema.load(site.folder / offer.schema_path)
+    before = old.to_toml()
     for line in list(difflib.unified_diff(before.splitlines(), published.toml.splitlines(), lineterm=""))[2:]:
         say("  ..." if line.startswith("@@") else f"  {line}")
     if confirm(f"Approve schema {published.serial}?"):
+        reading = _carried_over(site.folder, offer, old, published.parsed())
         offer = offer.model_copy(update={"schema_path": keep_schema(site.folder, published)})
         name = f"schema-{published.serial}"
-        site.decide_schema(published, (name, _with_mapping(site.folder, offer, published.serial)))
+        offer, _ = _draft_mapping(site.folder, offer, published.serial, reading)
+        site.decide_schema(published, (name, offer))
         say(f"Approved schema {published.serial}, as the data set {name} of {site.folder / CONFIG}.")
         check_data(site.folder)

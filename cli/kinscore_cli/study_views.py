@@ -1,9 +1,10 @@
 """What the study commands print."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from kinscore_cli.output import say, show_json, show_table
+from kinscore_cli.output import remark, say, show_json, show_table
 from kinscore_coordinator import SiteStatus, StudyStatus
 
 
@@ -16,6 +17,22 @@ def show_id(status: StudyStatus, as_json: bool) -> None:
         show_json(**asdict(status))
     else:
         say(status.id)
+
+
+def show_cost(earlier: StudyStatus, new_frame: bool) -> None:
+    """No site is asked: whether its data has changed is not for the operator to learn before it agrees."""
+    rho = f"rho {earlier.rho or math.inf:g}"
+    if new_frame:
+        why = "" if earlier.has_frame else f"{earlier.id} never finished its frame. "
+        remark(f"{why}With a new frame, every site pays {rho}, on top of what it has paid.")
+    else:
+        remark(f"A site that has since changed its data or mapping, or that released nothing, pays {rho}.")
+        remark("The others reuse their releases, and pay no rho.")
+    if earlier.sample == "real":
+        remark(
+            "Each pair also counts as one more result, and changed data exposes a new sample of real rows."
+        )
+    remark("A site that approves by hand sees its exact cost first.")
 
 
 def show_status(status: StudyStatus, as_json: bool) -> None:

@@ -1,5 +1,6 @@
 """An operator's way in, from Python."""
 
+import math
 import os
 import time
 import uuid
@@ -68,6 +69,10 @@ class StudyStatus:
     keep_days: float | None = None
     delete_at: str | None = None
     """When the coordinator deletes the study, known once it has ended."""
+    rho: float | None = None
+    """What it costs each site. None if it adds no noise."""
+    has_frame: bool = False
+    """Whether its frame is finished, so that a repeat can use it."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,8 @@ def _status(message: pb.StudyStatus) -> StudyStatus:
         purpose=message.purpose,
         keep_days=message.keep_days or None,
         delete_at=message.delete_at or None,
+        rho=message.rho if 0 < message.rho < math.inf else None,
+        has_frame=message.has_frame,
     )
 
 
@@ -204,11 +211,14 @@ class Client:
         keep_days: float | None = None,
         patience: float | None = None,
         request_id: str | None = None,
+        new_frame: bool = False,
     ) -> StudyStatus:
-        """Score the sites' current data with an earlier study's schema, settings and frame."""
-        return self._submit(
-            request_id, purpose, keep_days, repeat=study, sites=sites, focus=focus, patience=patience
-        )
+        """Score the sites' current data with an earlier study's schema, settings and frame.
+
+        Only a site whose data or mapping has changed pays its rho again. With `new_frame`, all do.
+        """
+        fields = {"repeat": study, "sites": sites, "focus": focus, "new_frame": new_frame}
+        return self._submit(request_id, purpose, keep_days, patience=patience, **fields)
 
     def resume(self, study: str, *, add: Sequence[str] = (), effort: int | None = None) -> StudyStatus:
         """Try the missing pairs again, and score the sites in `add` on the saved frame."""

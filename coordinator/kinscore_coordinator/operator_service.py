@@ -10,6 +10,7 @@ import grpc
 from google.protobuf.message import Message
 
 from kinscore.errors import InputError, ProtocolError, RefusedError
+from kinscore.privacy.release import FRAME_ROUNDS
 from kinscore.study.modes import expected_traffic
 from kinscore_coordinator import versions
 from kinscore_coordinator.access import Context
@@ -125,6 +126,8 @@ class OperatorService:
             submitted=study.submitted,
             mode=study.settings.mode,
             sample=study.settings.sample,
+            rho=study.settings.rho,
+            has_frame=study.frame_rounds >= FRAME_ROUNDS,
             members=[
                 pb.StudyStatus.Member(name=m.site, state=m.state, reason=m.reason, online=m.site in online)
                 for m in await self.store.find(Participant, study=study.id)

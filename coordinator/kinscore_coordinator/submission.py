@@ -79,12 +79,17 @@ def new_study(
     held: dict[str, str] = {}
     if repeated:
         old, old_members = repeated
-        if old.frame_rounds < FRAME_ROUNDS:
-            raise InputError(f"The study {old.id} never finished its frame, so it cannot be repeated.")
-        study.repeats, study.schema_toml = old.id, old.schema_toml
-        study.frame_rounds, study.frame_digest = old.frame_rounds, old.frame_digest
-        terms = old.read_terms()
+        study.schema_toml, terms = old.schema_toml, old.read_terms()
         held = {member.site: member.frame_digest for member in old_members if member.state != "withdrawn"}
+        if request.new_frame:
+            terms.frame_study, held = study.id, dict.fromkeys(held, "")
+        elif old.frame_rounds < FRAME_ROUNDS:
+            raise InputError(
+                f"The study {old.id} never finished its frame, so it cannot be repeated. "
+                "`kinscore study again` asks for it anew."
+            )
+        else:
+            study.repeats, study.frame_rounds, study.frame_digest = old.id, old.frame_rounds, old.frame_digest
         everyone = [name for name in held if roster.find(name)]
     else:
         terms = _first_terms(request, study.id)

@@ -84,7 +84,7 @@ class Catalogue:
         schema, digest, _ = self._parsed(offer)
         if (key := (offer, digest, snapshot)) not in self._open:
             mapping = SiteMapping.load(self._folder / offer.mapping) if offer.mapping else SiteMapping()
-            source = self._source(offer)
+            source = self.source(offer)
             version = _version(source) if isinstance(source, Path) else None
             state = (digest, version, mapping)
             seen, key = self._latest.get(offer, (None, key))
@@ -97,7 +97,7 @@ class Catalogue:
             self._open.popitem(last=False)
         return self._open[key]
 
-    def _source(self, offer: Offer) -> Path | SqlSource:
+    def source(self, offer: Offer) -> Path | SqlSource:
         if offer.path:
             return self._folder / offer.path
         return SqlSource(str(offer.url), str(offer.query), offer.query_seconds or QUERY_SECONDS, self.closing)

@@ -153,6 +153,13 @@ def test_the_pages_commands_take_a_federation_from_set_up_to_withdrawal(tmp_path
         approvals, others, files = tally.take()
         assert (approvals, files) == (6, 1) and others <= 4
 
+        with (sites["lakeside"].folder / "site/mapping-1.toml").open("a") as mapping:
+            mapping.write("\n[columns.pulse]\noffset = 2\n")
+        assert "changed its data or mapping" in hub.follow("Ask again").partition("[y/N]")[0]
+        costs = [page.partition("What it costs")[2] for page in approve(*MEMBERS, "hilltop")]
+        assert [re.search(r"rho [\d.]+", cost)[0] for cost in costs] == ["rho 0", "rho 0.5", *["rho 0"] * 4]
+        client.cancel(client.studies()[-1].id)
+
         assert re.search(r"rho +0\.5 +2\.5 +2 ", mary.follow("Next quarter"))
         assert "cancelled" in hub.follow("Next quarter")
 
@@ -177,7 +184,7 @@ def test_the_pages_commands_take_a_federation_from_set_up_to_withdrawal(tmp_path
         hub.follow("Renew and revoke")
         until(lambda: Identity.load(mary.folder / "site").holder.expires > before)
         until(lambda: _online(client) == {*MEMBERS, "valley"})
-        assert "site's data: 2" in mary.follow("Leave")
+        assert "site's data: 3" in mary.follow("Leave")
         assert agent.finish()[0] == 0
         assert "site withdrawn  site=st-mary" in hub.follow("Watch it")
         assert hub.unread == mary.unread & valley.unread == set()

@@ -152,6 +152,28 @@ def test_renewal_outlasts_every_old_certificate_with_no_file_and_no_restart(fede
             assert link.getpeercert(binary_form=True) == Identity.load(fed.folders[COORDINATOR]).holder.der
 
 
+def test_a_cancelled_study_is_asked_for_again_only_after_its_cost_is_shown(fed):
+    fed.set_policy("a", approval="manual")
+    study = fed.client.cancel(fed.submit(rho=0.25)).id
+    fed.set_policy("a", approval="automatic")
+    before = fed.site("b").ledger.spent().rho
+    unanswered = run(fed, "study", "again", study, "--dir", fed.operator)
+    assert (unanswered.status, "every site pays rho 0.25" in unanswered.output) == (1, True)
+    assert fed.client.studies()[-1].id == study
+    assert run(fed, "study", "again", study, "--yes", "--wait", "--dir", fed.operator).status == 0
+    assert fed.site("b").ledger.spent().rho == before + 0.25
+
+
+def test_joining_drafts_the_mapping_and_does_not_run_on_a_guess(fed):
+    authority(fed, "invite", "e")
+    (fed.folder / "e.csv").write_text(fed.files["a"].read_text().replace("age,pulse", "AGE,x17"))
+    ended = run(fed, "site", "join", "e.invitation", "--data", "e.csv", "--run", "--dir", "e")
+    assert (ended.status, 'Check "pulse"' in ended.output) == (2, True)
+    assert "CHECK" in next(fed.folder.glob("e/mapping-*.toml")).read_text()
+    authority(fed, "revoke", "e")
+    assert "cancelled" in authority(fed, "admit").output
+
+
 def test_an_authority_restored_from_a_backup_is_stopped(fed):
     shutil.copytree(fed.folder / "authority", fed.folder / "backup")
     authority(fed, "invite", "d")

@@ -25,11 +25,14 @@ def join(
     folder: Folder = HERE,
 ) -> None:
     """Make the site's key, ask for admission, draft the mapping and check the data. It can be run again."""
+    from kinscore.errors import InputError
     from kinscore_cli import joining
     from kinscore_cli.output import say
     from kinscore_wire.invitation import Invitation
 
-    joining.join_site(folder, Invitation.load(invitation, "site"), data, mapping, automatic, proxy)
+    ready = joining.join_site(folder, Invitation.load(invitation, "site"), data, mapping, automatic, proxy)
+    if run and not ready:
+        raise InputError("The drafted mapping leaves questions. Settle them, then run `kinscore site run`.")
     if run:
         from kinscore_cli.commands import site
 

@@ -220,6 +220,38 @@ def resume(
 
 
 @app.command()
+def again(
+    study: Study,
+    new_frame: Annotated[
+        bool, Option("--new-frame", help="Build the frame anew too, for which every site pays.")
+    ] = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Show progress, and then the result.")] = False,
+    json: Json = False,
+    folder: Folder = HERE,
+) -> None:
+    """Show what it costs to ask for a study again, as after a corrected mapping, and submit it."""
+    from kinscore_cli import study_views
+    from kinscore_cli.output import Destination, remark
+    from kinscore_cli.waiting import show_result, wait_for
+
+    with _connect(folder) as client:
+        earlier = client.status(study)
+        new_frame = new_frame or not earlier.has_frame
+        study_views.show_cost(earlier, new_frame)
+        if not yes:
+            typer.confirm("Ask the sites?", abort=True, err=True)
+        status = client.repeat(study, new_frame=new_frame)
+        remark(status.notice)
+        remark(status.traffic)
+        if wait:
+            remark(f"Submitted {status.id}. It goes on if you stop waiting.")
+            show_result(client, wait_for(client, status.id), Destination(json, None, None))
+        else:
+            study_views.show_id(status, json)
+
+
+@app.command()
 def cancel(study: Study, json: Json = False, folder: Folder = HERE) -> None:
     """Stop a study. Finished pairs are kept."""
     from kinscore_cli.study_views import show_status

@@ -34,6 +34,7 @@ class SubmitRequest(_message.Message):
     PURPOSE_FIELD_NUMBER: _builtins.int
     KEEP_DAYS_FIELD_NUMBER: _builtins.int
     MAY_USE_REAL_ROWS_FIELD_NUMBER: _builtins.int
+    NEW_FRAME_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """One operator's submissions with one id make one study."""
     schema_toml: _builtins.str
@@ -48,6 +49,8 @@ class SubmitRequest(_message.Message):
     keep_days: _builtins.float
     may_use_real_rows: _builtins.bool
     """Use real rows after all, if an agent of version 1 takes part and every site's policy allows them."""
+    new_frame: _builtins.bool
+    """With repeat: take over the schema, settings and sites, but build the frame anew."""
     @_builtins.property
     def settings(self) -> _study_pb2.Settings: ...
     @_builtins.property
@@ -68,10 +71,11 @@ class SubmitRequest(_message.Message):
         purpose: _builtins.str = ...,
         keep_days: _builtins.float = ...,
         may_use_real_rows: _builtins.bool = ...,
+        new_frame: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "keep_days", b"keep_days", "may_use_real_rows", b"may_use_real_rows", "patience", b"patience", "purpose", b"purpose", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "keep_days", b"keep_days", "may_use_real_rows", b"may_use_real_rows", "new_frame", b"new_frame", "patience", b"patience", "purpose", b"purpose", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -188,6 +192,8 @@ class StudyStatus(_message.Message):
     DELETE_AT_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
     NOTICE_FIELD_NUMBER: _builtins.int
+    RHO_FIELD_NUMBER: _builtins.int
+    HAS_FRAME_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     state: _builtins.str
     reason: _builtins.str
@@ -207,6 +213,10 @@ class StudyStatus(_message.Message):
     """"stand-in" or "real"."""
     notice: _builtins.str
     """In the answer to Submit: what agents of version 1 mean for this study, if any take part."""
+    rho: _builtins.float
+    """What it costs each site."""
+    has_frame: _builtins.bool
+    """Whether its frame is finished, so that a repeat can use it."""
     @_builtins.property
     def members(self) -> _containers.RepeatedCompositeFieldContainer[Global___StudyStatus.Member]: ...
     def __init__(
@@ -228,10 +238,12 @@ class StudyStatus(_message.Message):
         delete_at: _builtins.str = ...,
         sample: _builtins.str = ...,
         notice: _builtins.str = ...,
+        rho: _builtins.float = ...,
+        has_frame: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_at", b"delete_at", "keep_days", b"keep_days", "members", b"members", "mode", b"mode", "notice", b"notice", "operator", b"operator", "pairs", b"pairs", "pairs_done", b"pairs_done", "pairs_missing", b"pairs_missing", "purpose", b"purpose", "reason", b"reason", "sample", b"sample", "state", b"state", "study", b"study", "submitted", b"submitted", "traffic", b"traffic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_at", b"delete_at", "has_frame", b"has_frame", "keep_days", b"keep_days", "members", b"members", "mode", b"mode", "notice", b"notice", "operator", b"operator", "pairs", b"pairs", "pairs_done", b"pairs_done", "pairs_missing", b"pairs_missing", "purpose", b"purpose", "reason", b"reason", "rho", b"rho", "sample", b"sample", "state", b"state", "study", b"study", "submitted", b"submitted", "traffic", b"traffic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
