@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kinscore.decision.groups import conclude, gap, pairs_by_site, rank_partners, standing
+from kinscore.report import gains
 from kinscore.report.wording import measure
 from kinscore.result import PairResult, Result, Verdict
 from kinscore.text import count, listing, number
@@ -28,6 +29,9 @@ class Answer:
 def answer(result: Result) -> Answer:
     if not result.pairs:
         return Answer("No pair has a result.", tuple(_caveats(result)))
+    if gains.forecasts(result):
+        shared = (Finding("pool", text) for text in gains.coalitions(result))
+        return Answer(gains.headline(result), (*shared, *_undecided(result), *_missing(result)))
     findings: list[Finding] = []
     if not any(pair.verdict for pair in result.pairs):
         headline = _by_distance(result)
@@ -196,6 +200,17 @@ def _caveats(result: Result) -> Iterator[Finding]:
         else:
             where = f"in {count(len(swapped), 'pair')}"
         yield Finding("labels", f"Labels seem swapped {where}. Check how the outcome is coded.")
+    yield from _missing(result)
+
+
+def _undecided(result: Result) -> Iterator[Finding]:
+    reasons = Counter(pair.advice for pair in result.pairs if pair.verdict == "inconclusive")
+    for advice, _ in reasons.most_common(1):
+        pairs = f"{reasons.total():,} of {count(len(result.pairs), 'pair')}"
+        yield Finding("inconclusive", f"The study cannot decide {pairs}. {advice or ''}")
+
+
+def _missing(result: Result) -> Iterator[Finding]:
     if result.missing:
         scored = {name for pair in result.pairs for name in (pair.a, pair.b)}
         text = f"There is no result for {count(len(result.missing), 'pair')}"

@@ -1,4 +1,4 @@
-"""The geometry of the page's two charts. The template draws them."""
+"""The geometry of the page's charts. The template draws them."""
 
 import itertools
 import math
@@ -8,10 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.decision.groups import gap, pairs_by_site, standing
-from kinscore.result import PairResult, Result
+from kinscore.report.gains import forecasts
+from kinscore.report.wording import error_change
+from kinscore.result import Histogram, Option, PairResult, Result
+from kinscore.text import number
 
-_SHADES = 4
-_SHADES_WITHOUT_VERDICTS = 7
+_LEVELS = 7
+_LOSS_STEPS = (0.005, 0.02, 0.05, 0.15)
+"""A change in error beyond each of these gets a darker shade."""
+_MOST_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class Cell:
     shade: str
     """The CSS class of its colour."""
     pair: PairResult | None = None
+    text: str = ""
+    """The figure that the colour stands for."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +34,10 @@ class HeatMap:
     cells: list[list[Cell]]
     groups: list[tuple[int, int]]
     """Each group's first position and size."""
-    top: float
-    """The value of the darkest shade."""
+    of_losses: bool
+    """Whether a cell is the row's change in error with the column. Otherwise it is how unlike the two are."""
+    legend: list[tuple[str, str]]
+    """Each shade, with the least value that gets it."""
 
     def paths(self) -> dict[str, str]:
         """One SVG path for each shade: an element for each cell would make megabytes at 256 sites."""
@@ -54,23 +63,41 @@ class HeatMap:
 def heat_map(result: Result) -> HeatMap:
     names = clustered(result)
     pairs_of = pairs_by_site(result)
-    largest = max(map(gap, result.pairs))
+    losses = {
+        (name, *option.partners): option.loss
+        for name, forecast in forecasts(result).items()
+        for option in forecast.options
+    }
+    largest = max(map(plotted, result.pairs))
     # A score has a fixed scale, on which slight differences must not look dark.
     top = max(largest, 0.3) if result.method == "ot" else largest
 
     def cell(name: str, peer: str) -> Cell:
-        pair = pairs_of[name].get(peer)
-        if pair is None:
+        pair, loss = pairs_of[name].get(peer), losses.get((name, peer))
+        if pair is None or (losses and loss is None):
             return Cell("self" if name == peer else "missing")
-        level = max(gap(pair), 0) / top if top > 0 else 0
-        if pair.verdict is None:
-            return Cell(f"level-{round(level * (_SHADES_WITHOUT_VERDICTS - 1))}", pair)
-        if pair.verdict == "inconclusive":
-            return Cell(pair.verdict, pair)
-        return Cell(f"{pair.verdict}-{min(int(math.sqrt(level) * _SHADES), _SHADES - 1)}", pair)
+        if loss is not None:
+            return Cell(_loss_shade(loss), pair, error_change(loss))
+        level = max(plotted(pair), 0) / top if top > 0 else 0
+        return Cell(f"level-{min(int(level * _LEVELS), _LEVELS - 1)}", pair, number(plotted(pair), 2))
 
+    if losses:
+        marks = [*(-step for step in reversed(_LOSS_STEPS)), 0.0, *_LOSS_STEPS]
+        legend = [
+            (_loss_shade(math.log1p(1.001 * mark)), f"{mark:+.1%}".replace(".0%", "%") if mark else "0")
+            for mark in marks
+        ]
+    else:
+        legend = [(f"level-{level}", number(top * level / _LEVELS, 2)) for level in range(_LEVELS)]
     groups = [(min(map(names.index, group)), len(group)) for group in result.groups or ()]
-    return HeatMap(names, [[cell(name, peer) for peer in names] for name in names], groups, top)
+    cells = [[cell(name, peer) for peer in names] for name in names]
+    return HeatMap(names, cells, groups, bool(losses), legend)
+
+
+def _loss_shade(loss: float) -> str:
+    change = math.expm1(min(loss, 1))
+    depth = sum(abs(change) >= step for step in _LOSS_STEPS)
+    return f"{'gain' if loss < 0 else 'loss'}-{depth}" if depth else "even"
 
 
 def clustered(result: Result) -> list[str]:
@@ -107,6 +134,8 @@ class Axis:
     ticks: list[float]
 
     def at(self, value: float) -> str:
+        """A value off the scale is drawn at its end."""
+        value = min(max(value, self.low), self.high)
         return f"{100 * (value - self.low) / (self.high - self.low):.1f}%"
 
 
@@ -114,7 +143,28 @@ def axis(pairs: Sequence[PairResult]) -> Axis:
     """Round ticks over every interval and over 0, which is the floor."""
     values = [end for pair in pairs for end in (plotted(pair), *(pair.excess_interval or ()))]
     least_span = 0.1 if any(pair.excess is not None for pair in pairs) else 1e-6
-    low, high = min(0, *values), max(least_span, *values)
+    return _rounded(min(0, *values), max(least_span, *values))
+
+
+def gain_axis(options: Sequence[Option]) -> Axis:
+    """In log ratios, with ticks at round changes in error. A great harm must not squeeze the gains."""
+    ends = [
+        end for option in options for end in (*option.loss_interval, *(option.flexible_loss_interval or ()))
+    ]
+    low, high = math.expm1(min([-0.01, *ends])), math.expm1(min(max([0.01, *ends]), 1))
+    changes = _rounded(low, min(high, max(-3 * low, 0.1)))
+    ticks = [math.log1p(tick) for tick in changes.ticks if tick > -1]
+    return Axis(math.log1p(max(changes.low, -0.99)), math.log1p(changes.high), ticks)
+
+
+def histogram_rows(histogram: Histogram) -> list[tuple[str, float, float]]:
+    """The bins in their order. Of very many, those in which the site differs most."""
+    rows = list(zip(histogram.bins, histogram.own, histogram.pooled, strict=True))
+    widest = sorted(rows, key=lambda row: -abs(row[1] - row[2]))[:_MOST_BINS]
+    return [row for row in rows if row in widest]
+
+
+def _rounded(low: float, high: float) -> Axis:
     magnitude = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(magnitude * factor for factor in (1, 2, 5, 10) if (high - low) / (magnitude * factor) <= 5)
     ticks = [step * index for index in range(math.ceil(low / step), math.floor(high / step) + 1)]

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from kinscore import text
 from kinscore.decision.groups import conclude, pairs_by_site, standing
-from kinscore.report import charts, disclosure, wording
+from kinscore.report import charts, disclosure, gains, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
+from kinscore.report.fixes import fixes
 from kinscore.result import PairResult, Result
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _MOST_PLOTTED_PAIRS = 28
 _MOST_LISTED_PAIRS = 500
 _MOST_REASONS = 6
+_MOST_HISTOGRAMS = 6
 
 
 def render(result: Result) -> str:
@@ -34,7 +36,23 @@ def _view(result: Result) -> dict[str, Any]:
     ranked = sorted(result.pairs, key=standing)
     plotted = ranked if centre else _spread(ranked, _MOST_PLOTTED_PAIRS)
     has_map = centre is None and len(ranked) > 1
+    rows, with_histograms = gains.gains(result), [site for site in result.sites if site.histograms]
     return {
+        "gains": rows,
+        "gain_key": gains.key(result),
+        "gain_axis": charts.gain_axis([row.option for row in rows if row.option]),
+        "letter": gains.letter(result),
+        "cut_sets": {
+            name: each.recommended
+            for name, each in gains.forecasts(result).items()
+            if len(each.recommended) > 3 and not result.member
+        },
+        "fixes": fixes(result) if rows else [],
+        "drawn": [
+            (site.name, histogram)
+            for site in with_histograms
+            for histogram in (site.histograms or ())[: _MOST_HISTOGRAMS // len(with_histograms)]
+        ],
         "result": result,
         "answer": answer(result),
         "verdicts": Counter(pair.verdict for pair in ranked if pair.verdict),
@@ -51,7 +69,7 @@ def _view(result: Result) -> dict[str, Any]:
         "partners": {
             name: suitable_partners(pairs) if pairs else None
             for name, pairs in pairs_by_site(result).items()
-            if has_map
+            if has_map and not rows
         },
     }
 
@@ -84,5 +102,12 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.filters.update(number=text.number, percent=text.percent, listing=text.listing)
-    environment.globals.update(wording=wording, disclosure=disclosure, count=text.count, value=charts.plotted)
+    environment.globals.update(
+        wording=wording,
+        disclosure=disclosure,
+        count=text.count,
+        value=charts.plotted,
+        auc=gains.auc,
+        histogram_rows=charts.histogram_rows,
+    )
     return environment

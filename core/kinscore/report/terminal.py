@@ -9,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from kinscore.decision.groups import pairs_by_site, standing
-from kinscore.report import disclosure, wording
+from kinscore.report import disclosure, gains, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
+from kinscore.report.fixes import fixes
 from kinscore.result import PairResult, Result
 from kinscore.text import count, listing, number, plain
 
@@ -27,8 +28,8 @@ _STYLES = {
     "hurts": "red",
 }
 _COLOURED_COLUMNS = {"band", "verdict"}
-_NAME_COLUMNS = {"pair", "site", "best partners"}
-_LEFT_COLUMNS = _COLOURED_COLUMNS | _NAME_COLUMNS | {"snapshot"}
+_NAME_COLUMNS = {"pair", "site", "best partners", "member", "train with", "with"}
+_LEFT_COLUMNS = _COLOURED_COLUMNS | _NAME_COLUMNS | {"snapshot", "note"}
 
 
 def show(result: Result, console: Console) -> None:
@@ -40,20 +41,26 @@ def show(result: Result, console: Console) -> None:
     if result.member:
         out.line(wording.member(result.member))
 
-    found = answer(result)
+    found, has_forecast = answer(result), bool(gains.forecasts(result))
     out.heading(found.headline)
+    if letter := gains.letter(result):
+        out.line(" ".join(letter))
     out.items(finding.text for finding in found.findings)
-
+    if has_forecast:
+        _gains(result, out)
+        _fixes(result, out)
     if result.pairs:
-        _scores(result, out)
-    _reasons(result, out)
+        _scores(result, out, brief=has_forecast)
+    if not has_forecast:
+        _reasons(result, out)
     if changes := list(wording.changes(result, _MOST_REASONS)):
         out.heading(f"Since the last study: {changes[0]}")
         out.items(changes[1:])
     if result.missing:
         out.heading("Missing pairs")
         out.items(wording.missing_by_reason(result, _MOST_WARNINGS))
-    _sites(result, out)
+    if not has_forecast:
+        _sites(result, out)
     _privacy(result, out)
     if result.warnings:
         out.heading("Warnings", "bold yellow")
@@ -114,19 +121,65 @@ class _Writer:
         self.console.print(table)
 
 
+def _gains(result: Result, out: _Writer) -> None:
+    rows = gains.gains(result)
+    options = [row.option for row in rows]
+
+    def changes(model: str, *, wide: bool) -> list[str]:
+        cells = []
+        for option in options:
+            loss, interval = getattr(option, model, None), getattr(option, f"{model}_interval", None)
+            cells.append(
+                wording.error_change(loss)
+                + (f" ({wording.error_range(interval)})" if interval and wide else "")
+            )
+        return cells
+
+    numbers = {site.name: str(index) for index, site in enumerate(result.sites, 1)}
+    columns = {
+        "#": [numbers[row.member] for row in rows] if _is_matrix(result) else [],
+        "member": [] if result.member else [row.member for row in rows],
+        "with" if result.member else "train with": [row.partners for row in rows],
+        "linear model": changes("loss", wide=True),
+        "flexible model": changes("flexible_loss", wide=True),
+        "AUC": [gains.auc(option) for option in options],
+        "note": [row.remark for row in rows],
+    }
+    if out.width(columns) > out.console.width:
+        columns["flexible"] = changes("flexible_loss", wide=False)
+        columns = {head: columns[head] for head in (*list(columns)[:4], "flexible", "AUC", "note")}
+    out.table(columns)
+    if any(options):
+        out.line(gains.key(result), "dim")
+
+
+def _fixes(result: Result, out: _Writer) -> None:
+    if found := fixes(result):
+        cut = f" ({_MOST_REASONS} of {len(found)}; --report has more)" if found[_MOST_REASONS:] else ""
+        out.heading(f"To check{cut}")
+        out.items(f"{listing(fix.sites)}: {fix.text}" for fix in found[:_MOST_REASONS])
+
+
 def _is_listed(result: Result) -> bool:
     return len(result.pairs) <= _MOST_LISTED_PAIRS or focus(result) is not None
 
 
-def _scores(result: Result, out: _Writer) -> None:
+def _is_matrix(result: Result) -> bool:
+    return not _is_listed(result) and len(result.sites) <= _MOST_MATRIX_SITES
+
+
+def _scores(result: Result, out: _Writer, *, brief: bool) -> None:
     ranked = sorted(result.pairs, key=standing)
-    if not _is_listed(result) and len(result.sites) <= _MOST_MATRIX_SITES:
+    if _is_matrix(result):
         key = _matrix(result, out)
     else:
         if not _is_listed(result):
             out.heading(f"The 5 best and 5 worst of {len(ranked):,} pairs (--csv and --json give all)")
             ranked = ranked[:5] + ranked[-5:]
         key = _pair_table(result, ranked, out)
+        if brief:
+            out.line("A score runs from 0 (alike) to 1. --report explains each figure and verdict.", "dim")
+            return
     out.console.print()
     for note in filter(None, (key, wording.scale(result))):
         out.line(note, "dim")
@@ -187,7 +240,7 @@ def _matrix(result: Result, out: _Writer) -> str:
     margin = max(map(cell_len, labels))
     room = out.console.width - margin
     if room < width * len(names) and margin > 16:
-        # Long names would crowd out the scores. The table of sites has them under the same numbers.
+        # Long names would crowd out the scores. The table of sites or members has them under these numbers.
         labels, margin, room = [label[:2] for label in labels], 2, out.console.width - 2
     blocks = -(-len(names) // max(room // width, 1))
     step = -(-len(names) // blocks)
@@ -236,9 +289,8 @@ def _reasons(result: Result, out: _Writer) -> None:
 def _sites(result: Result, out: _Writer) -> None:
     sites = result.sites
     group_of = {name: str(index) for index, group in enumerate(result.groups or (), 1) for name in group}
-    in_matrix = not _is_listed(result) and len(sites) <= _MOST_MATRIX_SITES
     columns = {
-        "#": [str(index) for index in range(1, len(sites) + 1)] if in_matrix else [],
+        "#": [str(index) for index in range(1, len(sites) + 1)] if _is_matrix(result) else [],
         "site": [site.name for site in sites],
         "rows": [f"{site.rows:,}" for site in sites],
         "snapshot": [site.snapshot or "" for site in sites],
@@ -263,6 +315,6 @@ def _partners(pairs: dict[str, PairResult]) -> list[str]:
 
 
 def _privacy(result: Result, out: _Writer) -> None:
-    out.heading("Privacy")
-    out.line(disclosure.guarantee(result))
+    out.console.print()
+    out.line(f"Privacy: {disclosure.guarantee(result)}")
     out.items(disclosure.limits(result))

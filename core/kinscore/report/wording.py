@@ -31,10 +31,12 @@ def measure(result: Result) -> str:
 
 
 def extent(result: Result) -> str:
-    """`masked mode, 4 sites, 6 pairs`."""
+    """`masked mode, stand-in rows, 4 sites, 6 pairs`."""
     parts = [f"{result.mode} mode", count(len(result.sites), "site"), count(len(result.pairs), "pair")]
     if result.as_given:
         parts.insert(1, "features as given")
+    if result.sample and result.mode != "open":
+        parts.insert(1, f"{result.sample} rows")
     if result.missing:
         parts[-1] += f" ({len(result.missing):,} missing)"
     return ", ".join(parts)
@@ -84,12 +86,16 @@ def error_change(loss: float | None) -> str:
     return f"{change:+z.1%}" if abs(change) < 0.0995 else f"{change:+.0%}"
 
 
+def error_range(interval: tuple[float, float]) -> str:
+    return " to ".join(map(error_change, interval))
+
+
 def prediction(pair: PairResult) -> str | None:
     if pair.pooling_loss is None:
         return None
     words = f"Predicted error if pooled: {error_change(pair.pooling_loss)}"
     if pair.pooling_loss_interval is not None:
-        words += f" ({' to '.join(map(error_change, pair.pooling_loss_interval))})"
+        words += f" ({error_range(pair.pooling_loss_interval)})"
     return words + "."
 
 
