@@ -38,6 +38,9 @@ Verbose = Annotated[bool, Option("--verbose", help="Show the coordinator's and t
 
 def demo(
     mode: options.Mode = PrivateMode.masked,
+    save: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Only write the hospitals' files, into a new folder.")
+    ] = None,
     json: options.Json = False,
     report: options.Report = None,
     csv: options.Csv = None,
@@ -45,6 +48,7 @@ def demo(
     """Run a private study of four synthetic hospitals."""
     import tempfile
 
+    from kinscore.errors import InputError
     from kinscore.settings import Settings
     from kinscore_cli import demo_data
     from kinscore_cli.inputs import name_sites
@@ -53,6 +57,10 @@ def demo(
 
     destination = Destination(json, report, csv)
     remark(demo_data.STORY)
+    if save:
+        if save.exists():
+            raise InputError(f"{save} exists, and is never overwritten. Choose a new folder.")
+        return remark(f"Wrote {len(demo_data.write_hospitals(save))} files to {save}.")
     with tempfile.TemporaryDirectory(prefix="kinscore-demo-") as folder:
         sites = name_sites(demo_data.write_hospitals(Path(folder)))
         settings = Settings.for_study(mode=mode.value, seed=0)
