@@ -60,7 +60,8 @@ def demo(
     if save:
         if save.exists():
             raise InputError(f"{save} exists, and is never overwritten. Choose a new folder.")
-        return remark(f"Wrote {len(demo_data.write_hospitals(save))} files to {save}.")
+        remark(f"Wrote {len(demo_data.write_hospitals(save))} files to {save}.")
+        return
     with tempfile.TemporaryDirectory(prefix="kinscore-demo-") as folder:
         sites = name_sites(demo_data.write_hospitals(Path(folder)))
         settings = Settings.for_study(mode=mode.value, seed=0)
