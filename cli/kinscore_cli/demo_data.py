@@ -8,7 +8,7 @@ import numpy as np
 
 LABEL = "readmitted"
 STORY = (
-    "Ashby and Brook draw their patients from one population. "
+    "Ashby and Brook draw their patients from one population, but Brook is a small clinic. "
     "Cedar's are older and sicker, and get more care after discharge. "
     "Dale's are like Ashby's, but it codes the outcome in reverse, which the score alone cannot see."
 )
@@ -29,7 +29,7 @@ class _Hospital:
 
 _HOSPITALS = (
     _Hospital("Ashby", 6000),
-    _Hospital("Brook", 4500),
+    _Hospital("Brook", 500),
     _Hospital("Cedar", 4000, frailty=1.8, follow_up=1.6),
     _Hospital("Dale", 5000, miscoded=True),
 )

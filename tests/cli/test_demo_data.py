@@ -1,9 +1,4 @@
-import itertools
-
-from kinscore.data.dataset import open_dataset
-from kinscore.data.draft.drafting import draft, profile
-from kinscore.settings import Settings
-from kinscore.study.local import prepare, score_pair
+import kinscore
 from kinscore_cli.demo_data import LABEL, write_hospitals
 
 
@@ -13,19 +8,14 @@ def test_the_hospitals_are_the_same_on_every_call(tmp_path):
 
 
 def test_a_private_study_at_the_default_budget_finds_the_known_shift(tmp_path):
-    paths = write_hospitals(tmp_path)
-    schema, warnings = draft([profile(path.stem, path, label=LABEL) for path in paths])
-    settings = Settings(seed=0)
-    sites = prepare([open_dataset(path.stem, path, schema) for path in paths], settings)
-    pairs = {(a.name, b.name): score_pair(a, b, settings) for a, b in itertools.combinations(sites, 2)}
-    assert not warnings
-    assert {names: pair.verdict for names, pair in pairs.items()} == {
-        ("Ashby", "Brook"): "pool",
-        ("Ashby", "Cedar"): "personalise",
-        ("Brook", "Cedar"): "personalise",
-        ("Ashby", "Dale"): "separate",
-        ("Brook", "Dale"): "separate",
-        ("Cedar", "Dale"): "separate",
-    }
+    result = kinscore.simulate(write_hospitals(tmp_path), LABEL)
+    pairs = {(pair.a, pair.b): pair for pair in result.pairs}
+    recommended = {site.name: site.forecast.recommended for site in result.sites}
+    assert [each.code for each in result.warning_details] == ["drafted-schema", "outside-rho"]
+    assert "Ashby" in recommended["Brook"]
+    assert recommended["Dale"] == ()
+    assert not any("Dale" in partners for partners in recommended.values())
+    assert pairs["Ashby", "Cedar"].verdict == "personalise"
+    assert {pair.verdict for pair in result.pairs if pair.b == "Dale"} == {"separate"}
     assert pairs["Ashby", "Dale"].band == "helps"
     assert ("no", "yes") in pairs["Ashby", "Dale"].swapped_classes

@@ -21,6 +21,7 @@ from kinscore.limits import MAX_SITES
 from kinscore.result import Result, StudyWarning
 from kinscore.settings import Settings
 from kinscore.study.modes import expected_traffic
+from kinscore.study.own_view import with_sites
 from kinscore_cli.output import Advance, remark
 from kinscore_cli.simulation.processes import Child, nursery
 from kinscore_cli.simulation.provision import Provisioner
@@ -102,7 +103,7 @@ class Simulation:
             if status.state == "done":
                 for agent in agents.values():
                     agent.send(study)
-                result = result.replace(sites=tuple(agent.receive() for agent in agents.values()))
+                result = with_sites(result, (agent.receive() for agent in agents.values()))
         sites = tuple(site.replace(snapshot=None) for site in result.sites)
         return result.replace(study=None, sites=sites).warned(before=warnings), status
 

@@ -9,6 +9,7 @@ from kinscore.text import count, listing
 
 _MOST_NAMED = 3
 _MOST_OPTIONS = 12
+KEY = "The change in error against training alone (90% interval). Below 0 is a gain."
 
 
 @dataclass(frozen=True)
@@ -94,15 +95,12 @@ def letter(result: Result) -> list[str]:
     ):
         if names := [option.partners[0] for option in _singles(forecast) if option.mismatch == mismatch]:
             paragraphs.append(sentence.format(("any of " if names[1:] else "") + listing(names, 8)))
+    if forecast.unconfirmed:
+        paragraphs.append(
+            f"The study could not confirm that the labels of {listing(forecast.unconfirmed, 8)} follow the "
+            "features as yours do, so do not count on the figures for them alone."
+        )
     return paragraphs
-
-
-def key(result: Result) -> str:
-    own = result.mode != "open" and any(each.view == "own" for each in forecasts(result).values())
-    return (
-        "The change in squared error against training alone, with its 90% interval: below 0 is a gain."
-        + " It uses the site's own exact rows, so to pass it on lies outside rho." * own
-    )
 
 
 def auc(option: Option | None) -> str:
@@ -120,7 +118,8 @@ def _effects(option: Option) -> str:
 
 
 def _change(loss: float) -> str:
-    return f"{error_change(loss).replace('-', '').replace('+', '')} {'less' if loss < 0 else 'more'} error"
+    size = error_change(loss).replace("-", "").replace("+", "")
+    return "about the same error" if size == "0.0%" else f"{size} {'less' if loss < 0 else 'more'} error"
 
 
 def _singles(forecast: Forecast) -> list[Option]:

@@ -10,6 +10,7 @@ from kinscore.report import charts, disclosure, gains, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
 from kinscore.report.fixes import fixes
 from kinscore.result import PairResult, Result
+from kinscore.study.own_view import is_own_view
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -39,8 +40,9 @@ def _view(result: Result) -> dict[str, Any]:
     rows, with_histograms = gains.gains(result), [site for site in result.sites if site.histograms]
     return {
         "gains": rows,
-        "gain_key": gains.key(result),
+        "gain_key": gains.KEY,
         "gain_axis": charts.gain_axis([row.option for row in rows if row.option]),
+        "own_views": any(map(is_own_view, result.sites)),
         "letter": gains.letter(result),
         "cut_sets": {
             name: each.recommended

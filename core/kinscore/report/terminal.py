@@ -150,7 +150,7 @@ def _gains(result: Result, out: _Writer) -> None:
         columns = {head: columns[head] for head in (*list(columns)[:4], "flexible", "AUC", "note")}
     out.table(columns)
     if any(options):
-        out.line(gains.key(result), "dim")
+        out.line(gains.KEY, "dim")
 
 
 def _fixes(result: Result, out: _Writer) -> None:
@@ -317,4 +317,5 @@ def _partners(pairs: dict[str, PairResult]) -> list[str]:
 def _privacy(result: Result, out: _Writer) -> None:
     out.console.print()
     out.line(f"Privacy: {disclosure.guarantee(result)}")
-    out.items(disclosure.limits(result))
+    if result.sample != "stand-in":
+        out.items(disclosure.limits(result))

@@ -1,7 +1,7 @@
 """What a site adds to a result for its own eyes. Nothing here is sent, or decides what is."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from kinscore.arrays import Arrays
@@ -9,10 +9,14 @@ from kinscore.decision.forecast.members import own_forecast
 from kinscore.decision.histograms import histograms_beside
 from kinscore.metric.frame import Frame
 from kinscore.privacy.gradient import ForecastRelease
-from kinscore.result import Result, SiteResult
+from kinscore.result import Result, SiteResult, StudyWarning
 from kinscore.rows import Dataset
 
 _MOST_HISTOGRAMS = 4
+_OUTSIDE_RHO = StudyWarning(
+    code="outside-rho",
+    text="A site's own forecast uses its exact rows, so to pass this result on lies outside rho.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,18 @@ def with_own_views(
 ) -> Result:
     """`held` has one site at that site, and all of them in a simulation."""
     sites = (_own(result, s, held[s.name], releases) if s.name in held else s for s in result.sites)
-    return result.replace(sites=tuple(sites))
+    return with_sites(result, sites)
+
+
+def with_sites(result: Result, sites: Iterable[SiteResult]) -> Result:
+    """The result with these records of its sites, and a warning if any is an own view."""
+    result = result.replace(sites=tuple(sites))
+    return result.warned(after=[_OUTSIDE_RHO]) if any(map(is_own_view, result.sites)) else result
+
+
+def is_own_view(site: SiteResult) -> bool:
+    """Whether a private study's record of the site holds more than its noised releases."""
+    return site.rho is not None and site.forecast is not None and site.forecast.view == "own"
 
 
 def _own(

@@ -8,7 +8,17 @@ from rich.console import Console
 
 from kinscore.decision.groups import conclude
 from kinscore.report.terminal import show
-from kinscore.result import ColumnDifference, MissingPair, PairResult, Result, SiteResult
+from kinscore.result import (
+    Coalition,
+    ColumnDifference,
+    Forecast,
+    Histogram,
+    MissingPair,
+    Option,
+    PairResult,
+    Result,
+    SiteResult,
+)
 
 
 def pair_of(a, b, excess, classes, column):
@@ -64,6 +74,49 @@ def study_of(sites, *, absent=(), classes=("no", "yes"), column="creatinine", **
         "missing": tuple(MissingPair(a=a, b=b, reason="the site stayed offline") for a, b in lost) or None,
     }
     return conclude(Result(**values | fields))
+
+
+def with_forecast(result):
+    """A partner's loss is its excess less 0.05, and a set's the mean of its partners'."""
+    loss = {(p.a, p.b): p.excess - 0.05 for p in result.pairs} | {
+        (p.b, p.a): p.excess - 0.05 for p in result.pairs
+    }
+
+    def option(name, partners):
+        value = sum(loss[name, peer] for peer in partners) / len(partners)
+        return Option(
+            partners=partners,
+            loss=value,
+            loss_interval=(value - 0.01, value + 0.01),
+            flexible_loss=value - 0.03,
+            flexible_loss_interval=(value - 0.05, value - 0.01),
+            auc_gain=-value / 2,
+            mismatch="ranking" if value > 0.2 else "calibration" if value > 0 else None,
+        )
+
+    def site_with(site):
+        peers = tuple(peer for name, peer in loss if name == site.name)
+        best = tuple(peer for peer in peers if loss[site.name, peer] < 0)
+        sets = dict.fromkeys(filter(None, [*((peer,) for peer in peers), peers, best]))
+        forecast = Forecast(view="own", recommended=best, options=[option(site.name, each) for each in sets])
+        column = result.pairs[0].columns[0].column
+        histogram = Histogram(column=column, bins=(column, "missing"), own=(0.9, 0.1), pooled=(0.6, 0.4))
+        return site.replace(forecast=forecast, histograms=[histogram]) if peers else site
+
+    return result.replace(
+        label=result.classes[1],
+        sample="stand-in",
+        sites=[site_with(site) for site in result.sites],
+        coalitions=[
+            Coalition(members=group, losses=[-0.04] * len(group), flexible_losses=[-0.07] * len(group))
+            for group in result.groups[:1]
+        ],
+    )
+
+
+@pytest.fixture
+def forecast():
+    return with_forecast
 
 
 @pytest.fixture

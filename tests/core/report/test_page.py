@@ -34,11 +34,15 @@ def test_the_answer_comes_first_and_the_limits_go_with_epsilon(study):
 
 @pytest.mark.parametrize("view", [render, notebook])
 @pytest.mark.parametrize("more_sites", [0, 6, 20])
-def test_hostile_names_stay_text(hostile, study, view, more_sites):
+@pytest.mark.parametrize("audience", ["no forecast", "operator", "member"])
+def test_hostile_names_stay_text(hostile, study, forecast, view, more_sites, audience):
     names = [site.name for site in hostile.sites] + [f"s{index}" for index in range(more_sites)]
     column = hostile.pairs[0].columns[0].column
     fields = {"classes": hostile.classes, "study": hostile.study, "warnings": hostile.warnings}
-    html = view(study(names, column=column, **fields))
+    result = study(names, column=column, **fields)
+    if audience != "no forecast":
+        result = view_for(forecast(result), names[0] if audience == "member" else None)
+    html = view(result)
     page = Parsed(html)
     assert not page.tags & {"script", "img", "iframe", "i", "a", "link"}
     assert not page.attributes & {"onload", "src", "href"}
@@ -86,6 +90,34 @@ def test_the_heat_map_keeps_each_group_in_one_block(study):
     assert drawn.names[-1] == "region_07"
 
 
+def test_with_a_forecast_the_gains_come_first_then_the_fixes_then_the_scores(study, forecast):
+    text = Parsed(render(forecast(study("ABCD")))).text
+    parts = ['better model of "yes"', "What each member would gain", "should check", "Excess", "times in 100"]
+    places = [text.index(part) for part in [*parts, disclosure.PUBLIC_FACTS]]
+    assert places == sorted(places)
+
+
+def test_a_members_page_is_a_letter_with_its_histogram_beside_the_federations(study, forecast):
+    text = Parsed(render(view_for(forecast(study("ABCD")), "A"))).text
+    # A and B lie 0.01 apart, so the loss is -0.04, and exp(-0.04) - 1 is -3.9%.
+    assert "Dear A , This study" in text
+    assert "We recommend training with B. Expect 3.9% less error from a linear model" in text
+    assert "shared with C would need recalibrating" in text
+    assert "shared with D would rank your cases worse" in text
+    assert "missing 10% 40%" in text
+
+
+@pytest.mark.parametrize("has_forecast", [False, True])
+def test_the_heat_maps_colour_follows_the_figure_that_it_prints(study, forecast, has_forecast):
+    result = forecast(study(12)) if has_forecast else study(12)
+    cells = [cell for row in charts.heat_map(result).cells for cell in row if cell.pair]
+    order = [shade for shade, _ in charts.heat_map(result).legend]
+    by_figure = sorted((float(cell.text.rstrip("%")), order.index(cell.shade)) for cell in cells)
+    shades = [shade for _, shade in by_figure]
+    assert shades == sorted(shades)
+    assert len(set(shades)) >= 3
+
+
 def test_the_axis_holds_every_interval_and_the_floor(study):
     pairs = study(4).pairs
     axis = charts.axis(pairs)
@@ -102,7 +134,9 @@ def test_the_notebook_view_styles_nothing_outside_itself(study):
     assert not Parsed(html).tags & {"html", "body", "title"}
 
 
-def test_in_a_browser_the_page_fetches_and_runs_nothing_fits_and_prints(study, altered, hostile, tmp_path):
+def test_in_a_browser_the_page_fetches_and_runs_nothing_fits_and_prints(
+    study, altered, forecast, hostile, tmp_path
+):
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
@@ -113,7 +147,12 @@ def test_in_a_browser_the_page_fetches_and_runs_nothing_fits_and_prints(study, a
         page = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]).new_page()
         page.on("request", lambda request: requests.append(request.url))
         page.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
-        for result in (study(long_names), study(long_names[:6]), hostile):
+        for result in (
+            forecast(study(long_names)),
+            forecast(study(long_names[:6])),
+            study(long_names[:6]),
+            hostile,
+        ):
             file.write_text(render(altered(result, pairs={"pooling_loss": 0.05})), encoding="utf-8")
             page.goto(file.as_uri())
             page.emulate_media(media="screen")

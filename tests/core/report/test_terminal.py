@@ -8,6 +8,7 @@ from rich.console import Console
 
 from kinscore.report import disclosure
 from kinscore.report.terminal import show
+from kinscore.study.views import view_for
 
 
 def words(output):
@@ -72,7 +73,6 @@ def test_stand_ins_get_the_guarantee_and_no_caveat_about_real_rows(study, printe
     output = words(printed(study(3).replace(sample="stand-in")))
     # Two Gaussians one standard deviation apart are told apart with probability Phi(1/2) = 0.6915.
     assert "at most 70 times in 100" in output
-    assert disclosure.PUBLIC_FACTS in output
     assert not any(sentence in output for sentence in (*disclosure.REAL_ROW_LIMITS, "rebuild"))
 
 
@@ -140,3 +140,20 @@ def test_an_ascii_terminal_gets_escapes_and_no_error(study):
 @pytest.mark.parametrize(("ratio", "shown"), [(0.98, "-2.0%"), (1.5, "+50%"), (300, ">+999%")])
 def test_the_predicted_loss_reads_as_a_change_in_error(study, printed, altered, ratio, shown):
     assert f"{shown} pool" in words(printed(altered(study("AB"), pairs={"pooling_loss": math.log(ratio)})))
+
+
+def test_four_sites_with_a_forecast_fit_one_screen_and_lead_with_the_gains(study, forecast, printed):
+    output = printed(forecast(study("ABCD")))
+    assert len(output.splitlines()) <= 42
+    parts = ['A and B can expect a better model of "yes"', "A B -3.9% (-4.9% to -3.0%)", "D nobody", "A / B"]
+    places = [words(output).index(part) for part in parts]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize("sites", [2, 16, 40])
+@pytest.mark.parametrize("width", [40, 80])
+def test_a_forecast_names_every_member_within_the_width(study, forecast, printed, sites, width):
+    result = forecast(study(sites))
+    for shown in (result, view_for(result, "region_01")):
+        assert max(map(cell_len, printed(shown, width).splitlines())) <= width
+    assert all(site.name in printed(result) for site in result.sites)
