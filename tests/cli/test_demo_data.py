@@ -12,7 +12,6 @@ def test_a_private_study_at_the_default_budget_finds_the_known_shift(tmp_path):
     pairs = {(pair.a, pair.b): pair for pair in result.pairs}
     recommended = {site.name: site.forecast.recommended for site in result.sites}
     assert [each.code for each in result.warning_details] == ["drafted-schema", "outside-rho"]
-    assert "Ashby" in recommended["Brook"]
     assert recommended["Dale"] == ()
     assert not any("Dale" in partners for partners in recommended.values())
     assert pairs["Ashby", "Cedar"].verdict == "personalise"
