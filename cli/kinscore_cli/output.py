@@ -62,7 +62,11 @@ def show_page(page: Iterable[tuple[str, list[str]]]) -> None:
     for heading, points in page:
         say(heading)
         for point in points:
-            print(textwrap.fill(plain(point), 100, initial_indent="  - ", subsequent_indent="    "))
+            print(
+                textwrap.fill(
+                    plain(point), 100, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
+                )
+            )
         print()
 
 

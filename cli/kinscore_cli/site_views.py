@@ -89,7 +89,7 @@ def show_status(site: Site, as_json: bool) -> None:
         say(f"{approval.officer} approved the policy {approval.digest[:16]} on {approval.time[:10]}.")
     if unapproved:
         say(f"The agent takes no task until these changes are approved: {'; '.join(unapproved)}.")
-    say(f"Spent in its lifetime: {budget(spent.rho)}. That covers the noised statistics only.")
+    say(f"Spent in its lifetime: {budget(spent.rho)}.{' That does not cover real rows.' * bool(spent.rows)}")
     print()
     rows = zip(
         ("rho", "rows exposed", "results opened"),

@@ -65,13 +65,23 @@ def review(
     roster: Annotated[
         Path | None, Option(help="The authority's roster.json, if you have not joined yet.")
     ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write it as a page to print.")
+    ] = None,
     folder: Folder = HERE,
 ) -> None:
-    """Print the page that a privacy officer signs. It needs no network."""
-    from kinscore_cli.output import show_page
-    from kinscore_site.review import joining_page
+    """Print the page that a privacy officer signs. It counts the data, and sends nothing."""
+    from kinscore.errors import InputError
+    from kinscore_cli.output import remark, show_page
+    from kinscore_site.review import joining_page, to_html
 
-    show_page(joining_page(folder, roster))
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{report} would hold HTML. Give it a name that ends in .html.")
+    page = joining_page(folder, roster)
+    show_page(page)
+    if report:
+        report.write_text(to_html(page), encoding="utf-8")
+        remark(f"Wrote {report}.")
 
 
 @app.command()

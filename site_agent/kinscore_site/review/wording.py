@@ -1,0 +1,114 @@
+"""What both pages say, in the same words. What leaves a site comes from `kinscore.study.disclosures`."""
+
+import math
+from collections.abc import Collection
+
+from kinscore.data.schema import Schema
+from kinscore.privacy import accounting
+from kinscore.report import disclosure
+from kinscore.rows import Layout
+from kinscore.study.disclosures import leaving
+from kinscore.text import percent
+from kinscore_site.approval import Cohort
+from kinscore_site.config import Policy
+from kinscore_wire.roster import Member, Roster
+
+Page = list[tuple[str, list[str]]]
+"""Headings, each with its points."""
+ANNEX = "Technical annex"
+"""The heading at which the plain words end."""
+
+
+def budget(rho: float) -> str:
+    if math.isinf(rho):
+        return "rho inf (no noise, and no privacy)"
+    if rho == 0:
+        return "rho 0"
+    epsilon = disclosure.rounded_up(accounting.epsilon(rho))
+    return f"rho {rho:g} (epsilon {epsilon} at delta {accounting.DELTA:g})"
+
+
+def odds(rho: float) -> str:
+    return disclosure.odds(rho) if math.isfinite(rho) else "there is no limit on what others can learn"
+
+
+def describe(member: Member) -> str:
+    run_by = f", run by {member.run_by}" if member.run_by else ""
+    return f"{member.name} ({member.role}{run_by}), key {member.key[:16]}"
+
+
+def source(cohort: Cohort) -> list[str]:
+    query = [f"The query is: {' '.join(cohort.query.split())}"] if cohort.query else []
+    return [f"The source is {cohort.source}.", *query]
+
+
+def size(schema: Schema, rows: int) -> str:
+    if schema.identifier:
+        return (
+            f"The cohort is {rows:,} people. One row is kept for each {schema.identifier}, "
+            "which itself never leaves."
+        )
+    return (
+        f"The cohort is {rows:,} rows. The schema names no identifier, so the protection is for one row, "
+        "and is weaker for a person who has several."
+    )
+
+
+def share(schema: Schema, sampled: int, rows: int) -> str:
+    sampled = min(sampled, rows)
+    return (
+        f"{sampled:,} of the {rows:,} {'people' if schema.identifier else 'rows'} ({percent(sampled / rows)})"
+    )
+
+
+def columns(schema: Schema, layout: Layout) -> list[str]:
+    names = dict.fromkeys(feature.column for feature in layout.features)
+    label = f"The label is {schema.label_name}, in {len(layout.classes)} classes."
+    if layout.horizon:
+        label = f"The label is whether {schema.label_name} came by {layout.horizon:g} in {schema.time_name}."
+    return [f"The columns used are: {', '.join(names)}. {label if layout.labelled else 'There is no label.'}"]
+
+
+def coordinator(roster: Roster | None, samples: Collection[str]) -> list[str]:
+    points = [
+        f"The coordinator {member.name} is run by {member.run_by or 'a party that the roster does not name'}."
+        + (" THAT IS A MEMBER SITE." if member.run_by in roster.names("site") else "")
+        for member in (roster.members if roster else ())
+        if roster and member.role == "coordinator"
+    ]
+    learns = (
+        "can recover the real sample of each site that it is paired with, in either mode"
+        if "real" in samples
+        else "can read the stand-in rows of each site that it is paired with. They show a site's profile, "
+        "and no more of any person than the noised statistics do"
+    )
+    return [
+        *(points or ["The coordinator is not on a roster yet."]),
+        f"A member that also runs the coordinator, or colludes with it, {learns}.",
+    ]
+
+
+def what_leaves(modes: Collection[str], samples: Collection[str], policy: Policy) -> list[str]:
+    def allowed(flag: bool) -> str:
+        return "may" if flag else "may not"
+
+    return [
+        '"Noised" means that random noise hides each person\'s part. "Masked" means that it looks random to '
+        'the one who receives it. "Exact" means neither. The "frame" is the common scale on which the '
+        'sites put their columns, and a "cosine" says how alike two rows are.',
+        *(f"To {who}: {'; '.join(what)}." for who, what in disclosure.by_reader(leaving(modes, samples))),
+        f"The operator {allowed(policy.show_columns)} see which columns differ, and "
+        f"{allowed(policy.show_class_mix)} see this site's class mix, such as its death rate.",
+    ]
+
+
+def limits_of_each(modes: Collection[str], samples: Collection[str]) -> list[str]:
+    return [
+        f"{entry.what[0].upper()}{entry.what[1:]}: {entry.protection}, for "
+        f"{disclosure.readers(entry.readers)}{', sealed' * entry.sealed}. Limit: {entry.limit.rstrip('.')}."
+        for entry in leaving(modes, samples)
+    ]
+
+
+def outside_rho(modes: Collection[str], samples: Collection[str]) -> list[str]:
+    return list(disclosure.real_row_limits(modes)) if "real" in samples else [disclosure.PUBLIC_FACTS]
