@@ -6,15 +6,16 @@ python -m studies.censoring [--runs 20]
 import argparse
 import math
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import polars as pl
 
+import kinscore
 from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
 from kinscore.settings import Settings
 from kinscore.study import local
-from kinscore.study.assembly import assemble
 from studies.real_sites import DATA, table
 
 TWO_YEARS, FIVE_YEARS = 730, 1826
@@ -60,10 +61,8 @@ def opened(sites, horizon):
 
 
 def verdict(sites, horizon, rho):
-    settings = Settings(rho=rho, seed=0, forecast=True, sample="real" if math.isinf(rho) else "stand-in")
-    a, b = local.prepare(opened(sites, horizon), settings)
-    summaries = {site.name: site.summary for site in (a, b)}
-    return assemble(a.frame.layout, settings, summaries, [local.score_pair(a, b, settings)]).pairs[0].verdict
+    study = kinscore.compare if math.isinf(rho) else partial(kinscore.simulate, rho=rho)
+    return study(sites, "event", time="days", horizon=horizon).pairs[0].verdict
 
 
 def verdicts(runs):

@@ -132,6 +132,11 @@ def test_unequal_follow_up_is_no_conflict_but_a_reversed_risk_is():
     assert pairs["reversed"].verdict in ("personalise", "separate")
     young = pairs["young"]
     assert (young.verdict, young.pooling_loss, young.swapped_classes) == ("inconclusive", None, None)
+    assert result.sites[3].forecast is None
+    assert {name for each in result.sites[0].forecast.options for name in each.partners} == {
+        "staggered",
+        "reversed",
+    }
     assert "Follow-up at young is too short" in young.advice
     assert [each.sites for each in result.warning_details if each.code == "short-follow-up"] == [("young",)]
     assert [(site.rows, site.class_mix is None) for site in result.sites] == [(1500, False)] * 3 + [
