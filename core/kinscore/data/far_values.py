@@ -125,7 +125,7 @@ def _judged(end: Sequence[FarValue], rest: _Rest, rows: int) -> list[FarValue]:
 
     def is_sure(each: FarValue) -> bool:
         if _NINES.fullmatch(each.text):
-            repeated = each.count > 2 or len(each.text) > 2
+            repeated = each.count > 2 or len(each.text) > 2 or gap(each) > _VERY_FAR * span
             return is_apart(each) or (repeated and (is_far(each) or (sole_negatives and rest.distinct > 1)))
         if _BESIDE_NINES.fullmatch(each.text) and each.count > 2 and len(each.text) > 1:
             return is_far(each) or (sole_negatives and is_apart(each))
@@ -141,9 +141,12 @@ def _judged(end: Sequence[FarValue], rest: _Rest, rows: int) -> list[FarValue]:
         return each.count > 2 and is_few and regular and rest.distinct > 3 and is_far(each)
 
     def goes_with(each: FarValue, code: FarValue) -> bool:
-        is_close = abs(each.value - code.value) < abs(code.value) / 3 and gap(each) > max(1, rest.deviation)
+        is_close = abs(each.value - code.value) < abs(code.value) / 3
+        is_odd = gap(each) > max(1, rest.deviation)
         looks_alike = _NINES.fullmatch(each.text) or _BESIDE_NINES.fullmatch(each.text)
-        return bool(looks_alike) and (is_close or sole_negatives or is_far(each))
+        return bool(looks_alike) and (
+            is_far(each) or (is_close and is_odd) or (sole_negatives and (is_close or each.count >= 5))
+        )
 
     sure, found = [each for each in end if is_sure(each)], []
     for each in end:

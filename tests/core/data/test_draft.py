@@ -246,9 +246,7 @@ def test_merging_admits_what_any_draft_admits_and_lists_conflicts():
         assert text in "\n".join(conflicts)
 
 
-@pytest.mark.parametrize(
-    "other", ['label = { name = "z", classes = [0] }', 'label = { name = "y", edges = [1] }', ""]
-)
+@pytest.mark.parametrize("other", ['label = { name = "y", edges = [1] }', ""])
 def test_drafts_of_different_studies_are_not_merged(other):
     column = "\ncolumns.a = { low = 0, high = 1 }"
     with pytest.raises(InputError, match="label"):

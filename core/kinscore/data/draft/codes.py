@@ -43,12 +43,17 @@ def clashing(seen: Seen) -> set[str]:
     return kept_apart([column.by_code() for _, column in seen]) if any(c.padded for _, c in seen) else set()
 
 
-def are_codes(name: str, clashes: Collection[str]) -> bool:
+def are_codes(name: str, seen: Seen, clashes: Collection[str]) -> bool:
     """Whether a column of nothing but numerals holds codes. A measurement may be 1.5 here, 1.50 there."""
     padded = Counter(value_key(code) for code in clashes if _has_leading_zero(code))
-    return bool(clashes) and (
-        max(padded.values(), default=0) > 1 or bool(_NAMED_AS_CODE.search(words_of(name)))
-    )
+    has_zeros = clashes or any(_has_leading_zero(code) for _, column in seen for code in column.padded)
+    return max(padded.values(), default=0) > 1 or bool(has_zeros and _NAMED_AS_CODE.search(words_of(name)))
+
+
+def may_be_codes(name: str, seen: Seen) -> bool:
+    """Whether many numbers stand under the name of a code."""
+    is_diverse = any(column.spread and column.spread.distinct > 12 for _, column in seen)
+    return is_diverse and bool(re.search(r"\b(icd ?\d*|cpt|drg|code)$", words_of(name)))
 
 
 def with_zeros(seen: Seen, clashes: Collection[str]) -> Seen:
@@ -62,11 +67,12 @@ def with_zeros(seen: Seen, clashes: Collection[str]) -> Seen:
         is_uniform = len({(len(code), is_numeral(code)) for code in codes}) == 1 or all(
             code.endswith(".00") for code in codes if is_numeral(code)
         )
+        are_meant = not is_uniform or _NAMED_AS_CODE.search(words_of(column.name))
         values, spellings = Counter[str](), dict(column.spellings)
         for code, count in codes.items():
             key = value_key(code) if code in column.padded and code not in clashes else code
             values[key] += count
-            if code in clashes or (code in column.padded and spelt[key] == 1 and not is_uniform):
+            if code in clashes or (code in column.padded and spelt[key] == 1 and are_meant):
                 spellings[key] = code
         result.append((site, replace(column, values=values, spellings=spellings)))
     return result

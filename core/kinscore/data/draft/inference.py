@@ -171,11 +171,16 @@ def without_codes(name: str, seen: Seen, warnings: list[str]) -> tuple[Seen, lis
 def column_part(name: str, seen: Seen, as_given: bool, warnings: list[str]) -> Column | None:
     """None if the column has too many rare values to say anything."""
     clashes = codes.clashing(seen)
-    if holds_numbers(seen) and not codes.are_codes(name, clashes):
+    if holds_numbers(seen) and not codes.are_codes(name, seen, clashes):
         if clashes:
             warnings.append(
                 f"Column {quoted(name)}: {listed(in_order(clashes))} are read as numbers, so their zeros do "
                 'not count. If they are codes, list them under "categories" in a schema.'
+            )
+        elif codes.may_be_codes(name, seen):
+            warnings.append(
+                f"Column {quoted(name)} is read as numbers. If they are codes, list them under "
+                '"categories" in a schema, or use --drop.'
             )
         return number_column(name, seen, as_given, warnings)
     return _category_column(name, _with_zeros(name, seen, clashes, warnings), as_given, warnings)
@@ -307,7 +312,7 @@ def label_part(seen: Seen, most_numbered: int, warnings: list[str]) -> ClassLabe
                 f"{site.origin}: the label column {quoted(name)} is empty. Name another with --label."
             )
     counted, clashes = all(column.values for _, column in seen), codes.clashing(seen)
-    is_coded = not holds_numbers(seen) or codes.are_codes(name, clashes)
+    is_coded = not holds_numbers(seen) or codes.are_codes(name, seen, clashes)
     if is_coded:
         seen = _with_zeros(name, seen, clashes, warnings)
     elif len(_pooled(seen)) != 2:

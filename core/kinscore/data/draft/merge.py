@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from kinscore.data.draft.alignment import Aligned, aligned_columns, in_common_terms
+from kinscore.data.draft.codes import kept_apart
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import Embedding
 from kinscore.data.schema.documents import Part
-from kinscore.data.schema.spelling import find, in_order, listed, name_key, quoted, value_key
+from kinscore.data.schema.spelling import code_key, in_order, listed, name_key, quoted, value_key
 from kinscore.errors import InputError
 
 Parts: TypeAlias = Mapping[str, dict[str, Any]]
@@ -15,33 +17,55 @@ Parts: TypeAlias = Mapping[str, dict[str, Any]]
 _UNLIKE_RANGES = 10
 
 
+class _Aliases:
+    """The drafts' other names, by the name in the first."""
+
+    def __init__(self, conflicts: list[str]) -> None:
+        self.found: dict[str, list[str]] = {}
+        self._conflicts = conflicts
+
+    def add(self, what: str, names: Mapping[str, str], advice: str, name: str | None = None) -> None:
+        name = name or next(iter(names.values()))
+        if others := {origin: own for origin, own in names.items() if name_key(own) != name_key(name)}:
+            self.found[name] = list(dict.fromkeys(others.values()))
+            where = ", ".join(f"{quoted(own)} in {origin}" for origin, own in others.items())
+            self._conflicts.append(f"{what} is taken to be {where}. {advice}")
+
+
 def merge(drafts: Mapping[str, Schema]) -> tuple[Schema, list[str]]:
     """The schema that admits what any draft admits, and the conflicts that people must look at.
 
     Raises `InputError` where the drafts describe different studies.
     """
     conflicts: list[str] = []
-    merged: dict[str, Any] = {"columns": _columns(drafts, conflicts)}
+    aliases = _Aliases(conflicts)
+    merged = _columns(drafts, aliases, conflicts)
     if labels := _parts(drafts, "label"):
-        _same(labels, "name", "the label's name", name_key)
+        names = {origin: label["name"] for origin, label in labels.items()}
+        aliases.add("The label", names, "Check that it means the same, and not the opposite.")
         _same(labels, "kind", "the kind of label")
         _same(labels, "edges", "the label's edges")
-        is_timed = "time" in next(iter(labels.values()))
-        merged["label"] = (
-            _event_label(labels, conflicts) if is_timed else _joined("The label", labels, conflicts)
-        )
+        if "time" in next(iter(labels.values())):
+            times = {origin: label["time"]["name"] for origin, label in labels.items()}
+            aliases.add("The label's time", times, "Check that it has the same unit.")
+            merged["label"] = _event_label(labels, conflicts)
+        else:
+            alike = in_common_terms("The label", Aligned(dict.fromkeys(labels, ""), dict(labels)), conflicts)
+            merged["label"] = _joined("The label", alike, conflicts)
     if images := _parts(drafts, "images"):
         _same(images, "size", "images or volumes", len)
         merged["images"] = _joined("The images", images, conflicts)
     merged["embedding"] = _embedding(drafts, conflicts)
     for key, what in (
         ("identifier", "the identifier"),
+        ("keep", "which of a person's rows is kept"),
+        ("dated_by", "the column that orders a person's rows"),
         ("order", "the order of columns in a file without a header"),
     ):
         stated = {origin: value for origin, draft in drafts.items() if (value := getattr(draft, key))}
-        spellings = {
-            tuple(map(name_key, [value] if key == "identifier" else value)) for value in stated.values()
-        }
+        if key == "keep":
+            stated = {origin: value for origin, value in stated.items() if drafts[origin].identifier}
+        spellings = {tuple(map(name_key, value if key == "order" else [value])) for value in stated.values()}
         if len(spellings) > 1:
             conflicts.append(
                 f"{', '.join(stated)} differ in {what}. The first is kept; others need a mapping."
@@ -50,6 +74,11 @@ def merge(drafts: Mapping[str, Schema]) -> tuple[Schema, list[str]]:
             merged[key] = next(iter(stated.values()))
     if not merged["columns"] and not images:
         raise InputError("\n".join(["The drafts have no column in common.", *conflicts[:10]]))
+    kept = {*merged["columns"], merged.get("label", {}).get("name"), merged.get("identifier")}
+    for draft in drafts.values():
+        for name in filter(kept.__contains__, draft.aliases):
+            aliases.found[name] = list(dict.fromkeys([*aliases.found.get(name, ()), *draft.aliases[name]]))
+    merged["aliases"] = aliases.found
     schema = Schema.checked(merged, "The merged schema")
     schema.layout()
     return schema, conflicts
@@ -58,7 +87,6 @@ def merge(drafts: Mapping[str, Schema]) -> tuple[Schema, list[str]]:
 def _event_label(labels: Parts, conflicts: list[str]) -> dict[str, Any]:
     """In the first draft's two codes, of which the others' become further spellings."""
     times = {origin: label["time"] for origin, label in labels.items()}
-    _same(times, "name", "the label's time", name_key)
     _same(labels, "horizon", "the horizon")
     first, sides = next(iter(labels.values())), ("event", "censored")
     respelt = {}
@@ -95,29 +123,30 @@ def _same(parts: Parts, key: str, what: str, meaning: Any = lambda value: value)
         )
 
 
-def _columns(drafts: Mapping[str, Schema], conflicts: list[str]) -> dict[str, dict[str, Any]]:
-    matched: dict[str, dict[str, dict[str, Any]]] = {}
-    spellings: dict[str, list[str]] = {}
-    for origin, draft in drafts.items():
-        for name, column in draft.columns.items():
-            alike = spellings.setdefault(name_key(name), [])
-            found = [alike[at] for at in find(name, alike) if origin not in matched[alike[at]]]
-            if not found:
-                alike.append(name)
-            matched.setdefault(found[0] if found else name, {})[origin] = column.model_dump()
+def _columns(drafts: Mapping[str, Schema], aliases: _Aliases, conflicts: list[str]) -> dict[str, Any]:
     columns = {}
-    for name, parts in matched.items():
+    absent = [name for draft in drafts.values() for name in draft.may_be_absent]
+    for name, column in aligned_columns(drafts).items():
         what = f"Column {quoted(name)}"
-        if lacking := [origin for origin in drafts if origin not in parts]:
+        lacking = ", ".join(origin for origin in drafts if origin not in column.parts)
+        if 2 * len(column.parts) <= len(drafts):
             conflicts.append(
-                f"{what} is not in {', '.join(lacking)}, so it is left out. "
-                "If it has another name there, rename it."
+                f"{what} is not in {lacking}, so it is left out. If it has another name there, rename it."
             )
-        elif len({part["kind"] for part in parts.values()}) > 1:
-            conflicts.append(f"{what} is of different kinds ({_by_draft(parts, 'kind')}), so it is left out.")
-        else:
+        elif parts := in_common_terms(what, column, conflicts):
             columns[name] = _joined(what, parts, conflicts)
-    return columns
+            aliases.add(what, {origin: column.names[origin] for origin in parts}, "Check that.", name)
+            if lacking:
+                conflicts.append(
+                    f"{what} is not in {lacking}, so it is absent there. If it has another name there, "
+                    "say so in the site's mapping."
+                )
+                columns[name]["optional"] = True
+                absent.append(name)
+        else:
+            kinds = _by_draft(column.parts, "kind")
+            conflicts.append(f"{what} is of different kinds ({kinds}), so it is left out.")
+    return {"columns": columns, "may_be_absent": [name for name in columns if name in absent]}
 
 
 def _joined(what: str, parts: Parts, conflicts: list[str]) -> dict[str, Any]:
@@ -159,16 +188,21 @@ def _joined(what: str, parts: Parts, conflicts: list[str]) -> dict[str, Any]:
 
 def _union(lists: Sequence[Sequence[str]]) -> list[str]:
     """A list that all drafts share keeps its order."""
-    spelt = {value_key(name): name for name in sorted(name for names in lists for name in names)}
-    shared = all(list(map(value_key, names)) == list(map(value_key, lists[0])) for names in lists)
-    return [spelt[key] for key in (map(value_key, lists[0]) if shared else in_order(spelt))]
+    apart = kept_apart([set(map(code_key, names)) for names in lists])
+
+    def key(name: str) -> str:
+        return code_key(name) if code_key(name) in apart else value_key(name)
+
+    spelt = {key(name): name for name in sorted(name for names in lists for name in names)}
+    shared = all(list(map(key, names)) == list(map(key, lists[0])) for names in lists)
+    return [spelt[each] for each in (map(key, lists[0]) if shared else in_order(spelt))]
 
 
 def _translations(what: str, parts: Parts, conflicts: list[str]) -> dict[str, Any]:
     first: dict[str, tuple[str, Any]] = {}
     for origin, part in parts.items():
         for word, meaning in part["values"].items():
-            kept = first.setdefault(value_key(word), (word, meaning))[1]
+            kept = first.setdefault(code_key(word), (word, meaning))[1]
             if value_key(str(kept)) != value_key(str(meaning)):
                 conflicts.append(
                     f"{what}: {origin} reads {quoted(word)} as {meaning}, not as {kept}. It needs a mapping."

@@ -10,12 +10,13 @@ _UNIT_OF_RECORD = (
     "admission|hadm|stay|member|customer|cust|client|account|household|employee|student|user|row|study|sample"
 )
 _NUMBERS_PEOPLE = re.compile(
-    r"\b(pid|uid|uuid|mrn|ssn|eid|seqn|subjid|usubjid)\b|^(id|identifier)$"
+    r"\b(pid|uid|uuid|mrn|ssn|eid|seqn|subjid|usubjid)$|^(id|identifier)$"
     rf"|(\b|icu|unit)({_UNIT_OF_RECORD}) ?(id|identifier|no|nr|num|nbr|number|nummer|key)$"
     rf"|^id (of )?({_UNIT_OF_RECORD})e?$"
 )
 _MAY_NUMBER_PEOPLE = re.compile(
-    r"\b(id|ids|nhs|identifier|accession|zip|zipcode|postcode|phone)\b|^(index|idx|row|no|nr|key|level 0)$"
+    r"\b(id|ids|pid|uid|uuid|mrn|ssn|eid|nhs|identifier|accession|zip|zipcode|postcode|phone)\b"
+    r"|^(index|idx|row|no|nr|key|level 0)$"
     rf"|({_UNIT_OF_RECORD}) ?(id|no|nr|num|nbr|number|key|code)$"
 )
 _IS_A_PERSON = re.compile("patient|pat|pt|subject|person|participant|case|record|member|customer|client")

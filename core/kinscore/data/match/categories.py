@@ -13,6 +13,8 @@ _GROUPS = vocabulary.groups(vocabulary.CATEGORIES)
 _MOST_CODES = 200
 _RARE = 0.05
 _UNKNOWN_CODE = re.compile(r"-\d+|9+|9+[78]")
+_BELOW = re.compile(r"\b(under|below|less than|up to)\b", re.IGNORECASE)
+_ABOVE = re.compile(r"\b(over|above|more than|or more|and over|plus)\b|\+", re.IGNORECASE)
 _NEGATED = re.compile(r"(no|not|non|none|never|without)\b")
 
 
@@ -25,7 +27,8 @@ def _similarity(code: str, category: str) -> float:
     if _meanings(code) & _meanings(category):
         return 0.95
     # Signs and digits are the whole meaning of "<5" and "10-24".
-    marks = [re.findall(r"\d+|[<>≤≥+]", text) for text in (code, category)]
+    code, category = (_ABOVE.sub(">", _BELOW.sub("<", text)) for text in (code, category))
+    marks = [sorted(re.findall(r"[<>≤≥]", text)) + re.findall(r"\d+", text) for text in (code, category)]
     if marks[0] != marks[1] or is_numeral(value_key(code)) or is_numeral(value_key(category)):
         return 0.85 * (marks[0] == marks[1] and len(marks[0]) == 1 and "-" not in code + category)
     first, second = names.words(code), names.words(category)
@@ -39,11 +42,12 @@ def _similarity(code: str, category: str) -> float:
 
 
 def translate(
-    codes: Collection[str], categories: Sequence[str], subjects: Collection[str] = ()
+    codes: Collection[str], categories: Sequence[str], subjects: Collection[str] | None
 ) -> tuple[dict[str, str], list[str]]:
     """A category for as many codes as possible, and the codes for which it is in doubt.
 
-    `subjects` are the column's names: under "male" or "died", a 1 says which category is meant.
+    `subjects` are the names of a column that has just these two categories: under "male" or "died",
+    a 1 says which category is meant.
     """
     scores = [
         (score, code, category)
@@ -54,7 +58,7 @@ def translate(
     paired = names.best_pairs(scores)
     found = {code: category for code, (category, _, _) in paired.items()}
     doubted = [code for code, (_, score, rival) in paired.items() if rival or score < names.SURE]
-    if len(codes) <= 2 == len(categories) and (len(found) < len(codes) or doubted):
+    if subjects is not None and len(codes) <= 2 == len(categories) and (len(found) < len(codes) or doubted):
         answers = _answers(codes, subjects), _answers(categories, subjects)
         if all(answers):
             meant = {answer: category for category, answer in answers[1].items()}
@@ -69,12 +73,12 @@ def _answers(codes: Collection[str], subjects: Collection[str]) -> dict[str, boo
     answers = {}
     for code in codes:
         meanings, own = _meanings(code), names.words(code)
-        if "yes" in meanings or any(
+        if ("no" in meanings and len(meanings) == 1) or _NEGATED.match(" ".join(own)):
+            answers[code] = False
+        elif "yes" in meanings or any(
             names.similarity(own, names.words(each)) >= names.SURE for each in subjects
         ):
             answers[code] = True
-        elif ("no" in meanings and len(meanings) == 1) or _NEGATED.match(" ".join(own)):
-            answers[code] = False
     if len(answers) == 1 < len(codes) and not any(is_numeral(value_key(code)) for code in codes):
         (answer,) = answers.values()
         return dict.fromkeys(codes, not answer) | answers
@@ -87,8 +91,12 @@ def guess_codes(
     known: Mapping[str, str],
     subject: str,
     spare_share: float,
+    blanks_unknown: bool = True,
 ) -> Guess:
-    """`known` is what the schema reads already, and `spare_share` how much may be left as "other"."""
+    """`known` is what the schema reads already, and `spare_share` how much may be left as "other".
+
+    Without `blanks_unknown`, a word such as "refused" is left as "other", as it is at the other sites.
+    """
     guess, rows = Guess(), column.values.total()
     if column.is_date or not column.values or len(column.values) > _MOST_CODES + len(categories):
         is_empty = not (column.numbers or column.words)
@@ -97,10 +105,10 @@ def guess_codes(
     counts = {column.spellings.get(key, key): count for key, count in column.by_code().items()}
     meant = {code: book.get(code, "?") for code in counts if book.get(code, "?") != "?"}
     strange = [code for code in counts if code not in meant]
-    missing = [code for code in strange if _is_unknown(code, len(counts))]
+    missing = [code for code in strange if blanks_unknown and _is_unknown(code, len(counts))]
     strange = [code for code in strange if code not in missing]
     free = [name for name in categories if name not in meant.values()]
-    found, doubted = translate(strange, free, (subject, column.name))
+    found, doubted = translate(strange, free, (subject, column.name) if len(categories) == 2 else None)
     left = [code for code in in_order(strange) if code not in found]
     free = [name for name in free if name not in found.values()]
     if found:

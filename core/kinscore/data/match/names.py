@@ -58,12 +58,13 @@ def _best_reading(first: Words, second: Words) -> float:
         _aligned(first, second),
         *(_aligned(parted, second) for parted in _parted(first, second)),
         *(_aligned(first, parted) for parted in _parted(second, first)),
-        0.85 * (_is_acronym(first, second) or _is_acronym(second, first)),
+        _as_acronym(first, second),
+        _as_acronym(second, first),
     )
 
 
-def _is_acronym(short: Words, long: Words) -> bool:
-    return len(long) > 2 and short == ("".join(word[0] for word in long),)
+def _as_acronym(short: Words, long: Words) -> float:
+    return 0.85 * (len(long) > 1 and short == ("".join(word[0] for word in long),))
 
 
 def _parted(name: Words, other: Words) -> Iterator[Words]:
@@ -72,7 +73,7 @@ def _parted(name: Words, other: Words) -> Iterator[Words]:
     def pieces(word: str, most: int) -> Iterator[Words]:
         if any(word_similarity(word, each) for each in other) or word in vocabulary.FILLER:
             yield (word,)
-        for cut in range(2, len(word) - 1) if most > 1 else ():
+        for cut in range(1, len(word)) if most > 1 else ():
             if any(word_similarity(word[:cut], each) for each in other) or word[:cut] in vocabulary.FILLER:
                 yield from ((word[:cut], *rest) for rest in pieces(word[cut:], most - 1))
 
@@ -80,8 +81,13 @@ def _parted(name: Words, other: Words) -> Iterator[Words]:
         for start in range(len(other) - len(word) + 1) if len(word) > 1 and len(name) > 1 else ():
             if word == "".join(each[0] for each in other[start : start + len(word)]):
                 yield (*name[:at], *other[start : start + len(word)], *name[at + 1 :])
-        if 3 < len(word) < 30 and word not in other:
-            yield from ((*name[:at], *cut, *name[at + 1 :]) for cut in pieces(word, 3) if len(cut) > 1)
+        if 2 < len(word) < 30 and word not in other:
+            yield from ((*name[:at], *cut, *name[at + 1 :]) for cut in pieces(word, 3) if _is_cut_well(cut))
+
+
+def _is_cut_well(pieces: Words) -> bool:
+    """At most one piece is a single letter."""
+    return len(pieces) > 1 and sum(len(piece) == 1 for piece in pieces) < 2
 
 
 def _aligned(first: Words, second: Words) -> float:
@@ -112,7 +118,7 @@ def word_similarity(first: str, second: str) -> float:
     if _MEANINGS.get(short, short) == _MEANINGS.get(long):
         return 0.95
     if short[0] != long[0] or short.isdigit():
-        return 0.0
+        return 0.55 * (len(short) > 2 and long[1:] == short and short.isalpha())
     if long.startswith(short):
         return (0.6, 0.75, 0.9)[min(len(short), 3) - 1]
     if _drops_vowels(short, long):
@@ -135,12 +141,12 @@ def _drops_vowels(short: str, long: str) -> bool:
     return all(letter not in "aeiou" and letter in letters for letter in short[stem:])
 
 
-def only_says_more(wanted: Words, own: Words) -> bool:
+def only_says_more(wanted: Words, own: Words, is_measurement: bool) -> bool:
     """Whether `own` lacks a word of `wanted`, or ends in one more, that does not change the meaning.
 
-    A word in front often does, as in `spouse age`.
+    A word in front often does, as in `spouse age`, and so does one after a measurement: `age started`.
     """
-    shorter = [(own[:-1], wanted, own[-1:])]
+    shorter = [] if is_measurement else [(own[:-1], wanted, own[-1:])]
     shorter += [(own, wanted[:at] + wanted[at + 1 :], wanted[at : at + 1]) for at in range(len(wanted))]
     return any(
         extra[0].isalpha()

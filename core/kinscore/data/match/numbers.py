@@ -10,12 +10,12 @@ from kinscore.data.schema.columns import LARGEST, NumberColumn
 from kinscore.data.schema.spelling import listed, unit_key, value_key
 
 _MOST_STEPS = 12
-_FULL_COVER = 0.35
+_FULL_COVER = 0.45
 """The share of its bounds that a column in the right unit usually fills, at least."""
 _GOOD_FIT, _POOR_FIT = 0.5, 0.15
-_CLEAR_LEAD = 0.7
-"""A conversion is sure if no other fits better than this share of its own fit."""
-_FACTORS = (10, 100, 1000, 1e6, 12, 60, 24, 7, 365.25)
+_CLEAR_LEAD, _CLOSE_TO_UNCONVERTED = 0.6, 0.45
+"""A conversion is sure if no other fits better than this share of its own fit. The second holds for none."""
+_AS_IT_IS = Conversion()
 
 
 def guess_number(column: ColumnProfile, name: str, rule: NumberColumn) -> Guess:
@@ -72,15 +72,24 @@ def _missing(column: ColumnProfile, rule: NumberColumn) -> Guess:
     return guess
 
 
-def _fit(spread: Spread, rule: NumberColumn, conversion: Conversion) -> float:
-    """Near 1 if the converted values lie within the bounds and fill a fair part of them."""
+def _ends(spread: Spread, conversion: Conversion) -> list[float]:
     # Where nearly all values are the same, only the extremes show the unit.
     ends = (spread.low, spread.high) if spread.high > spread.low else (spread.least, spread.most)
-    low, high = (end * conversion.scale + conversion.offset for end in ends)
+    return [end * conversion.scale + conversion.offset for end in ends]
+
+
+def _inside(spread: Spread, rule: NumberColumn, conversion: Conversion) -> float:
+    low, high = _ends(spread, conversion)
     if low == high:
-        return _GOOD_FIT * (rule.low <= low <= rule.high)
-    inside = max(min(high, rule.high) - max(low, rule.low), 0) / (high - low)
-    return inside**2 * min((high - low) / (rule.high - rule.low) / _FULL_COVER, 1)
+        return float(rule.low <= low <= rule.high)
+    return max(min(high, rule.high) - max(low, rule.low), 0) / (high - low)
+
+
+def _fit(spread: Spread, rule: NumberColumn, conversion: Conversion) -> float:
+    """Near 1 if the converted values lie within the bounds and fill a fair part of them."""
+    low, high = _ends(spread, conversion)
+    cover = min((high - low) / (rule.high - rule.low) / _FULL_COVER, 1) if high > low else _GOOD_FIT
+    return _inside(spread, rule, conversion) ** 2 * cover
 
 
 def _convert(guess: Guess, column: ColumnProfile, spread: Spread, name: str, rule: NumberColumn) -> None:
@@ -88,19 +97,20 @@ def _convert(guess: Guess, column: ColumnProfile, spread: Spread, name: str, rul
     own = units.named_unit(min(column.units, default="")) or own
     wanted = units.named_unit(rule.unit) or wanted
     if own and own == wanted:
-        options = [Conversion()]
+        options = [_AS_IT_IS]
     else:
         options = units.conversions(own, wanted, names.in_common_words(words + own_words))
     is_stated = bool(own and wanted and options)
     if rule.high == LARGEST:
         # A time of follow-up has no bounds to go by.
-        best, fits = options[0] if is_stated else Conversion(), {}
+        best = options[0] if is_stated else _AS_IT_IS
         if (own or wanted) and not is_stated:
             guess.doubts.append('Only one side states its unit. Set "scale" if the other differs.')
+    elif options:
+        best = _choose(guess, {option: _fit(spread, rule, option) for option in options}, spread, rule)
     else:
-        fits = {option: _fit(spread, rule, option) for option in options or [Conversion()]}
-        best = _choose(guess, fits, spread, rule, is_stated)
-    if best != Conversion():
+        best = _any_unit(guess, spread, rule)
+    if best != _AS_IT_IS:
         guess.keys |= {"scale": best.scale, "offset": best.offset}
         cause = "as the names or cells state" if is_stated else "as that fits the schema's bounds best"
         guess.reasons.append(f"It is converted {best.text}, {cause}.")
@@ -108,33 +118,58 @@ def _convert(guess: Guess, column: ColumnProfile, spread: Spread, name: str, rul
         guess.doubts.append(f'It is in {own}, and the schema in {wanted}. Set "scale".')
 
 
-def _choose(
-    guess: Guess, fits: dict[Conversion, float], spread: Spread, rule: NumberColumn, is_stated: bool
-) -> Conversion:
-    as_it_is = Conversion()
-    best = max(fits, key=lambda option: (fits[option], option == as_it_is))
-    extent = (
+def _choose(guess: Guess, fits: dict[Conversion, float], spread: Spread, rule: NumberColumn) -> Conversion:
+    """Among the units that the column is likely to be in."""
+    best = max(fits, key=lambda option: (fits[option], option == _AS_IT_IS))
+    guess.fit = fits[best]
+
+    def is_rival(option: Conversion) -> bool:
+        if best == _AS_IT_IS:
+            # Loose bounds hold pounds as well as kilograms, and no check would tell afterwards.
+            return fits[option] > _CLOSE_TO_UNCONVERTED * fits[best]
+        return fits[option] > (_CLEAR_LEAD * fits[best] if option == _AS_IT_IS else _POOR_FIT)
+
+    if fits[best] < (_POOR_FIT if best == _AS_IT_IS or len(fits) == 1 else _GOOD_FIT):
+        guess.doubts.append(f"{_extent(spread, rule)} Is it in another unit?")
+        return _AS_IT_IS if _AS_IT_IS in fits and fits[best] < _POOR_FIT else best
+    if rivals := [option for option in fits if option != best and is_rival(option)]:
+        if _AS_IT_IS in rivals:
+            best, rivals = _AS_IT_IS, [best]
+        guess.doubts.append(
+            f"{_extent(spread, rule)} It would also fit converted {rivals[0].text} "
+            f"(scale = {rivals[0].scale:g}). Which unit does the schema mean?"
+        )
+    return best
+
+
+def _any_unit(guess: Guess, spread: Spread, rule: NumberColumn) -> Conversion:
+    """Where nothing tells the unit. A site may simply differ, so only a better fit raises the question."""
+    guess.fit = fit = _fit(spread, rule, _AS_IT_IS)
+    is_count = spread.whole and spread.distinct <= _MOST_STEPS and spread.most <= 2 * _MOST_STEPS
+    # The extreme counts for less, as it may be one wild value.
+    reach = (0.75 * spread.high + 0.25 * spread.most - rule.low) / (rule.high - rule.low)
+    if (is_count and fit > 0) or (reach > _FULL_COVER and _inside(spread, rule, _AS_IT_IS) > 0.8):
+        guess.fit = max(fit, _GOOD_FIT)
+        return _AS_IT_IS
+    fits = {option: _fit(spread, rule, option) for option in units.POWERS_OF_TEN}
+    fits |= {option: _CLEAR_LEAD * _fit(spread, rule, option) for option in units.common_conversions()}
+    best = max(fits, key=lambda option: fits[option])
+    is_percent = (best.scale == 100 and 0.5 < spread.most <= 1 and 90 <= rule.high <= 105) or (
+        best.scale == 0.01 and 50 < spread.most <= 100 and 0.9 <= rule.high <= 1.05
+    )
+    if fits[best] < max(_GOOD_FIT, _CLEAR_LEAD * fit) and fit > 0:
+        guess.fit = max(fit, _GOOD_FIT)
+        return _AS_IT_IS
+    if not is_percent:
+        guess.doubts.append(f"{_extent(spread, rule)} Is it in another unit?")
+    if fit < _POOR_FIT and fits[best] >= _GOOD_FIT and spread.high > spread.low:
+        guess.fit = _GOOD_FIT
+        return best
+    return _AS_IT_IS
+
+
+def _extent(spread: Spread, rule: NumberColumn) -> str:
+    return (
         f"Its values run from {spread.low:.4g} to {spread.high:.4g}, and the schema's bounds from "
         f"{rule.low:g} to {rule.high:g}."
     )
-    guess.fit = fits[best]
-    if fits[best] < _GOOD_FIT and not (is_stated and fits[best] >= _POOR_FIT):
-        guess.doubts.append(f"{extent} Is it in another unit?")
-        if is_stated or fits[best] >= _POOR_FIT:
-            return best if is_stated or fits.get(as_it_is, 0) < _POOR_FIT else as_it_is
-        scales = [float(f"{factor**power:.9g}") for factor in _FACTORS for power in (1, -1)]
-        others = {Conversion(scale, 0, f"by {scale:g}"): 0.0 for scale in scales}
-        best = max(others, key=lambda option: _fit(spread, rule, option))
-        return best if _fit(spread, rule, best) >= _GOOD_FIT and spread.high > spread.low else as_it_is
-    # Loose bounds hold pounds as well as kilograms, and no check would tell afterwards.
-    enough = _GOOD_FIT if best == as_it_is else _CLEAR_LEAD * fits[best]
-    if rivals := [option for option in fits if option != best and fits[option] > enough]:
-        if as_it_is in rivals:
-            best, rivals = as_it_is, [best]
-        other = (
-            "unconverted"
-            if rivals[0] == as_it_is
-            else f"converted {rivals[0].text} (scale = {rivals[0].scale:g})"
-        )
-        guess.doubts.append(f"{extent} It would also fit {other}. Which unit does the schema mean?")
-    return best

@@ -66,6 +66,7 @@ _USUAL = {
     "distance": "km mile m",
     "area": "m^2 ft^2",
     "speed": "km/hour mile/hour m/s",
+    "wind": "km/hour mile/hour m/s",
     "precipitation": "mm inch",
     "stay": "day hour",
     "cholesterol": "mg/dL mmol/L",
@@ -80,6 +81,19 @@ class Conversion(NamedTuple):
     scale: float = 1.0
     offset: float = 0.0
     text: str = ""
+
+
+POWERS_OF_TEN = [Conversion(10.0**power, 0, f"by {10.0**power:g}") for power in (1, -1, 2, -2, 3, -3, 6, -6)]
+_COMMON_PAIRS = (
+    "year month, year day, week day, day hour, hour minute, "
+    "kg lb, inch cm, mile km, m ft, m^2 ft^2, degC degF"
+)
+
+
+def common_conversions() -> list[Conversion]:
+    """For a column that could be in any unit."""
+    pairs = [pair.split()[::step] for pair in _COMMON_PAIRS.split(", ") for step in (1, -1)]
+    return [conversion for source, target in pairs if (conversion := _convert(source, target, None))]
 
 
 def split_unit(name: str) -> tuple[names.Words, str | None]:
@@ -107,9 +121,13 @@ def conversions(own: str | None, wanted: str | None, name: names.Words) -> list[
     mass = _GRAMS_PER_MOLE.get(subject or "")
     if (stated := own or wanted) and not any(_convert(stated, unit, mass) for unit in usual):
         usual = list(_SPELLINGS)
+    if not usual:
+        return []
     found: dict[tuple[float, float], Conversion] = {}
     for source, target in product([own] if own else [*usual, wanted], [wanted] if wanted else [*usual, own]):
-        if source and target and (conversion := _convert(source, target, mass)):
+        # With nothing stated, one side at least is taken to have the most usual unit.
+        is_likely = stated or source == target or usual[0] in (source, target)
+        if source and target and is_likely and (conversion := _convert(source, target, mass)):
             found.setdefault(conversion[:2], conversion)
     return list(found.values())
 

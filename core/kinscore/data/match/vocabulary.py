@@ -77,6 +77,12 @@ average, avg, mean
 start, begin, onset
 test, assay, exam
 result, finding
+number, n
+sale, sold
+through, thru
+first, 1 st
+second, 2 nd
+third, 3 rd
 """
 
 CATEGORIES = """
@@ -107,18 +113,18 @@ other, others, misc, andere, sonstige
 """
 
 _FILLER = """
-the of at in on for to is has had was any patient pt pat subject respondent person val value flag flg ind
-indicator code cd cat category group grp type status level class score num number no nr n count cnt total size
-body current baseline bl admission raw var col yn
+the of at in on for to as by about with is has had was any patient pt pat subject respondent person val
+value flag flg ind indicator code cd cat category group grp type status level class score num number no nr
+count cnt total size body current baseline bl admission raw var col yn
 """
 FILLER = frozenset(_FILLER.split())
 """Words that a name may have or lack, and still mean the same."""
 _QUALIFIERS = """
-no not non never without ex former history family mother father parent maternal paternal spouse partner child
-baby birth donor ideal target goal expected predicted planned maximum minimum average median first last start
-end before after pre post next change delta diff difference gain loss rate ratio per date time year month day
-hour age term since diagnosis discharge treatment medication drug dose test missing imputed known unit log
-left right upper lower other second old new
+no not non never without ex former history family mother father parent maternal paternal spouse partner
+child baby birth donor ideal target goal expected predicted planned maximum minimum average median first
+last start end before after pre post next change delta diff difference gain loss rate ratio per date time
+year month day hour age term since diagnosis discharge treatment medication drug dose test missing imputed
+known unit log net gross left right upper lower other second old new
 """
 QUALIFIERS = frozenset(_QUALIFIERS.split())
 """Words that make another thing of a name: `weight` is not `weight_loss`."""
