@@ -34,6 +34,7 @@ def holed(values, codes, every):
         (INCOME, [99999], 400),
         (INCOME, [-32768], 80),
         (AGE, [999], 100),
+        (np.where(np.arange(ROWS) == 1, -4, AGE), [-999], 20),
         (AGE, [-9, -8, -7], 10),
         (LAB, [999.9], 50),
         (LAB, [-99], 2),

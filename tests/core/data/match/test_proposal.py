@@ -83,6 +83,7 @@ def test_names_are_matched_abbreviated_reordered_and_in_synonyms(wanted, own):
     ("entry", "columns", "doubt"),
     [
         ("age = { low = 18, high = 100 }", {"spouse_age": AGE}, "only partly alike"),
+        ("age = { low = 18, high = 100 }", {"age_started": AGE}, "only partly alike"),
         ("weight = { low = 30, high = 140 }", {"weight_goal": WEIGHT}, "only partly alike"),
         ("high_temp = { low = 34, high = 42 }", {"low_temp": FEVER}, '"low_temp"'),
         ("hypertension = { low = 0, high = 1 }", {"hypotension": FLAG}, '"hypotension"'),
@@ -115,3 +116,17 @@ def test_settled_entries_are_kept_and_names_stay_text(read):
     frame, proposal = proposed(schema, 'columns.a.name = "q1"', q1=AGE, female=FLAG, **{odd: WEIGHT})
     assert proposal.questions == []
     np.testing.assert_array_equal(read(frame, schema, proposal.to_toml()).x.T, [AGE, FLAG, 1 - FLAG])
+
+
+def test_a_word_that_most_of_a_site_s_names_begin_with_is_ignored():
+    schema = (
+        "[columns]\nage = { low = 18, high = 100 }\nfever = { low = 34, high = 42 }\nsick.categories = [0, 1]"
+    )
+    _, proposal = proposed(schema, demo_age=AGE, demo_fever=FEVER, demo_sick=FLAG)
+    assert (proposal.mapping.of("age").name, proposal.questions) == ("demo_age", [])
+
+
+def test_only_a_column_of_two_values_is_read_as_yes_and_no():
+    schema = "columns.degree.categories = ['A Levels', 'No degree', 'Other']"
+    _, proposal = proposed(schema, degree=words(THREE, "A-level", "None", "Other"))
+    assert proposal.mapping.of("degree").values == {"A-level": "A Levels", "None": "No degree"}

@@ -1,0 +1,1 @@
+"""How much of a mapping `schema map` gets right."""
