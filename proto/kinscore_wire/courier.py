@@ -43,7 +43,7 @@ def publish(authority: Authority, decisions: Sequence[Decision] = ()) -> int:
             *(Publication(credential=credential) for credential in authority.signed_credentials()),
             *(Publication(answer=Answer(application=d.application, refusal=d.refusal)) for d in decisions),
         ]
-    way_out = f"Run `kinscore federation {'admit' if decisions else 'publish'}` when it answers."
+    way_out = f"Run `kinscore federation {'admit' if decisions else 'publish'}` when the coordinator answers."
     with _dial(authority, f"The change is saved here, but is not in force. {way_out}") as stub:
         held = stub.Publish(iter(publications), metadata=tls.METADATA, timeout=_DEADLINE).roster
     return authority.check_current(held).serial
@@ -60,4 +60,4 @@ def _dial(authority: Authority, outcome: str) -> Iterator[EnrolmentServiceStub]:
         try:
             yield EnrolmentServiceStub(channel)
         except grpc.RpcError as error:
-            raise KinscoreError(f"The coordinator at {address} failed: {error.details()} {outcome}") from None
+            raise KinscoreError(f"{outcome} The call to {address} failed: {error.details()}") from None

@@ -68,8 +68,8 @@ def allowed_calls(fed, keys):
 
 
 def test_an_invitation_may_only_enrol_and_the_authority_only_fetch_and_publish(fed):
-    authority(fed, "invite", "idle")
-    invitation = Invitation.load(fed.folder / "idle.invitation", "site")
+    authority(fed, "invite", "../St Märy")
+    invitation = Invitation.load(fed.folder / "..%2FSt%20Märy.invitation", "site")
     assert allowed_calls(fed, TlsKeys(invitation.authority, invitation.key, invitation.certificate)) == {
         "Enrol"
     }

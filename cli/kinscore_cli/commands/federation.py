@@ -77,19 +77,22 @@ def invite(
     folder: Folder = HERE,
 ) -> None:
     """Write NAME.invitation for each new member. Whoever holds that file can join under that name, once."""
-    from datetime import timedelta
+    from datetime import UTC, datetime, timedelta
     from urllib.parse import quote
 
     from kinscore_cli.output import say
     from kinscore_wire import admissions
     from kinscore_wire.certificates import check_name
 
-    paths = {name: out / f"{quote(check_name(name))}.invitation" for name in names}
+    stems = {
+        name: "".join(c if c.isalnum() else quote(c, safe="") for c in check_name(name)) for name in names
+    }
+    paths = {name: out / f"{stem}.invitation" for name, stem in stems.items()}
     authority = _authority(folder, coordinator, proxy, schema)
     admissions.invite(authority, paths, role.value, timedelta(days))
     for name, path in paths.items():
-        say(f"Wrote {path} for {name}.")
-    say(f"Send each as you would a password, and not through the coordinator's host. They last {days} days.")
+        say(f"Wrote {path} for {name}, open until {datetime.now(UTC) + timedelta(days):%Y-%m-%d}.")
+    say("Send each as you would a password, and not through the coordinator's host.")
     say(f"When the members have run `kinscore {role} join`, run `kinscore federation admit`.")
 
 

@@ -1,5 +1,6 @@
 """`site join`: from an invitation to a site that is ready to run."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +37,7 @@ def join(
     if run:
         from kinscore_cli.commands import site
 
+        sys.stdout.flush()
         site.run(folder=folder)
     else:
         say("`kinscore site run` starts the agent, which waits until the authority has admitted it.")
