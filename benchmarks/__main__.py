@@ -7,6 +7,7 @@ ALL = {
     "solver": [],
     "product": ["--large"],
     "study": [],
+    "stand_ins": [],
     "blind": ["--service"],
     "streaming": [],
     "scale": [],
