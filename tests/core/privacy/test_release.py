@@ -94,8 +94,14 @@ def test_without_noise_class_statistics_are_the_plain_ones(open_frame):
 def test_a_large_private_site_gets_nearly_the_open_frame():
     large = [replace(site(2, 20_000), batch=5000)]
     exact, noised = (local.build_frame(large, Settings(rho=rho))[0] for rho in (math.inf, 0.5))
-    assert np.abs((noised.centre - exact.centre) / exact.scale).max() < 0.05
-    assert noised.scale == pytest.approx(exact.scale, rel=0.08)
+    # Clipping leaves no bias at this size, so the error is the noise that the frame itself states.
+    on_centre = noised.moments.mean_noise / exact.scale
+    on_scale = noised.moments.variance_noise / (2 * exact.scale**2)
+    assert on_centre.max() < 0.005
+    assert on_scale.max() < 0.017
+    # One of these 18 figures lies past 5.5 standard deviations in under one run in a million.
+    assert np.all(np.abs(noised.centre - exact.centre) / exact.scale < 5.5 * on_centre)
+    assert np.all(np.abs(noised.scale / exact.scale - 1) < 5.5 * on_scale)
 
 
 @pytest.mark.parametrize(("rho", "slack"), [(math.inf, 0.02), (0.5, 0.06)])
