@@ -11,8 +11,8 @@ from kinscore.arrays import Floats
 from kinscore.metric.frame import FARTHEST, Frame, public_basis
 from kinscore.metric.symmetric import bounded, packed_size, unpack
 from kinscore.privacy.clipping import clip
-from kinscore.privacy.stand_ins import shrinkage
 from kinscore.privacy.stand_ins.releases import Releases
+from kinscore.privacy.stand_ins.shrinkage import nearest, of_true_length, shrunk_matrix
 
 _LEAST_VARIANCE = 1e-3
 _LEAST_SPREAD = 0.1
@@ -44,14 +44,16 @@ def fit_dependence(releases: Releases, unrelated: Floats) -> Dependence:
     prior = _if_unrelated(releases.frame)
     prior *= min(releases.clip_radius**2 / max(np.trace(prior), _LEAST_VARIANCE), 1)
     gap = unpack(pooled.mean[:size]) - prior
-    of_pool = bounded(prior + shrinkage.matrix_of_true_length(gap, pooled.noise**2, np.diag(prior)), 0)
+    gap = shrunk_matrix(gap, pooled.noise**2, np.diag(prior), of_true_length)
+    of_pool = bounded(prior + gap, 0)
 
     # The site's own scatter is asked only for what its marginals and the pooled correlations do not explain.
     expected = _with_spread(of_pool, spread if narrow else _scaled(of_pool, spread))
     gap = unpack(own.mean[:size] - pooled.mean[:size]) - (expected + np.outer(mean, mean) - of_pool)
     variances, axes = np.linalg.eigh(of_pool)
     noise_variance = float(releases.gap_variance(own.noise, pooled.noise))
-    gap = shrinkage.matrix_of_true_length(axes.T @ gap @ axes, noise_variance, variances + _LEAST_SPREAD)
+    # Correlations that noise made up would set this site apart from every other, so the nearest is safer.
+    gap = shrunk_matrix(axes.T @ gap @ axes, noise_variance, variances + _LEAST_SPREAD, nearest)
     covariance = bounded(expected + axes @ gap @ axes.T, 0)
     covariance = _with_spread(covariance, spread if narrow else _scaled(covariance, spread))
 
@@ -92,7 +94,7 @@ def _class_offsets(releases: Releases, variances: Floats, gap_variance: float) -
     if not len(own):
         return np.zeros((len(mix), len(variances)))
     spread, factor = np.outer(mix * (1 - mix) + _LEAST_VARIANCE, variances), releases.class_sum_noise**2
-    sums = shrinkage.nearest(pooled, factor * releases.pooled_scatter.noise**2, spread)
-    sums += shrinkage.nearest(own - pooled, factor * gap_variance, spread)
+    sums = nearest(pooled, factor * releases.pooled_scatter.noise**2, spread)
+    sums += nearest(own - pooled, factor * gap_variance, spread)
     offsets: Floats = (sums - np.outer(mix, sums.sum(axis=0))) / np.maximum(mix, _LEAST_CLASS_SHARE)[:, None]
     return offsets

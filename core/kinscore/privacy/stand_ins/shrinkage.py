@@ -1,6 +1,7 @@
 """Empirical Bayes: how much of an observed gap, between a site and the pool say, is real."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -42,16 +43,19 @@ def of_true_length(gap: Floats, noise_variance: Floats | float, spread: Floats, 
     return gap * np.sqrt(trust(gap, noise_variance, spread, least) * plausible)
 
 
-def matrix_of_true_length(gap: Floats, noise_variance: float, variances: Floats) -> Floats:
-    """The same for a gap between covariances, whose entry (i, j) can be as large as variables i and j vary.
+def shrunk_matrix(
+    gap: Floats, noise_variance: float, variances: Floats, shrink: Callable[[Floats, float, Floats], Floats]
+) -> Floats:
+    """A gap between covariances, whose entry (i, j) can be as large as variables i and j vary.
 
     Noise alone has eigenvalues up to an edge (Wigner's law). One beyond it is a real direction, and is
-    kept, less what the noise added to it. That finds the few strong factors of wide data.
+    kept, less what the noise added to it. That finds the few strong factors of wide data. `shrink`
+    takes the rest.
     """
     values, vectors = np.linalg.eigh(gap)
     edge = _EDGE_MARGIN * math.sqrt(2 * len(gap) * noise_variance)
     beyond = np.sqrt(np.maximum(values**2 - edge**2, 0))
     factors = vectors * np.where(beyond > 0, (values + np.sign(values) * beyond) / 2, 0) @ vectors.T
     spread = np.outer(variances, variances)[np.triu_indices(len(gap))]
-    shrunk: Floats = factors + unpack(of_true_length(pack(gap - factors), noise_variance, spread))
+    shrunk: Floats = factors + unpack(shrink(pack(gap - factors), noise_variance, spread))
     return shrunk

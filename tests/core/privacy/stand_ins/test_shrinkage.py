@@ -21,7 +21,7 @@ def test_a_strong_factor_is_found_under_noise_that_drowns_each_entry():
     rng = np.random.default_rng(0)
     factor = rng.choice([-1, 1], 100) / 10
     seen = 10 * np.outer(factor, factor) + unpack(0.3 * rng.normal(size=packed_size(100)))
-    values, vectors = np.linalg.eigh(shrinkage.matrix_of_true_length(seen, 0.09, np.ones(100)))
+    values, vectors = np.linalg.eigh(shrinkage.shrunk_matrix(seen, 0.09, np.ones(100), shrinkage.nearest))
     assert values[-1] == pytest.approx(10, rel=0.1)
     assert abs(vectors[:, -1] @ factor) > 0.95
     assert values[-2] < 1.2  # The noise's own reach 4.2.
