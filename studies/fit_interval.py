@@ -18,8 +18,8 @@ from studies.real_sites import table
 from studies.trials import TUNED_ON, Case, numpy_noise, trials
 
 LEVEL = 0.9
-SHORTFALL_WEIGHT = 5
-"""What a data set's interval pays for holding the truth less often than `LEVEL`."""
+WANTED, SHORTFALL_WEIGHT = 0.97, 10
+"""A data set pays for coverage below this. It is above `LEVEL`, as other data will be harder than these."""
 LABELLED_RHOS = {0.5: 1.0, 2.0: 0.3, 0.1: 0.3, 0.01: 0.1}
 UNLABELLED_RHOS = {0.5: 0.3, 0.02: 0.1}
 """Each with its weight, which is also its share of the runs."""
@@ -27,7 +27,7 @@ STEPS = (2.0, 2.0, 1.4, 1.15)
 
 
 def score_loss(pairs):
-    """Mean absolute errors of the score and of the excess."""
+    """Mean absolute errors of the score and of the excess. The offset keeps easy data from deciding."""
     errors = [
         (
             alike.as_real(trial.transports[0]).cost - trial.exact.score,
@@ -35,14 +35,14 @@ def score_loss(pairs):
         )
         for alike, trial, truth in pairs
     ]
-    return math.log(np.abs(errors).mean() + 0.01)
+    return math.log(np.abs(errors).mean() + 0.03)
 
 
 def interval_loss(intervals, truths):
     """Winkler's score: the width, and a penalty for each miss that makes the true quantiles the best."""
     low, high = np.transpose(intervals)
     miss = np.maximum(low - truths, 0) + np.maximum(truths - high, 0)
-    shortfall = max(LEVEL - np.mean(miss == 0), 0)
+    shortfall = max(WANTED - np.mean(miss == 0), 0)
     return math.log(np.mean(high - low + 2 / (1 - LEVEL) * miss) + 1e-3) + SHORTFALL_WEIGHT * shortfall
 
 
@@ -126,7 +126,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sample", choices=STAGES, default="stand-in")
     parser.add_argument("--folders", nargs="+", default=TUNED_ON)
-    parser.add_argument("--runs", type=int, default=6)
+    parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
     with numpy_noise(0):
         found = list(groups(arguments.sample, arguments.folders, arguments.runs))

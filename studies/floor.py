@@ -7,7 +7,7 @@ import argparse
 import math
 from collections import Counter
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 
 import numpy as np
 
@@ -18,14 +18,17 @@ from kinscore.study import local
 from kinscore.study.planning import plan
 from studies.real_sites import sites, table
 
-MODES = {"open": math.inf, "private": 0.5}
+MODES = {
+    "open": Settings(rho=math.inf, seed=0),
+    "real rows": Settings(seed=0),
+    "stand-ins": Settings(sample="stand-in", forecast=True),
+}
 SPLIT = ("lending", "gusto", "weather", "mnist")
 UNLIKE = (("weather", "chicago", "mumbai"), ("heart", "cleveland", "switzerland"))
 RHOS = (1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.5, 2.0, 100.0)
 
 
-def assessed(a, b, rho):
-    settings = Settings(rho=rho, seed=0)
+def assessed(a, b, settings):
     return local.score_pair(*local.prepare([a, b], settings), settings)
 
 
@@ -36,11 +39,11 @@ def halves(data, share, runs):
     return [site.split(share, rng) for site in islice(cycle(whole), runs)]
 
 
-def predicted_width(a, b, rho):
+def predicted_width(a, b, settings):
     """What `study plan` says, given the true class mix."""
     counts = np.bincount(np.concatenate([a.y, b.y]), minlength=len(a.layout.classes))
     mix = dict(zip(a.layout.classes, counts.tolist(), strict=True))
-    return plan(a.layout, {"a": a.rows, "b": b.rows}, {"a": mix, "b": mix}, Settings(rho=rho)).pairs[0].width
+    return plan(a.layout, {"a": a.rows, "b": b.rows}, {"a": mix, "b": mix}, settings).pairs[0].width
 
 
 def tally(pairs):
@@ -49,33 +52,34 @@ def tally(pairs):
     )
 
 
-def splits(runs):
+def splits(runs, modes):
     for data in SPLIT:
         for ratio, share in (("1:1", 1 / 2), ("1:5", 1 / 6)):
-            for mode, rho in MODES.items():
+            for mode, settings in modes.items():
                 parts = halves(data, share, runs)
-                pairs = [assessed(a, b, rho) for a, b in parts]
+                planned = np.mean([predicted_width(a, b, settings) for a, b in parts])
+                pairs = [assessed(a, b, settings) for a, b in parts]
                 excess = np.array([pair.excess for pair in pairs])
                 low, high = np.transpose([pair.excess_interval for pair in pairs])
                 yield [
                     *(data, ratio, mode),
                     f"{np.abs(excess).mean():.4f} ({excess.mean():+.4f})",
                     f"{np.mean((low <= 0) & (high >= 0)):.0%}",
-                    f"{np.mean(high - low):.3f} ({np.mean([predicted_width(*p, rho) for p in parts]):.3f})",
+                    f"{np.mean(high - low):.3f} ({planned:.3f})",
                     f"{np.mean([pair.label_conflict for pair in pairs]):.3f}",
                     tally(pairs),
                 ]
 
 
-def flips(runs):
+def flips(runs, modes):
     """The second half's classes move on by one, among those that the site has."""
     for data in SPLIT:
-        for mode, rho in MODES.items():
+        for mode, settings in modes.items():
             pairs, named = [], 0
             for a, b in halves(data, 1 / 2, runs // 2):
                 classes = a.layout.classes
                 moved = (np.arange(len(classes)) + 1) % len(classes)
-                pairs.append(assessed(a, replace(b, y=moved[b.y]), rho))
+                pairs.append(assessed(a, replace(b, y=moved[b.y]), settings))
                 largest = np.bincount(a.y).argmax()
                 named += (classes[largest], classes[moved[largest]]) in pairs[-1].swapped_classes
             conflict = [pair.label_conflict for pair in pairs]
@@ -83,15 +87,16 @@ def flips(runs):
             yield [data, mode, least, f"{named} of {len(pairs)}", tally(pairs)]
 
 
-def unlike(runs):
+def unlike(runs, modes):
     for folder, *names in UNLIKE:
         a, b = (sites(folder)[name] for name in names)
-        exact = assessed(a, b, math.inf)
-        yield [" and ".join(names), "open", f"{exact.excess:.3f}", "-", tally([exact])]
-        for rho in RHOS:
-            pairs = [assessed(a, b, rho) for _ in range(runs // 2)]
+        exact = assessed(a, b, MODES["open"])
+        yield [" and ".join(names), "open", "", f"{exact.excess:.3f}", "-", tally([exact])]
+        for mode, rho in product([mode for mode in modes if mode != "open"], RHOS):
+            pairs = [assessed(a, b, modes[mode].model_copy(update={"rho": rho})) for _ in range(runs // 2)]
             held = np.mean([p.excess_interval[0] <= exact.excess <= p.excess_interval[1] for p in pairs])
-            yield ["", f"{rho:g}", f"{np.mean([p.excess for p in pairs]):.3f}", f"{held:.0%}", tally(pairs)]
+            excess = np.mean([p.excess for p in pairs])
+            yield ["", mode, f"{rho:g}", f"{excess:.3f}", f"{held:.0%}", tally(pairs)]
 
 
 def times_ten(a, b, index, widen):
@@ -112,7 +117,7 @@ def reasons(a, b, rho):
     return column_view(a.layout, frame, a.name, first, b.name, second)
 
 
-def units(_runs):
+def units(_runs, _modes):
     """Every measurement in turn: a number with more than ten values at the site."""
     for folder, *names in (
         ("lending", "CA", "TX"),
@@ -124,7 +129,7 @@ def units(_runs):
         measured = [i for i in range(b.x.shape[1]) if len(np.unique(b.x[:, i])) > 10]
         cells = []
         for widen in (True, False):
-            for rho in MODES.values():
+            for rho in (math.inf, 0.5):
                 views = {i: reasons(*times_ten(a, b, i, widen), rho) for i in measured}
                 first = [v[0] for i, v in views.items() if v and v[0].column == a.layout.features[i].column]
                 hinted = sum("unit" in (found.hint or "") for found in first)
@@ -138,7 +143,7 @@ PARTS = {
         "data|split|mode|mean absolute excess (mean)|holds 0|width (planned)|mean conflict|verdicts",
     ),
     "flips": (flips, "data|mode|mean conflict (least)|largest class's swap named|verdicts"),
-    "unlike": (unlike, "pair|rho|mean excess|holds the open excess|verdicts"),
+    "unlike": (unlike, "pair|mode|rho|mean excess|holds the open excess|verdicts"),
     "units": (units, "pair|columns|wide bounds, open|wide bounds, private|clipped, open|clipped, private"),
 }
 
@@ -147,10 +152,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=40)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
     arguments = parser.parse_args()
     for part in arguments.parts:
         lines, header = PARTS[part]
-        table(header.split("|"), lines(arguments.runs))
+        table(header.split("|"), lines(arguments.runs, {mode: MODES[mode] for mode in arguments.modes}))
 
 
 if __name__ == "__main__":

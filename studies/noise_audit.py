@@ -17,10 +17,14 @@ from scipy.stats import beta, norm
 
 from kinscore.metric.columns import ColumnMoments
 from kinscore.metric.frame import FRAME_ROUNDS, Frame, basis_width
+from kinscore.metric.sample import unit_rows
 from kinscore.metric.symmetric import pack
 from kinscore.privacy import noise
 from kinscore.privacy.accounting import shares
 from kinscore.privacy.class_sums import release_classes
+from kinscore.privacy.directions import release_wide_scatter
+from kinscore.privacy.histograms import release_histograms
+from kinscore.privacy.matching import release_matching
 from kinscore.privacy.release import release_moments
 from kinscore.rows import Feature, Layout
 from studies.real_sites import Held, table
@@ -41,6 +45,9 @@ STEPS = {
     "classes": ((FRAME_ROUNDS,), ORTHOGONAL),
     "everything": (tuple(range(FRAME_ROUNDS + 1)), ORTHOGONAL),
 }
+"""The releases of every study, by their rounds."""
+ADDED = ("histograms", "scatter without a label", "matching")
+MATCHED = 20
 
 
 def neighbours(extremes):
@@ -73,6 +80,30 @@ def released(dataset, steps, rho, given):
     return np.concatenate([np.ravel(part) for part in parts])
 
 
+def of_stand_ins(name):
+    """A release that stand-ins add, at a cost of `RHO`, and the neighbours that move it furthest."""
+    frame = frames()[2]
+    if name == "histograms":
+        return lambda site: release_histograms(site, frame, RHO)[0].ravel(), neighbours(OPPOSITE)
+    if name == "scatter without a label":
+        frame = replace(frame, layout=replace(LAYOUT, classes=("all",), labelled=False))
+        return lambda site: release_wide_scatter(site, frame, RHO)[0], neighbours(ORTHOGONAL)
+    # Every row has a twin, until one is replaced by its opposite. All rows are matched.
+    twins, y = np.ones((MATCHED, COLUMNS)), np.zeros(MATCHED, dtype=np.int64)
+    pair = [Held("site", LAYOUT, np.vstack([row, twins[1:]]), y) for row in OPPOSITE]
+    stand_ins = unit_rows(np.random.default_rng(0).standard_normal(twins.shape))
+    return lambda site: np.array([release_matching(site, frame, stand_ins, RHO).of_rows]), pair
+
+
+def of_every_study(name):
+    """One of `STEPS` at the budget that makes its stated cost `RHO`, and its neighbours."""
+    steps, extremes = STEPS[name]
+    share, given = shares(LAYOUT), frames()
+    parts = (*share.rounds, share.rough_classes + share.fine_classes)
+    rho = RHO / math.fsum(parts[step] for step in steps)
+    return lambda site: released(site, steps, rho, given), neighbours(extremes)
+
+
 @contextmanager
 def halved_noise():
     real = noise.add_noise
@@ -80,7 +111,7 @@ def halved_noise():
         yield
 
 
-def rehearsed(dataset, steps, rho, given, runs):
+def rehearsed(release, dataset, runs):
     """The auditor's own simulation. Both data sets get the same draws, so their difference is clean."""
     rng = np.random.default_rng(1)
 
@@ -89,7 +120,7 @@ def rehearsed(dataset, steps, rho, given, runs):
         return sums + deviation * rng.standard_normal(sums.shape), deviation
 
     with mock.patch.object(noise, "add_noise", add_noise):
-        return np.array([released(dataset, steps, rho, given) for _ in range(runs)])
+        return np.array([release(dataset) for _ in range(runs)])
 
 
 def linear_test(first, second):
@@ -117,24 +148,18 @@ def least_rho(hits, false_hits, runs):
 
 
 def audit(name, runs, rehearsals=400):
-    """The lower bound for one of `STEPS`, run at the budget that makes its stated cost `RHO`."""
-    steps, extremes = STEPS[name]
-    share = shares(LAYOUT)
-    parts = (*share.rounds, share.rough_classes + share.fine_classes)
-    rho, given, pair = RHO / math.fsum(parts[step] for step in steps), frames(), neighbours(extremes)
-    first, second = (rehearsed(dataset, steps, rho, given, rehearsals) for dataset in pair)
+    """The lower bound for one of `STEPS` or of `ADDED`."""
+    release, pair = of_every_study(name) if name in STEPS else of_stand_ins(name)
+    first, second = (rehearsed(release, dataset, rehearsals) for dataset in pair)
     weights = linear_test(first, second)
     # Thresholds are fixed before any real run. This one is near the best for shifts of 1 to 2.
     threshold = ((first + second) @ weights).mean() / 2 + norm.ppf(0.6)
-    false_hits, hits = (
-        sum(released(dataset, steps, rho, given) @ weights > threshold for _ in range(runs))
-        for dataset in pair
-    )
+    false_hits, hits = (sum(release(dataset) @ weights > threshold for _ in range(runs)) for dataset in pair)
     return least_rho(hits, false_hits, runs)
 
 
-def lines(runs):
-    for name in STEPS:
+def lines(names, runs):
+    for name in names:
         honest = audit(name, runs)
         with halved_noise():
             halved = audit(name, runs)
@@ -144,7 +169,10 @@ def lines(runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="on each of the two data sets")
-    table(["release", "stated rho", "lower bound", "with the noise halved"], lines(parser.parse_args().runs))
+    parser.add_argument("--releases", nargs="+", choices=[*STEPS, *ADDED], default=[*STEPS, *ADDED])
+    arguments = parser.parse_args()
+    header = ["release", "stated rho", "lower bound", "with the noise halved"]
+    table(header, lines(arguments.releases, arguments.runs))
 
 
 if __name__ == "__main__":

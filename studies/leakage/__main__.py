@@ -1,13 +1,15 @@
-"""Print the tables of docs/leakage.md.
+"""Print the tables of docs/evidence/leakage.md: `python -m studies.leakage [stand-in] [real]`."""
 
-python -m studies.leakage
-"""
+import sys
 
+from kinscore.settings import Settings
+from studies.leakage import collusion
 from studies.leakage.study import KNOWN, Pair
 from studies.real_sites import sites, table
 
 PAIRS = {"gusto": ("region_01", "region_02"), "lending": ("TX", "CA")}
 ROWS, TRIALS = 500, 100
+COLLUSIONS = (("stand-in", 0.5, 200), ("stand-in", 1e-6, 100), ("real", 1e-6, 20))
 PARTIES = {"a": "site A", "b": "site B", "coordinator": "coordinator"}
 
 
@@ -28,7 +30,23 @@ def findings(pair):
             yield from pair.findings(mode, masks)
 
 
-def main():
+def colluding():
+    target, partner = (sites("heart")[name] for name in ("cleveland", "hungarian"))
+    kinds = {"its own row, or another site's": collusion.other_rows, "opposite rows": collusion.opposite_rows}
+    for sample, rho, trials in COLLUSIONS:
+        for kind, candidates in kinds.items():
+            settings = Settings(rho=rho, sample=sample, forecast=True)
+            found = collusion.guess(target, partner, candidates, settings, trials)
+            shares = (f"{share:.0%}" for share in (found.right, collusion.best_allowed(rho), found.certain))
+            yield [sample, f"{rho:g}", kind, str(trials), *shares, f"{found.largest_loss:.2g}"]
+
+
+def stand_ins():
+    header = "sample|rho|candidates|trials|right|rho allows|known for certain|largest loss"
+    table(header.split("|"), colluding())
+
+
+def real_rows():
     measures = ["distance", "rebuilt", "AUC"]
     header = ["mode", "view", *measures, *(f"{measure}, {KNOWN} known" for measure in measures)]
     for folder, names in PAIRS.items():
@@ -42,5 +60,8 @@ def main():
             print(f"{mode}: with all other rows known, the result picks the right row of two in {share:.0%}")
 
 
+PARTS = {"stand-in": stand_ins, "real": real_rows}
+
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

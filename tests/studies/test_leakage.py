@@ -1,6 +1,8 @@
 import pytest
 
+from kinscore.settings import Settings
 from kinscore.smpc.party import Role
+from studies.leakage import collusion
 from studies.leakage.study import Pair
 from studies.real_sites import sites
 
@@ -29,3 +31,12 @@ def test_only_the_coordinator_in_masked_mode_beats_the_noised_statistics(pair, m
 def test_the_same_attempts_succeed_once_the_masks_are_removed(pair, mode, parties):
     findings = pair.findings(mode, masks=False)
     assert {finding.party for finding in findings if finding.with_known_rows.membership > 0.9} == parties
+
+
+@pytest.mark.parametrize(("sample", "certain"), [("stand-in", 0), ("real", 1)])
+def test_all_other_parties_together_learn_a_row_only_from_a_real_sample(shared_data, sample, certain):
+    target, partner = (sites("heart")[name].part(slice(80)) for name in ("cleveland", "hungarian"))
+    settings = Settings(sample=sample, forecast=True)
+    found = collusion.guess(target, partner, collusion.opposite_rows, settings, trials=3)
+    assert found.certain == certain
+    assert 0.1 * settings.rho < found.largest_loss <= settings.rho
