@@ -19,7 +19,8 @@ OTHER_RHOS = (0.1, 2.0)
 
 def run(folder, arguments, sample="stand-in", rho=RHO, halves=False):
     settings = Settings(rho=rho, sample=sample, forecast=True, seed=0)
-    return trials(folder, settings, arguments.runs, halves=halves, labelled=not arguments.no_label)
+    runs = arguments.runs if (sample, rho) == ("stand-in", RHO) else arguments.other_runs
+    return trials(folder, settings, runs, halves=halves, labelled=not arguments.no_label)
 
 
 def name(folder):
@@ -66,6 +67,7 @@ def halves(arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--other-runs", type=int, default=3, help="at the other rhos, and on real rows")
     parser.add_argument("--other-rhos", type=float, nargs="*", default=OTHER_RHOS)
     parser.add_argument("--folders", nargs="+", choices=FOLDERS, default=FOLDERS)
     parser.add_argument("--no-label", action="store_true")
