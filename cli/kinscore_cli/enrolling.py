@@ -15,6 +15,4 @@ def send_request(folder: Path, invitation: Invitation, address: str, proxy: str 
     if enrolment.ask(folder, address, proxy):
         say(f"{invitation.name} is a member of {invitation.federation}.")
     else:
-        say(
-            f"Asked to join {invitation.federation} at {address}. Delete the invitation once you are admitted."
-        )
+        say(f"Asked to join {invitation.federation} at {address}. Delete the invitation once admitted.")
