@@ -1,6 +1,6 @@
 """Verdicts and event rates under unequal follow-up, on halves of the Rotterdam cohort.
 
-python -m studies.censoring [--runs 20]
+python -m studies.censoring [--runs 12]
 """
 
 import argparse
@@ -104,7 +104,7 @@ def rates(runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=12)
     runs = parser.parse_args().runs
     table(["rows", "time ignored", "open", "rho 0.5", "rows kept", "called too short"], rates(5 * runs))
     table(["second half", "horizon, days", "open", "rho 0.5"], verdicts(runs))
