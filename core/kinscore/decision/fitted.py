@@ -39,26 +39,28 @@ class Fitted:
     """How the conflict's floor grows as samples shrink."""
 
     # The rest apply to stand-ins alone.
-    usual_floor_change: float = -0.2
+    usual_floor_change: float = -0.1
     """By what share real rows are matched more cheaply than their stand-ins."""
-    floor_change_spread: float = 0.17
-    fading_power: float = 2.0
+    floor_change_spread: float = 0.12
+    fading_power: float = 2.8
     """How fast the features' correction fades as two sites move apart."""
-    feature_noise_cost: float = 0.07
+    feature_noise_cost: float = 0.026
     """What noise on the means adds to 1 - cos, for each unit of its length."""
-    mix_noise_cost: float = 0.4
-    """The H2 that a stand-in pays where noise alone makes it change class."""
-    class_distance_hidden: float = 4.0
+    mix_noise_cost: float = 4.0
+    """What noise on the class counts adds to H2, over what the rows that change class would pay alone."""
+    class_distance_hidden: float = 3.5
     """How much of a large class distance the noise hides."""
-    model_floor_deviation: float = 0.03
+
+    # The fit finds these up to a few times smaller, as the data at hand hides few differences under noise.
+    model_floor_deviation: float = 0.04
     """Of the excess, as a share of the floor, from all that the model lacks."""
-    model_shift_deviation: float = 0.05
+    model_shift_deviation: float = 0.07
     """The same, as a share of the features' excess."""
-    mean_variance: float = 1.0
+    mean_variance: float = 0.87
     """Of the distance between two noised means."""
     label_space_variance: float = 0.05
-    mean_pull: float = 0.1
-    correlation_pull: float = 0.05
+    mean_pull: float = 0.04
+    correlation_pull: float = 0.02
 
 
 FITTED = Fitted()

@@ -72,6 +72,8 @@ class PairError:
     """Between two estimates of one class, from sampling alone."""
     mix_noise: float
     """The share of stand-ins that noise on the class counts makes change class."""
+    class_gap: float
+    """Between two classes of one site, which is about what such a stand-in pays."""
 
     @property
     def mean_noise(self) -> float:
@@ -105,7 +107,7 @@ class PairError:
 
     def class_distance(self, distance: float, noised_floor: float, fitted: Fitted) -> float:
         """Noise sets alike classes apart, and it hides the narrow spreads that set unlike ones far apart."""
-        by_noise = noised_floor - self.class_floor + fitted.mix_noise_cost * self.mix_noise
+        by_noise = noised_floor - self.class_floor + fitted.mix_noise_cost * self.mix_noise * self.class_gap
         distance = max(distance - by_noise * (1 - distance) / max(1 - noised_floor, _LEAST_COST), 0.0)
         hidden = fitted.class_distance_hidden * (self.hidden * max(distance - self.class_floor, 0.0)) ** 2
         return 1 - (1 - distance) * math.exp(-hidden)

@@ -14,7 +14,7 @@ from kinscore.decision.fitted import FITTED, Fitted
 from kinscore.decision.floor import FEWEST_ROWS
 from kinscore.decision.model_error import PairError
 from kinscore.decision.summary import Summary
-from kinscore.metric.gaussians import hellinger
+from kinscore.metric.gaussians import class_distances, hellinger
 from kinscore.metric.symmetric import packed_size
 from kinscore.transport.problem import Transport
 
@@ -165,6 +165,11 @@ class Baseline:
         return self.label_share * min(hidden * part, 1 - real)
 
 
+def _class_gap(site: Summary) -> float:
+    classes = len(site.mix)
+    return float(class_distances(site.gaussians, site.gaussians).sum()) / max(classes * (classes - 1), 1)
+
+
 @lru_cache(maxsize=4)
 def baseline(a: Summary, b: Summary, feature_share: float, label_share: float) -> Baseline:
     a, b = in_order(a, b)
@@ -179,7 +184,9 @@ def baseline(a: Summary, b: Summary, feature_share: float, label_share: float) -
         # The mean of |x| is 0.8 standard deviations, and a row that changes class is counted twice.
         mix_noise = 0.4 * len(mix) * math.hypot(*(site.classes.count_noise / site.rows for site in (a, b)))
         class_floor = float(min(np.mean(noiseless), replicates.mean()))
-        model = PairError((a.model, b.model), class_floor, min(mix_noise, 1.0))
+        model = PairError(
+            (a.model, b.model), class_floor, min(mix_noise, 1.0), (_class_gap(a) + _class_gap(b)) / 2
+        )
     return Baseline(
         sites=(a, b),
         class_floor=float(replicates.mean()),
