@@ -38,7 +38,13 @@ from kinscore_wire.service import log_as_json
 
 _DATASET = "data"
 _DEADLINE_SECONDS = 6 * 3600.0
-_LOADED_LATE = ("numpy.ma", "numpy.random", "opendp.measurements", "cryptography.hazmat.backends.openssl")
+_LOADED_LATE = (
+    "numpy.ma",
+    "numpy.random",
+    "scipy.optimize",
+    "opendp.measurements",
+    "cryptography.hazmat.backends.openssl",
+)
 """Every agent would load these on first use. Loaded before the fork, they are paid for once."""
 # Whoever runs a simulation holds all the files, so nothing needs to be withheld or rationed.
 _POLICY = Policy(
