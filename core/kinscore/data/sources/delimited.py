@@ -18,7 +18,7 @@ import polars as pl
 
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.parse.numerals import readings
-from kinscore.data.schema.spelling import counted, tidy
+from kinscore.data.schema.spelling import counted, name_key, quoted, tidy
 from kinscore.data.sources.formats import FORMATS
 from kinscore.data.sources.grid import Row, data_rows, find_heading, is_blank
 from kinscore.data.sources.limits import MAX_LINE_BYTES
@@ -29,6 +29,7 @@ from kinscore.errors import InputError
 PIECE = 2**22
 """Characters parsed at a time."""
 _HEAD, _HEAD_LINES = 2**22, 1000
+_FEWEST_TO_COMPARE = 20
 _SEPARATORS = "\t;,| "
 
 # A long note in a column that nobody scores must not stop the reading.
@@ -42,7 +43,7 @@ def read_delimited(path: Path, expected: Collection[str], mapping: SiteMapping) 
         raise InputError(f"{path} is not a table. kinscore reads {known}, and folders of images.")
     with file.open(whole=False) as text:
         head = list(islice(text.readlines(_HEAD), _HEAD_LINES))
-    separator = mapping.separator or _sniff(head)
+    separator = mapping.separator or _sniff(head, expected)
     reader = csv.reader(_trimmed(head, separator), delimiter=separator, skipinitialspace=True)
     rows, ends = [], [0]
     try:
@@ -85,8 +86,8 @@ def _trimmed(lines: Iterable[str], separator: str) -> Iterable[str]:
     return (line.strip() + "\n" for line in lines) if separator == " " else lines
 
 
-def _sniff(head: list[str]) -> str:
-    """The separator under which most rows have one length. `csv.Sniffer` is misled by titles and 12,5."""
+def _sniff(head: list[str], expected: Collection[str] = ()) -> str:
+    """The separator under which most rows have one length. Libraries differ: see docs/evidence/sources.md."""
     if head and (declared := re.fullmatch(r'"?sep=([\t -~])"?\s*', head[0])):
         return declared[1]
     lines = [line for line in head[:200] if line.strip()]
@@ -103,7 +104,15 @@ def _sniff(head: list[str]) -> str:
         # Spaces stand inside cells too often to win against any real separator.
         agreement[separator] = share if separator != " " else 0.3 * (share > 0.9)
     best = max(agreement.values(), default=0)
-    return next((separator for separator, share in agreement.items() if share and share >= 0.9 * best), ",")
+    likely = [separator for separator, share in agreement.items() if share and share >= 0.9 * best]
+    keys = set(map(name_key, expected))
+
+    def names_found(separator: str) -> int:
+        return max(
+            len(keys.intersection(map(name_key, line.replace('"', "").split(separator)))) for line in lines
+        )
+
+    return max(likely, key=names_found) if keys and len(likely) > 1 else next(iter(likely), ",")
 
 
 def _shape(cell: str) -> str:
@@ -133,25 +142,37 @@ class _Pieces:
         self._footer_rows = 0
 
     def read(self, file: TextFile, skip: int, sample: Sequence[Row], notes: list[str]) -> Iterator[Batch]:
-        ended, rows = True, 0
+        ended, rows, last = True, 0, ""
         with file.open(whole=True) as text:
             self._line = sum(1 for _ in islice(text, skip))
             while piece := text.read(PIECE) + text.readline():
                 ended = piece.endswith("\n")
                 piece = piece if ended else piece + "\n"
                 batch = self._regular(piece) or self._irregular(piece, text)
-                rows += len(batch.lines)
+                if len(batch.lines):
+                    rows, last = rows + len(batch.lines), batch.columns[-1][-1] or ""
                 yield batch
         if self._footer:
-            line, row = self._footer
-            cells, ended = list(map(tidy, row)), ended or line < self._line
-            is_count = ended and cells == [str(rows)]
-            if not is_count and all(
-                _starts_like(cell, {tidy(other[at]) for other in sample}, ended)
-                for at, cell in enumerate(cells)
-            ):
-                raise self._ragged(line, len(row))
+            self._check_footer(*self._footer, sample, rows, ended)
             notes.append(f"{self._origin}: skipped {counted(self._footer_rows, 'row')} below the table.")
+        elif (
+            not ended
+            and len(sample) > _FEWEST_TO_COMPARE
+            and all(len(last) < len(row[self._width - 1]) for row in sample[:-1])
+        ):
+            notes.append(
+                f"{self._origin} may be cut off: it has no last line end, and its last cell, "
+                f"{quoted(last)}, is shorter than those above it."
+            )
+
+    def _check_footer(self, line: int, row: Row, sample: Sequence[Row], rows: int, ended: bool) -> None:
+        """Refuse half a row of data. A line that holds the number of rows is a footer."""
+        cells, ended = list(map(tidy, row)), ended or line < self._line
+        columns = ({tidy(other[at]) for other in sample} for at in range(len(cells)))
+        if not (ended and cells == [str(rows)]) and all(
+            _starts_like(cell, column, ended) for cell, column in zip(cells, columns, strict=True)
+        ):
+            raise self._ragged(line, len(row))
 
     def _regular(self, piece: str) -> Batch | None:
         count = piece.count("\n")

@@ -18,6 +18,9 @@ from kinscore.data.sources.limits import check_picture
 from kinscore.errors import InputError
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_AXIAL = (1, 0, 0, 0, 1, 0)
+_SLICED = ("CT", "MR", "PT")
+_COMPANIONS = ("RTDOSE", "RTSTRUCT", "SEG")
 _UNEVEN = 1.5
 """A gap between slices of this many times the usual one means that a slice is missing."""
 
@@ -28,19 +31,11 @@ def group_series(paths: Sequence[Path], *, flat: bool) -> list[Scan]:
     for path in paths:
         with decoding(path):
             header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-            # A DICOMDIR or a report is no image. A file of no class is damaged, and is refused later.
-            if (
-                "Rows" not in header
-                and "MediaStorageSOPClassUID" in header.file_meta
-                and not _is_image(header)
-            ):
+            if not _is_image(header):
                 continue
-            is_slice = (
-                not flat and header.get("ImagePositionPatient") and header.get("ImageOrientationPatient")
-            )
+            is_numbered = header.get("Modality") in _SLICED and header.get("InstanceNumber") is not None
+            is_slice = not flat and (header.get("ImagePositionPatient") or is_numbered)
             key = (path.parent, header.get("SeriesInstanceUID")) if is_slice else path
-            if is_slice and "LOCALIZER" in (header.get("ImageType") or ()):
-                continue
         series[key].append(path)
     folders = [files[0].parent for files in series.values()]
     alone = {folder for folder, count in Counter(folders).items() if count == 1}
@@ -51,12 +46,17 @@ def group_series(paths: Sequence[Path], *, flat: bool) -> list[Scan]:
 
 
 def _is_image(header: Any) -> bool:
-    return "Image" in header.file_meta.MediaStorageSOPClassUID.name
+    """Not a DICOMDIR, a report, or what goes with a scan. A damaged file counts, so that it is refused."""
+    if header.get("Modality") in _COMPANIONS or "LOCALIZER" in (header.get("ImageType") or ()):
+        return False
+    kind = header.file_meta.get("MediaStorageSOPClassUID")
+    return "Rows" in header or not kind or "Image" in kind.name
 
 
 def decode_series(files: Sequence[Path], read: Callable[[Path], bytes]) -> Picture:
     slices: list[Picture] = []
     places: list[tuple[Any, Any]] = []
+    numbers: list[int] = []
     for path in files:
         with decoding(path):
             image = pydicom.dcmread(io.BytesIO(read(path)), force=True)
@@ -65,14 +65,17 @@ def decode_series(files: Sequence[Path], read: Callable[[Path], bytes]) -> Pictu
             check_picture(path if len(files) == 1 else path.parent, [image.Rows, image.Columns, *depth])
             slices += _frames(path, image, frames)
             places += [_place(image, frame) for frame in range(frames)]
+            numbers += [int(image.get("InstanceNumber") or 0)] * frames
         if slices[-1].shape != slices[0].shape:
             raise InputError(
                 f"{path} and {files[0]} are of one series, but differ in size. Remove the odd one."
             )
     if len(slices) == 1:
         return slices[0]
-    if not all(position and directions for position, directions in places):
-        return np.stack(slices, axis=-1)
+    if not all(position for position, _ in places):
+        # Where anonymising took the positions, slices are taken as axial and as numbered from the feet up.
+        ranks = np.argsort(np.argsort(numbers, kind="stable"))
+        places = [((0, 0, rank), _AXIAL) for rank in ranks]
     return _volume(files[0], slices, *(np.array(each, dtype=float) for each in zip(*places, strict=True)))
 
 
@@ -90,7 +93,7 @@ def _place(image: Any, frame: int) -> tuple[Any, Any]:
     is_one_for_all = holder is image and int(image.get("NumberOfFrames") or 1) > 1
     return (
         None if is_one_for_all else holder.get("ImagePositionPatient"),
-        _of_frame(image, frame, "PlaneOrientationSequence").get("ImageOrientationPatient"),
+        _of_frame(image, frame, "PlaneOrientationSequence").get("ImageOrientationPatient") or _AXIAL,
     )
 
 
@@ -104,7 +107,7 @@ def _frames(path: Path, image: Any, count: int) -> list[Picture]:
             raise
         raise InputError(
             f"{path} is compressed as {syntax.name}, and cannot be unpacked. "
-            "Install kinscore with its dicom extra, or export the images uncompressed."
+            "Export the images uncompressed. The dicom extra adds lossless JPEG and JPEG-LS."
         ) from None
     frames = []
     for at, frame in enumerate(stored if count > 1 else [stored]):
@@ -129,7 +132,7 @@ def _volume(path: Path, slices: Sequence[Picture], positions: Floats, directions
     if not np.allclose(directions, directions[0], atol=0.01) or not gaps.min() > 1e-3:
         raise InputError(
             f"The series of {path} is not one stack of slices: some lie in one place, or at an angle. "
-            "Keep one echo, phase and copy of each series."
+            "Keep one echo, phase and copy of each series. If each file is an image, list them in a manifest."
         )
     if gaps.max() > _UNEVEN * np.median(gaps):
         raise InputError(

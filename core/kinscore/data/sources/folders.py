@@ -57,7 +57,9 @@ def read_images(
         return None
     if scans[0].path == folder:
         raise InputError(f"{folder} is one DICOM series. Give the folder that holds all of a site's series.")
-    gallery = arrange(folder, scans, mapping, labelled=schema is None or schema.label is not None)
+    gallery = arrange(folder, scans, mapping, schema)
+    if volumes := sum(len(scan.files) > 1 for scan in scans):
+        gallery.table.notes.append(f"{folder}: {volumes:,} DICOM series read as volumes.")
     taken = {path for scan in scans for path in scan.files}
     if others := [path.name for path in files if path not in taken]:
         gallery.table.notes.append(f"{folder}: skipped what is not an image: {listed(others, 3)}.")

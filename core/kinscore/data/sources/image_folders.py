@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from kinscore.data.mapping import SiteMapping
+from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import listed
 from kinscore.data.sources.gallery import Gallery, unlabelled
 from kinscore.data.sources.image_files import VOLUMES, Scan, stem
@@ -41,7 +42,7 @@ class _Entry:
         return stem(self.scan.path)
 
 
-def arrange(folder: Path, scans: Sequence[Scan], mapping: SiteMapping, *, labelled: bool) -> Gallery:
+def arrange(folder: Path, scans: Sequence[Scan], mapping: SiteMapping, schema: Schema | None) -> Gallery:
     """A folder for each class, images with their masks, or images alone."""
     origin, notes = str(folder), list[str]()
     entries = [_Entry(scan, scan.path.relative_to(folder).parts[:-1]) for scan in scans]
@@ -53,8 +54,9 @@ def arrange(folder: Path, scans: Sequence[Scan], mapping: SiteMapping, *, labell
     images = _as_channels(origin, groups, notes)
     above = [group[0].folders for group in groups]
     # Without a label the folders mean nothing, and then enter the fingerprint as they stand.
-    classes = _classes(origin, above, notes) if labelled else [each[0] if each else "" for each in above]
-    are_cases = len(set(classes)) == len(classes) and (pairs or len(images[0].files) > 1)
+    is_unlabelled = schema is not None and schema.label is None
+    classes = ["".join(each[:1]) for each in above] if is_unlabelled else _classes(origin, above, notes)
+    are_cases = schema is None and len(set(classes)) == len(classes) and (pairs or len(images[0].files) > 1)
     if any(classes) and not are_cases:
         table = typed_table(origin, ["class"], [[pl.Series(classes)]], len(images), mapping)
         table.label = "class"
@@ -132,8 +134,9 @@ def _beside_their_images(entries: Sequence[_Entry]) -> Pairs:
         sides[entry.folders][bool(_MASK_ENDING.search(entry.stem))].append(entry)
     if not any(masks for _, masks in sides.values()):
         return {}
+    are_everywhere = all(masks for _, masks in sides.values())
     for images, masks in sides.values():
-        names = {name for image in images for name in _cases(image.stem)}
+        names = {name for image in images for name in _cases(image.stem) if name or are_everywhere}
         if any(_MASK_ENDING.sub("", mask.stem) not in names for mask in masks):
             return {}
     return {mask: files for both in sides.values() for mask, files in _paired(*both).items()}

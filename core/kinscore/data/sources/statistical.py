@@ -42,6 +42,8 @@ def _read(reader: Any, path: Path, expected: Collection[str], mapping: SiteMappi
         about = read(metadataonly=True)[1]
     names = about.column_names
     check_columns(path, len(names))
+    if not all(names):
+        raise InputError(f"{path} is damaged: a column has no name. Export it again.")
     # A compressed file is unpacked from its start for each piece, so pieces are large.
     step = 4 * batch_rows(len(names))
 
@@ -64,11 +66,18 @@ def _read(reader: Any, path: Path, expected: Collection[str], mapping: SiteMappi
             raise _cut_off(path)
 
     table = typed_table(str(path), names, pieces(), about.number_rows or 0, mapping)
-    labels = about.value_labels | (_catalogue(path, stated) if reader == pyreadstat.read_sas7bdat else {})
+    labels = about.variable_value_labels
+    if reader == pyreadstat.read_sas7bdat:
+        formats = _catalogue(path, stated)
+        # A column names its format with a width, as in SEXF8.
+        labels = {
+            name: formats.get(own.upper().rstrip("0123456789."))
+            for name, own in about.variable_to_label.items()
+        }
     table.value_labels = {
-        at: {str(code): label for code, label in labels[about.variable_to_label[name]].items()}
+        at: {str(code): label for code, label in labels[name].items()}
         for at, name in enumerate(names)
-        if about.variable_to_label.get(name) in labels
+        if labels.get(name)
     }
     cells = table.fingerprint
     table.fingerprint = lambda: hashlib.sha256(f"{cells()} {table.value_labels}".encode()).hexdigest()
@@ -86,9 +95,8 @@ def _catalogue(path: Path, stated: dict[str, Any]) -> dict[str, Any]:
     for catalogue in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
         if catalogue.is_file():
             with _reading(catalogue):
-                return dict(
-                    pyreadstat.read_sas7bcat(catalogue, output_format="dict", **stated)[1].value_labels
-                )
+                about = pyreadstat.read_sas7bcat(catalogue, output_format="dict", **stated)[1]
+            return {name.upper(): labels for name, labels in about.value_labels.items()}
     return {}
 
 

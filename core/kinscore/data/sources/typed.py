@@ -62,7 +62,7 @@ def typed_table(
             for column, mark in zip(columns, marks, strict=True):
                 recorded = _recorded(column)
                 digest.update(_content(recorded))
-                as_it_is = recorded is column or recorded.dtype != pl.String
+                as_it_is = recorded is column or recorded.dtype != pl.String or _is_plain(_kinds(column))
                 cells.append(recorded if as_it_is else as_cells(column, mark, mapping.encoding))
             count = len(columns[0])
             yield Batch(cells, np.arange(done, done + count, dtype=np.int64) + 1)
@@ -130,9 +130,18 @@ def _recorded(column: Values) -> pl.Series:
     """The form in which cells are digested. Ledgers hold these digests, so it must not change."""
     if isinstance(column, pl.Series):
         return column
-    if set(map(type, column)) - {type(None)} == {float}:
+    if _kinds(column) == {float}:
         return pl.Series(column, dtype=pl.Float64)
     return _text_column([None if value is None else str(value) for value in column])
+
+
+def _kinds(values: Values) -> set[type]:
+    return set(map(type, values)) - {type(None)}
+
+
+def _is_plain(kinds: set[type]) -> bool:
+    """Whether such values are safe to write out as text."""
+    return not any(issubclass(kind, _FRACTIONS + _BYTES) for kind in kinds)
 
 
 def _text_column(texts: Sequence[str | None]) -> pl.Series:
@@ -151,8 +160,8 @@ def _content(column: pl.Series) -> bytes:
 
 def as_cells(values: Values, mark: Mark | None, encoding: str | None) -> pl.Series:
     """Python values as one column, in which a number means the same whatever the decimal mark of its text."""
-    kinds = set(map(type, values)) - {type(None)}
-    if not any(issubclass(kind, _FRACTIONS + _BYTES) for kind in kinds):
+    kinds = _kinds(values)
+    if _is_plain(kinds):
         return _recorded(values)
     if all(kind is int or issubclass(kind, _FRACTIONS) for kind in kinds):
         numbers = pl.Series([None if value is None else float(_numeral(value)) for value in values])

@@ -36,7 +36,7 @@ def apply_value_labels(table: Table, schema: Schema | None, mapping: SiteMapping
     }
     words: dict[int, dict[str, str]] = {}
     for at, labels in table.value_labels.items():
-        labels = {_key(code): label for code, label in labels.items()}
+        labels = {_key(code): label for code, label in labels.items() if label.strip()}
         rule, site = rules.get(bound.get(at, "")), mapping.of(bound.get(at, ""))
         if schema is not None:
             words[at] = _meant(labels, rule, site) if rule else {}

@@ -47,6 +47,15 @@ def test_a_footer_is_no_cut(first, footer, read, saved):
         read(path, SCHEMA, "footer = false")
 
 
+def test_a_last_number_that_may_be_cut_off_is_reported(read, saved):
+    whole = "dead,sex,age\n" + "0,male,61.5\n1,female,47.5\n" * 12
+    assert read(saved(whole[:-1]), SCHEMA).warnings == ""
+    assert (
+        'may be cut off: it has no last line end, and its last cell, "4"'
+        in read(saved(whole[:-4]), SCHEMA).warnings
+    )
+
+
 def test_a_file_cut_off_inside_a_quoted_last_cell_is_refused(read, saved):
     with pytest.raises(InputError, match="row 3: a quote is left open"):
         read(saved('age,dead,sex\n40,0,"male"\n41,1,"fem'), SCHEMA)
@@ -79,6 +88,11 @@ def test_columns_of_one_name_matter_only_if_they_are_wanted(read, saved, drafted
     assert "Complete?" not in drafted(path, label="dead", drop=["complete?"])[1]
     chosen = read(path, "columns.form = { low = 0, high = 2 }", 'columns.form.name = "Complete? #1"')
     assert chosen.x[:, 0].tolist() == [0, 1, 2] * 8
+
+
+def test_the_header_tells_the_separator_from_a_comma_in_every_row(read, saved):
+    path = saved(export(lambda at: f"Baker@ {at}").replace(",", "|").replace("@", ","))
+    assert read(path, SCHEMA).x[:, 0].tolist() == list(range(40, 64))
 
 
 def test_a_long_note_in_another_column_does_not_matter(read, saved):

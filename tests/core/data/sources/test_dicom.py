@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import nibabel
@@ -49,6 +50,16 @@ def test_a_series_is_the_volume_that_its_nifti_file_would_be(tmp_path, read, dra
     manifest = saved("scan,class\nsite/ill/ann,ill\nann.nii,ill\n")
     assert read(manifest, VOLUMES, 'image_column = "scan"').x.tolist() == found.x[:2].tolist()
     assert read(tmp_path / "site" / "ill", "images.size = [4, 3]").dataset.rows == 5
+
+
+def test_slices_without_positions_go_by_their_numbers(tmp_path, read):
+    for name, z in itertools.product(("ann", "bob"), range(5)):
+        path = tmp_path / "site" / name / f"{2 * z % 5}.dcm"
+        save(path, RAS[::-1, ::-1, z].T, Modality="CT", InstanceNumber=z + 8, SeriesInstanceUID="1.2")
+    assert (
+        read(tmp_path / "site", "images = { size = [3, 4, 5], high = 2000 }").x[1].tolist()
+        == RAS.ravel().tolist()
+    )
 
 
 @pytest.mark.parametrize(

@@ -77,3 +77,12 @@ def test_a_date_is_a_date_and_one_out_of_range_matters_only_if_wanted(read, tmp_
     assert read(tmp_path / "a.dta", f"columns.seen = {rule}").x.tolist() == [[10], [10]]
     with pytest.raises(InputError, match='column "far" cannot be read'):
         read(tmp_path / "a.dta", f"columns.far = {rule}")
+
+
+def test_sas_takes_its_value_labels_from_a_catalogue_beside_it(read, tmp_path, monkeypatch):
+    pyreadstat.write_sas7bdat(FRAME, tmp_path / "a.sas7bdat", variable_format={"sex": "SEXF"})
+    # Only SAS itself writes a catalogue, so its reader is replaced.
+    (tmp_path / "formats.sas7bcat").touch()
+    about = pyreadstat.metadata_container(value_labels={"SEXF": {1.0: "male", 2.0: "female"}})
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path, **_: ({}, about))
+    np.testing.assert_array_equal(read(tmp_path / "a.sas7bdat", schema('["male", "female"]')).x, X)
