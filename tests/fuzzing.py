@@ -7,11 +7,12 @@ mended belongs in tests/core/data/sources/test_fuzzed.py.
 import argparse
 import datetime
 import io
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import zipfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +27,8 @@ seen = { kind = "date", low = 2000-01-01, high = 2030-01-01 }
 TABLE = (
     b'Title\n\nid,age,ward,seen,y\n,kg,,,\n1,"1,5",a,31/01/2024,0\n2,NA,042,2 Feb 24,1\n3,7,b,,1\nTotal,8\n'
 )
-SHEET = b"""<worksheet><sheetData><row r="1"><c r="A1" t="str"><v>age</v></c><c r="B1" t="str"><v>y</v></c></row>
+SHEET = b"""<worksheet><sheetData>
+<row r="1"><c r="A1" t="str"><v>age</v></c><c r="B1" t="str"><v>y</v></c></row>
 <row r="2"><c r="A2"><v>1.005</v></c><c r="B2" t="b"><v>1</v></c></row>
 <row r="3"><c r="A3" t="str"><v>2,5</v></c><c r="B3"><v>0</v></c></row></sheetData></worksheet>"""
 
@@ -42,6 +44,19 @@ def _read(path):
     check("site", path, schema, SiteMapping())
 
 
+def text(folder, data):
+    """The reader alone, which is many times faster than `table`."""
+    from kinscore.data.mapping import SiteMapping
+    from kinscore.data.sources.delimited import read_delimited
+
+    (folder / "site.csv").write_bytes(data)
+    found = read_delimited(folder / "site.csv", ["age", "y"], SiteMapping())
+    for batch in found.batches:
+        assert [len(column) for column in batch.columns] == [len(batch.lines)] * len(found.names)
+    assert len(found.marks) == len(found.names)
+    SiteMapping.model_validate(found.dialect)
+
+
 def table(folder, data):
     (folder / "site.csv").write_bytes(data)
     _read(folder / "site.csv")
@@ -51,7 +66,7 @@ def cell(folder, data):
     from kinscore.data.parse import dates, numerals
     from kinscore.data.schema import spelling
 
-    text = data.decode(errors="replace")
+    given = data.decode(errors="replace")
     for parse in (
         numerals.readings,
         spelling.value_key,
@@ -59,9 +74,9 @@ def cell(folder, data):
         spelling.name_key,
         dates.could_be_two,
     ):
-        parse(text)
+        parse(given)
     for day_first in (None, True, False):
-        dates.parse_date(text, day_first, datetime.date(2030, 1, 1))
+        dates.parse_date(given, day_first, datetime.date(2030, 1, 1))
 
 
 def document(folder, data):
@@ -69,10 +84,10 @@ def document(folder, data):
     from kinscore.data.schema import Schema
     from kinscore.errors import InputError
 
-    text = data.decode(errors="replace")
+    given = data.decode(errors="replace")
     with suppress(InputError):
-        SiteMapping.from_toml(text, "mapping")
-    schema = Schema.from_toml(text, "schema")
+        SiteMapping.from_toml(given, "mapping")
+    schema = Schema.from_toml(given, "schema")
     schema.layout()
     assert Schema.from_toml(schema.to_toml(), "schema").digest() == schema.digest()
 
@@ -94,6 +109,26 @@ def array(folder, data):
     _read(folder / "site.npz")
 
 
+def binary(folder, data):
+    """Any format that is known by its first bytes."""
+    from kinscore.data.mapping import SiteMapping
+    from kinscore.data.sources.readers import open_source
+
+    (folder / "site").write_bytes(data)
+    list(open_source("site", folder / "site", ["age"], SiteMapping()).batches)
+
+
+def picture(folder, data):
+    from kinscore.data.mapping import ColumnMapping
+    from kinscore.data.schema.columns import Images
+    from kinscore.data.sources.image_files import Scan, decode
+    from kinscore.data.sources.images import fit
+
+    name = "a.dcm" if b"DICM" in data else "a.nii" if b"n+1" in data else "a.png"
+    found = decode(Scan.of(folder / name), lambda _: data, is_mask=bool(len(data) % 2))
+    assert fit(found, Images(size=(2, 2)), ColumnMapping(), name)[0].shape == (4,)
+
+
 def layout(folder, data):
     """Each line is the path of an image. Only names are looked at, so no file is made."""
     from kinscore.data.mapping import SiteMapping
@@ -102,7 +137,7 @@ def layout(folder, data):
 
     names = dict.fromkeys(f"./{line}.nii" for line in data.decode(errors="replace").split("\n"))
     scans = [Scan.of(path) for path in dict.fromkeys(folder / name for name in names)]
-    gallery = arrange(folder, scans, SiteMapping(), labelled=True)
+    gallery = arrange(folder, scans, SiteMapping(), None)
     assert sum(len(batch.lines) for batch in gallery.table.batches) == len(gallery.images)
 
 
@@ -112,14 +147,46 @@ def message(folder, data):
     unpack(data)
 
 
-def _seeds():
+def _files(folder):
+    import nibabel
+    import numpy as np
+    import polars as pl
+    import pydicom
+    import pyreadstat
+    from PIL import Image
+
+    frame, pixels = (
+        pl.DataFrame({"age": [61.5, None], "ward": ["a", "b"], "y": [0, 1]}),
+        np.eye(4, dtype="u1"),
+    )
+    frame.write_parquet(folder / "table.parquet")
+    pyreadstat.write_xport(frame, folder / "table.xpt")
+    pyreadstat.write_dta(frame, folder / "table.dta", variable_value_labels={"y": {0: "no"}})
+    pyreadstat.write_sav(frame, folder / "table.sav", variable_value_labels={"y": {0: "no"}})
+    with closing(sqlite3.connect(folder / "table.db")) as database:
+        database.executescript("PRAGMA page_size = 512; CREATE TABLE t AS SELECT 61.5 AS age, 'a' AS ward")
+    for ending in ("png", "tif"):
+        Image.fromarray(np.dstack([pixels] * 4)).save(folder / f"image.{ending}")
+    nibabel.save(nibabel.Nifti1Image(pixels, np.eye(4)), folder / "image.nii")
+    image = pydicom.Dataset()
+    image.SOPClassUID = pydicom.uid.CTImageStorage
+    image.set_pixel_data(pixels, "MONOCHROME1", 8)
+    image.save_as(folder / "image.dcm", enforce_file_format=True)
+    return [[path.read_bytes() for path in sorted(folder.glob(f"{kind}.*"))] for kind in ("table", "image")]
+
+
+def _seeds(folder):
     import numpy as np
 
     from kinscore_wire.codec import pack
 
     npy = io.BytesIO()
     np.save(npy, np.arange(12.0).reshape(4, 3))
+    tables, pictures = _files(folder)
     return {
+        binary: tables,
+        picture: pictures,
+        text: [TABLE, b"sep=;\n1;2\n3", b"a b\n1 2\n", TABLE.decode().encode("utf-16")],
         table: [TABLE, TABLE.replace(b",", b";"), b"1 2\n3 4\n"],
         cell: [b"(1'234.5e3 kg)", b"<2 mg/L", b"31st January, 2024 10:00", b"1/2/24", b"20240131"],
         document: [SCHEMA, b'decimal = ","\nencoding = "cp1251"\ncolumns.age = { name = "a", scale = 2 }'],
@@ -130,7 +197,10 @@ def _seeds():
     }
 
 
-TARGETS = {target.__name__: target for target in (table, cell, document, sheet, array, layout, message)}
+TARGETS = {
+    target.__name__: target
+    for target in (text, table, cell, document, sheet, array, binary, picture, layout, message)
+}
 
 
 def attempt(target, folder, data):
@@ -149,11 +219,19 @@ def _fuzz(name, seconds):
         run = partial(attempt, TARGETS[name], Path(folder))
         # The seeds import all that the target uses.
         with atheris.instrument_imports(include=["kinscore", "kinscore_wire"]):
-            for at, seed in enumerate(_seeds()[TARGETS[name]]):
+            seeds = _seeds(Path(folder))[TARGETS[name]]
+            for at, seed in enumerate(seeds):
                 (corpus / f"seed-{at}").write_bytes(seed)
                 run(seed)
-        limits = [f"-max_total_time={seconds}", "-timeout=20", "-rss_limit_mb=1000", "-max_len=2000"]
-        atheris.Setup([sys.argv[0], str(corpus), f"-artifact_prefix={corpus}-", *limits], run)
+        limits = [
+            f"-max_total_time={seconds}",
+            "-timeout=20",
+            "-rss_limit_mb=1000",
+            f"-max_len={max(500, *map(len, seeds))}",
+        ]
+        atheris.Setup(
+            [sys.argv[0], str(corpus), f"-artifact_prefix={corpus}-", "-len_control=0", *limits], run
+        )
         atheris.Fuzz()
 
 
