@@ -9,6 +9,7 @@ ALL = {
     "study": [],
     "stand_ins": [],
     "blind": ["--service"],
+    "sources": [],
     "streaming": [],
     "scale": [],
     "faults": [],
