@@ -6,6 +6,9 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
+from kinscore.data.check import checkup
+from kinscore.data.dataset import examine
+from kinscore.data.mapping import SiteMapping
 from kinscore.errors import InputError, KinscoreError
 from kinscore_cli.output import remark, say, show_json, show_page, show_table
 from kinscore_site import recovery
@@ -29,10 +32,14 @@ def check_data(folder: Path) -> None:
     faults = []
     for name, offer in config.datasets.items():
         try:
-            dataset = catalogue.open(offer).dataset
-            say(f"{name}: {dataset.rows:,} rows under the schema {catalogue.schema(offer).digest()[:12]}.")
-            for warning in dataset.warnings:
-                say(f"  {warning}")
+            schema = catalogue.schema(offer)
+            mapping = SiteMapping.load(folder / offer.mapping) if offer.mapping else SiteMapping()
+            dataset, findings = examine("this site", catalogue.source(offer), schema, mapping)
+            findings.raise_problems()
+            found = checkup(dataset, findings)
+            say(f"{name}: {dataset.rows:,} rows under the schema {schema.digest()[:12]}.")
+            for line in (*(f"Fix: {fix}" for fix in found.fixes), *found.warnings):
+                say(f"  {line}")
             config.policy.check_data(dataset)
         except KinscoreError as error:
             faults.append(f"{name}: {error}")

@@ -51,7 +51,7 @@ def column_view(
         if size >= _LEAST_SIZE:
             hint = Hint(None)
             if size >= _HINT_FROM:
-                hint = hint_for(layout, np.flatnonzero(owner == column), first, second)
+                hint = hint_for(layout, np.flatnonzero(owner == column), first, second, frame.centre)
             # Pooled scales cap a size near 2, so a wrong unit would only tie with any large, real shift.
             rank = -round(size * (_UNIT_PRIORITY if hint.is_unit else 1), 9)
             found.append((rank, name, ColumnDifference(column=name, size=size, hint=hint.text)))

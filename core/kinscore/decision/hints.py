@@ -31,8 +31,8 @@ class Hint:
     """Whether the gap is too glaring for a difference between populations."""
 
 
-def hint_for(layout: Layout, features: Ints, a: SiteColumns, b: SiteColumns) -> Hint:
-    """For the column that these features encode."""
+def hint_for(layout: Layout, features: Ints, a: SiteColumns, b: SiteColumns, centre: Floats) -> Hint:
+    """For the column that these features encode. `centre` is the pooled mean of every feature."""
     for i in features:
         feature = layout.features[i]
         if feature.kind == "missing" or feature.name == f"{feature.column} (missing)":
@@ -42,17 +42,38 @@ def hint_for(layout: Layout, features: Ints, a: SiteColumns, b: SiteColumns) -> 
                 return Hint(f"{often.name} {extent}")
     numbers = [int(i) for i in features if layout.features[i].kind == "number"]
     if not numbers:
+        for site, other in ((a, b), (b, a)):
+            error = float(np.linalg.norm(site.mean_error[features]))
+            if site.mean[features].sum() < min(0.02 + 2 * error, other.mean[features].sum() / 4):
+                return Hint(f"{site.name} seems not to record it, or uses other codes")
         return Hint(_coding(a.mean[features], b.mean[features]))
     if len(numbers) > 1:
         return Hint(None)
     i, feature = numbers[0], layout.features[numbers[0]]
+    filled = [site for site in (a, b) if _may_be_filled(i, site, centre[i])]
+    for site in filled:
+        other = b if site is a else a
+        if other.spread[i] - site.spread[i] > 2 * math.hypot(site.spread_error[i], other.spread_error[i]):
+            return Hint(f"{site.name} seems not to record it")
     if _is_flag(feature, i, a, b):
         mirrored = abs(a.mean[i] + b.mean[i] - 1) < abs(a.mean[i] - b.mean[i]) / 4
         return Hint("its two shares are mirrored: swapped codes?" if mirrored else None)
     if feature.high - feature.low in (2, 3):
         # Three or four codes, which have no unit.
         return Hint(_constant(i, a, b))
-    return _at_bound(i, a, b) or _unit(feature, i, a, b) or Hint(_constant(i, a, b))
+    unit = _at_bound(i, a, b) or _unit(feature, i, a, b)
+    if unit and filled:
+        # Noise hides the spreads, which would tell the two causes apart.
+        site = min(filled, key=lambda site: abs(site.mean[i] - 0.5))
+        return Hint(f"{site.name} may not record it, or use another unit", unit.is_unit)
+    return unit or Hint(_constant(i, a, b))
+
+
+def _may_be_filled(i: int, site: SiteColumns, centre: float) -> bool:
+    """Without a flag, a missing number counts first as the middle of its range, then as the pooled mean."""
+    slack = 3 * site.mean_error[i]
+    is_between = min(centre, 0.5) - slack <= site.mean[i] <= max(centre, 0.5) + slack
+    return bool(is_between and site.spread[i] <= 3 * site.spread_error[i] + abs(centre - 0.5) / 10)
 
 
 def _is_flag(feature: Feature, i: int, a: SiteColumns, b: SiteColumns) -> bool:

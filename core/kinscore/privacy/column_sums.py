@@ -103,7 +103,9 @@ def in_box(dataset: Dataset, rho: float) -> ColumnSums:
         values[:, columns.flags] = missing[:, columns.flagged]
         first += values.sum(axis=0)
         second += np.einsum("ij,ij->j", values, values)
-        present += len(values) - missing.sum(axis=0)
+        present += len(values)
+        # Without a flag, nothing could take the missing rows out of the squares, so they count as v = 0.
+        present[columns.flagged] -= missing[:, columns.flagged].sum(axis=0)
     weights = box_weights(columns)
     sums = np.concatenate([first * weights, (present / 2 - 2 * second)[numbers]])
     sums, deviation = noise.add_noise(sums, math.sqrt(columns.count), rho, dataset.rows)

@@ -72,3 +72,12 @@ def test_the_view_is_the_same_from_either_side():
     there, back = view(A, other), view(other, A)
     assert [(found.column, found.hint) for found in there] == [(found.column, found.hint) for found in back]
     assert [found.size for found in there] == pytest.approx([found.size for found in back])
+
+
+@pytest.mark.parametrize("rho", [math.inf, 8.0])
+def test_an_absent_number_is_called_absent_and_does_not_widen_the_frame(rho):
+    a, b = with_column(A, A.x[:, 0], -2, 60), with_column(B, np.full(1500, np.nan), -2, 60)
+    found = {each.column: each.hint for each in view(a, b, rho)}
+    assert found["x0"].startswith("b ") and "record it" in found["x0"]
+    # Rows counted at the bounds, not in the middle, would give about 0.4 of the range.
+    assert local.build_frame([a, b], Settings(rho=rho), rounds=2)[0].variance[0] ** 0.5 < 0.25

@@ -72,6 +72,8 @@ def _notes(column: ColumnTally, mapping: SiteMapping) -> list[_Note]:
     if not column.is_present:
         is_said = mapping.of(coder.name).absent
         doubt = " If the site has it under another name, say so in the mapping." * (not is_said)
+        if isinstance(rule, NumberColumn | CategoryColumn) and not rule.optional:
+            doubt += " With optional = true in the schema, the other sites would be told so for certain."
         return [_Note(1, f"absent at this site, so every cell is missing.{doubt}", "warning")]
     notes = []
     if isinstance(rule, NumberColumn):
