@@ -58,6 +58,8 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
         study=terms.study,
         operator=terms.operator.name,
         sites=terms.sites,
+        purpose=terms.purpose,
+        keep_days=terms.keep_days,
         settings=terms.settings.model_dump_json(),
         policy=policy.model_dump_json(),
         state=state,

@@ -1,8 +1,7 @@
 """Notice a ledger that has forgotten spending, and raise it to what really left the site."""
 
 import json
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import closing, suppress
 from functools import reduce
 from pathlib import Path
 
@@ -74,12 +73,8 @@ def gaps_in_log(folder: Path) -> list[str]:
 
 def _audited_studies(folder: Path) -> set[str]:
     """A ledger that cannot be read must not keep anyone from the log."""
-    with suppress(InputError, OSError):
-        ledger = Ledger(folder)
-        try:
-            return {entry.study for entry in ledger.entries() if entry.audited}
-        finally:
-            ledger.close()
+    with suppress(InputError, OSError), closing(Ledger(folder)) as ledger:
+        return {entry.study for entry in ledger.entries() if entry.audited}
     return set()
 
 
@@ -122,8 +117,7 @@ def _worked_out(ledger: Ledger, entries: list[Entry]) -> Mark:
     unpaid = [study for study in paid if not ledger.steps(study)]
     unsummarised = [study for study in summarised if SUMMARY not in ledger.steps(study)]
     ours = ledger.mark()
-    return replace(
-        ours,
+    return Mark(
         counter=ours.counter + len(unpaid) + len(unsummarised),
         rho=ours.rho + sum(paid[study] for study in unpaid),
         # The log does not say which rows, so each lost sample counts as new and of full size.
