@@ -2,6 +2,7 @@
 #
 # Each party keeps its key in a volume of its own. The `exchange` volume stands in for e-mail: it carries
 # signing requests, credentials and schemas, none of which is secret. Every step can run a second time.
+# simulate.py makes its own sites from the services `ashby-init` and `ashby`.
 name: kinscore
 
 x-confined: &confined
@@ -14,13 +15,23 @@ x-confined: &confined
 
 x-party: &party
   <<: *confined
-  image: kinscore:local
+  image: ${KINSCORE_IMAGE:-kinscore:local}
   pull_policy: never
   init: true
 
 x-offline: &offline
   <<: *party
   network_mode: none
+
+# Docker's resolver answers for the project's containers, and passes other names on to `dns`: to nobody.
+x-online: &online
+  <<: *party
+  dns: 127.0.0.1
+
+# An internal network has no route out. Without an address on the bridge, the host is not on it either.
+x-closed: &closed
+  internal: true
+  driver_opts: { com.docker.network.bridge.inhibit_ipv4: "true" }
 
 # Docker may hand each container the host's proxy, which no internal network reaches.
 x-direct: &direct
@@ -45,7 +56,7 @@ x-site-init: &site-init
       cp request.csr "/exchange/$$SITE.csr"
 
 x-site: &site
-  <<: *party
+  <<: *online
   command:
     - |
       cp /exchange/schema.toml schema.toml
@@ -57,7 +68,10 @@ services:
   # 1. Each party makes its key and its signing request.
   coordinator-init:
     <<: *offline
-    build: { context: .., dockerfile: deploy/Dockerfile }
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      args: { BASE: "${PYTHON_IMAGE:-python:3.11-slim-bookworm}" }
     pull_policy: build
     command:
       - |
@@ -99,12 +113,16 @@ services:
       - |
         [ -e authority-key.pem ] || kinscore federation init Simulation
         if [ ! -e /exchange/roster.json ]; then
-          kinscore schema merge /exchange/*.draft.toml --out /exchange/schema.toml --force
+          [ -e /exchange/schema.toml ] || kinscore schema merge /exchange/*.draft.toml --out /exchange/schema.toml
           kinscore federation sign /exchange/coordinator.csr --role coordinator --run-by "This simulation"
           kinscore federation sign /exchange/operator.csr --role operator
-          kinscore federation sign /exchange/Ashby.csr /exchange/Brook.csr /exchange/Cedar.csr
+          kinscore federation sign "$$@"
           cp roster.json /exchange/roster.json
         fi
+      - sh
+      - /exchange/Ashby.csr
+      - /exchange/Brook.csr
+      - /exchange/Cedar.csr
     volumes: [authority:/var/lib/kinscore, exchange:/exchange]
     depends_on:
       coordinator-init: *finished
@@ -117,7 +135,7 @@ services:
   # in a volume that only the coordinator shares.
   database:
     <<: *confined
-    image: postgres:17-bookworm
+    image: ${POSTGRES_IMAGE:-postgres:17-bookworm}
     user: postgres
     network_mode: none
     environment: { PGDATA: /var/lib/postgresql/data, PGHOST: /var/run/postgresql }
@@ -132,7 +150,7 @@ services:
     volumes: [database:/var/lib/postgresql/data, database-socket:/var/run/postgresql]
 
   coordinator:
-    <<: *party
+    <<: *online
     environment: { PGHOST: /var/run/postgresql }
     command: [exec kinscore coordinator run --credential /exchange/coordinator.credential.json]
     healthcheck:
@@ -168,7 +186,7 @@ services:
 
   # 4. One request id makes one study, so a second `up` prints the stored result and spends no budget.
   study:
-    <<: *party
+    <<: *online
     environment: { <<: *direct, STUDY: "${STUDY:-first}", COLUMNS: "100" }
     command:
       - |
@@ -196,7 +214,7 @@ services:
       coordinator-init: *finished
 
   scheduler:
-    <<: *party
+    <<: *online
     profiles: [cluster]
     command: ["exec kinscore cluster scheduler --listen scheduler:8786"]
     volumes: [cluster:/var/lib/kinscore:ro]
@@ -205,7 +223,7 @@ services:
       cluster-init: *finished
 
   worker:
-    <<: *party
+    <<: *online
     profiles: [cluster]
     command: ["exec kinscore cluster worker tls://scheduler:8786 --threads 1"]
     deploy: { replicas: 2 }
@@ -215,11 +233,11 @@ services:
       scheduler: { condition: service_started }
 
 networks:
-  ashby: { internal: true }
-  brook: { internal: true }
-  cedar: { internal: true }
-  operator: { internal: true }
-  cluster: { internal: true }
+  ashby: *closed
+  brook: *closed
+  cedar: *closed
+  operator: *closed
+  cluster: *closed
 
 volumes:
   authority:
