@@ -4,7 +4,7 @@ PROTOS := $(wildcard proto/kinscore_wire/v1/*.proto)
 STUBS_OUT ?= proto
 BUILD_FILES := pyproject.toml setup.py core/kinscore/smpc/native.c $(wildcard core/kinscore/transport/native/*.[ch])
 
-.PHONY: demo test lint stubs check-stubs check-install check-lower-bounds check-old-sqlite check-release benchmarks fuzz
+.PHONY: demo test lint stubs check-stubs check-install check-lower-bounds check-old-sqlite check-release check-containers benchmarks fuzz
 
 demo: .venv/.base
 	$(BIN)/kinscore demo
@@ -16,6 +16,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy deploy/simulate.py
 	$(BIN)/lint-imports
 
 stubs: .venv/.dev
@@ -40,6 +41,9 @@ check-install: .venv/.dev
 check-release: .venv/.dev
 	$(BIN)/python -m tests.release.environment
 	$(BIN)/pytest -q tests/release/check_*.py
+
+check-containers: .venv/.dev
+	bash .ci/check-containers
 
 benchmarks: .venv/.dev
 	$(BIN)/python -m benchmarks

@@ -1,19 +1,14 @@
-"""The Compose simulation, as far as it can be checked without a Docker engine."""
+"""What the Compose file declares. check_containers.py checks what an engine makes of it."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from kinscore_coordinator.store import DATABASE
-from kinscore_wire.audit import AuditLog
-from kinscore_wire.authority import AUTHORITY_KEY
-from tests.deploy.processes import DEPLOY, Project
+from tests.deploy.containers import DEPLOY
 
 SITES = ("ashby", "brook", "cedar")
 
@@ -25,11 +20,12 @@ def compose():
     def succeeds(command):
         return shutil.which(command[0]) and subprocess.run(command, capture_output=True).returncode == 0
 
-    for program in (["docker-compose"], ["docker", "compose"]):
-        if succeeds([*program, "version"]):
+    for program in (["docker", "compose"], ["docker-compose"]):
+        # Compose 1 has no `ls`, and cannot read the file.
+        if succeeds([*program, "ls", "--help"]) and succeeds([*program, "version"]):
             break
     else:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Docker Compose is not installed")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Docker Compose 2 is not installed")
 
     def config(*options):
         command = [*program, "-f", DEPLOY / "compose.yaml", *options, "config", "--format", "json"]
@@ -72,37 +68,8 @@ def test_a_volume_with_a_key_or_rows_is_mounted_by_its_owner_alone(compose):
 def test_no_container_is_root_or_publishes_a_port(compose):
     last_stage = (DEPLOY / "Dockerfile").read_text().rpartition("\nFROM ")[2]
     (image_user,) = re.findall(r"(?m)^USER (\w+)", last_stage)
+    built = compose["services"]["coordinator-init"]["image"]
     for service in compose["services"].values():
-        user = service.get("user", image_user if service["image"] == "kinscore:local" else "root")
+        user = service.get("user", image_user if service["image"] == built else "root")
         assert user not in ("root", "0")
         assert (service["read_only"], service["cap_drop"], service.get("ports")) == (True, ["ALL"], None)
-
-
-def test_the_services_commands_print_a_result_and_work_again_with_the_cluster():
-    # Not tmp_path: a socket's path must be short, and PostgreSQL may run as another user.
-    with tempfile.TemporaryDirectory(prefix="compose-") as folder:
-        root = Path(folder)
-        root.chmod(0o711)
-        project = Project(root)
-
-        with project.up():
-            first = project.finish("study")
-        assert all(site.title() in first for site in SITES)
-        assert len(set(re.findall(r"\b0\.\d\d+", first))) >= 3
-        assert set(project.exits.values()) == {0}
-        assert "Ashby" in (root / "operator" / "report.html").read_text()
-        assert not (root / "coordinator" / DATABASE).exists(), "the studies are in PostgreSQL"
-        assert list(root.rglob(AUTHORITY_KEY)) == [root / "authority" / AUTHORITY_KEY]
-        assert not any("PRIVATE KEY" in path.read_text() for path in (root / "exchange").iterdir())
-        keys = {path: path.read_bytes() for path in root.glob("*/*key.pem")}
-
-        with project.up("cluster", STUDY="second"):
-            project.finish("study")
-            assert 'cluster = "tls://127.0.0.1' in (root / "coordinator" / "coordinator.toml").read_text()
-        assert set(project.exits.values()) == {0}
-        assert len(keys) == 6
-        assert {path: path.read_bytes() for path in keys} == keys
-        ended = [
-            entry for entry in AuditLog(root / "coordinator").entries() if entry["event"] == "study ended"
-        ]
-        assert [(entry["state"], entry["pairs"]) for entry in ended] == [("done", 3)] * 2

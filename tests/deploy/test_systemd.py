@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.processes import DEPLOY
+from tests.deploy.containers import DEPLOY
 
 UNITS = DEPLOY / "systemd"
 
