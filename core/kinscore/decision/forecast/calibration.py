@@ -6,12 +6,16 @@ import numpy as np
 
 from kinscore.arrays import Floats
 from kinscore.decision.forecast.changes import Changes
-from kinscore.decision.forecast.constants import Constants, Margin
+from kinscore.decision.forecast.constants import Constants
+from kinscore.result import ForecastView
+
+_CLEAR_RISE = 0.05
 
 
 def linear_loss(changes: Changes, constants: Constants) -> Floats:
-    excess = np.expm1(np.maximum(changes.of_slopes, 0)) * changes.anchoring**constants.linear.anchoring
-    gain = constants.linear.gain * np.minimum(changes.of_slopes, 0)
+    # Where the pooled model leaves much to explain, the sites' unknown covariances overstate the harm.
+    excess = np.expm1(np.maximum(changes.of_slopes, 0)) * np.sqrt(changes.anchoring)
+    gain = constants.gain * np.minimum(changes.of_slopes, 0)
     loss: Floats = changes.of_intercept + np.log1p(excess) + gain
     return loss
 
@@ -30,21 +34,26 @@ def auc_gain(changes: Changes, constants: Constants) -> Floats:
 
 def margin_terms(value: Floats, deviation: Floats, changes: Changes) -> Floats:
     """A column for each field of `Margin`."""
-    terms = [deviation, np.maximum(value, 0), np.maximum(-value, 0), changes.added * changes.scarcity]
-    return np.stack(terms, axis=-1)
+    rise, fall = np.maximum(value, 0), np.maximum(-value, 0)
+    rows = changes.added * changes.scarcity / (1 + rise / _CLEAR_RISE)
+    return np.stack([deviation, rise, fall, rows, changes.added * (1 - changes.anchoring) ** 2], axis=-1)
 
 
-def estimate(value: Floats, deviation: Floats, changes: Changes, margins: tuple[Margin, Margin]) -> Floats:
-    """Three columns: the value, and the two ends of its 90% interval."""
-    below, above = (margin_terms(value, deviation, changes) @ astuple(margin) for margin in margins)
-    return np.stack([value, value - below, value + above], axis=-1)
+def estimates(
+    shared: Changes, personalised: Changes, constants: Constants, view: ForecastView
+) -> dict[str, Floats]:
+    """For each kind of figure, three columns: the forecast, and the two ends of its 90% interval."""
+    widening = constants.widening if view == "shared" else 1.0
 
+    def estimate(kind: str, value: Floats, deviation: Floats, changes: Changes) -> Floats:
+        terms = widening * margin_terms(value, deviation, changes)
+        below, above = (terms @ astuple(margin) for margin in constants.margins[kind])
+        return np.stack([value, value - below, value + above], axis=-1)
 
-def estimates(shared: Changes, personalised: Changes, constants: Constants) -> dict[str, Floats]:
     parts = {
         "linear": (linear_loss(shared, constants), shared.deviation, shared),
         "personalised": (linear_loss(personalised, constants), personalised.deviation, personalised),
         "flexible": (flexible_loss(shared, constants), shared.deviation, shared),
         "auc": (auc_gain(shared, constants), shared.auc_deviation, shared),
     }
-    return {name: estimate(*part, constants.margins[name]) for name, part in parts.items()}
+    return {kind: estimate(kind, *part) for kind, part in parts.items()}

@@ -55,8 +55,6 @@ class Federation:
         observed, self._fits = posterior.observed, Fits(posterior)
         self._alone = self._fits.trial(self._fits.shared(self.each), np.arange(len(self.names)))
         self._signal = np.log(np.maximum(observed.label_variances() / posterior.floors, 1))
-        squares = np.sum((observed.means[:, None] - observed.means) ** 2, axis=-1)
-        self._apart = squares / np.trace(observed.populations.mean(axis=0))
         anchoring = np.minimum(posterior.floors / np.median(observed.spreads), 1)
         self._anchoring = np.where(observed.exact.all(), 1.0, anchoring)
         # A class's corner is +-sqrt(1/2), so this is p (1 - p).
@@ -76,7 +74,8 @@ class Federation:
             np.clip(t.correlation, -_MOST_CORRELATION, _MOST_CORRELATION) for t in (trial, alone)
         )
         auc = _auc(after, self._balance[members]) - _auc(before, self._balance[members])
-        own, rows = self.posterior.observed.rows[members], sets * self.posterior.observed.rows
+        observed = self.posterior.observed
+        own, rows = observed.rows[members], sets * observed.rows
         figures = np.broadcast_arrays(
             of_slopes.mean(axis=1),
             (loss - of_slopes).mean(axis=1),
@@ -87,7 +86,7 @@ class Federation:
             1 - np.sqrt(own / rows.sum(axis=1)),
             np.sqrt(_USUAL_ROWS / own),
             self._signal[members],
-            np.sum(rows * self._apart[members], axis=1) / np.maximum(rows.sum(axis=1) - own, 1),
+            np.sum(rows * observed.apart[members], axis=1) / np.maximum(rows.sum(axis=1) - own, 1),
             self._anchoring[members],
         )
         return Changes(*figures)

@@ -13,21 +13,13 @@ class Prior:
     """The variance of the factor on its slopes."""
     change: float = 0.003
     """The error that its other differences add, over the residual variance."""
+    curvature: float = 3.0
+    """A relation that is not linear has other slopes where the rows lie elsewhere. So that error grows by
+    this, times the variance that the slopes explain, times the square of `Observations.isolation`."""
     federation_weight: float = 12.0
     """The degrees of freedom that draw a federation's variances towards these."""
     site_weight: float = 8.0
     """The same, for a site's variances and its federation's."""
-
-
-@dataclass(frozen=True)
-class Linear:
-    """From the posterior's ridge model to a real linear or logistic one."""
-
-    gain: float
-    """The factor on a gain from better slopes."""
-    anchoring: float
-    """Harm from worse slopes is damped by this power of `Changes.anchoring`. Where the pooled model leaves
-    much to explain, the sites' unknown covariances overstate that harm."""
 
 
 @dataclass(frozen=True)
@@ -54,25 +46,31 @@ class Margin:
     fall: float
     """On the forecast's size, where it lies above 0 and where below."""
     rows: float
-    """On `Changes.added` times `Changes.scarcity`."""
+    """On `Changes.added` times `Changes.scarcity`. It fades as the forecast rises above 0."""
+    unexplained: float
+    """On `Changes.added` times the square of 1 - `Changes.anchoring`."""
 
 
 @dataclass(frozen=True)
 class Constants:
     prior: Prior
-    linear: Linear
+    gain: float
+    """The factor on a linear model's gain from better slopes. A real one wastes more of few rows."""
     flexible: Flexible
     auc: float
     """The factor on the change in AUC."""
     margins: dict[str, tuple[Margin, Margin]]
     """Below and above, for "linear", "personalised", "flexible" and "auc"."""
+    widening: float
+    """The factor on the margins in the shared view."""
 
 
-_M = (Margin(1.5, 0.5, 0.5, 0.03), Margin(1.5, 0.5, 0.0, 0.01))
+_M = (Margin(1.5, 0.5, 0.5, 0.03, 0.0), Margin(1.5, 0.5, 0.0, 0.01, 0.0))
 CONSTANTS = Constants(
     Prior(),
-    Linear(1.1, 0.5),
-    Flexible(1.0, 1.0, 1.0, 0.1, 0.05),
+    1.5,
+    Flexible(1.1, 0.13, 6.0, 0.11, 0.03),
     1.0,
     {"linear": _M, "personalised": _M, "flexible": _M, "auc": _M},
+    1.2,
 )

@@ -90,7 +90,7 @@ class _Advisor:
         larger = {sites.tobytes(): sites for sites in (np.ones_like(own), best) if sites.sum() > 2}
         sets = np.vstack([own | peers, *larger.values()])
         changes = federation.shared(sets, members)
-        found = estimates(changes, federation.personalised(sets, members), self._constants)
+        found = estimates(changes, federation.personalised(sets, members), self._constants, view)
 
         moved = linear_loss(federation.shared(np.vstack([best, best ^ peers]), members), self._constants)
         added = _rounded(np.where((peers & best).any(axis=1), -1, 1) * (moved[1:] - moved[0]))

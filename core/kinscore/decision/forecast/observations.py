@@ -35,6 +35,13 @@ class Observations:
         own = (self.rows / (self.rows + self.width))[:, None, None]
         self.populations: Floats = own * self.covariances + (1 - own) * within
         """Of the rows that it would be tested on."""
+        squares = np.sum((self.means[:, None] - self.means) ** 2, axis=-1)
+        self.variance = max(float(np.trace(self.populations.mean(axis=0))), JITTER)
+        """Of the rows within a site, summed over the directions."""
+        self.apart: Floats = squares / self.variance
+        """For two sites, the squared distance between their mean rows, over `variance`."""
+        self.isolation: Floats = np.median(np.sort(self.apart, axis=1)[:, 1:], axis=1)
+        """A site's median distance from the others."""
         crosses = self.gradients + self.covariances @ self.weights
         self.seen: Floats = np.concatenate([stacked("outcome")[:, None], crosses], axis=1)
         """The mean target and, below it, the covariance of rows and targets."""
@@ -50,7 +57,7 @@ class Observations:
 
     def noise(self, slopes: Floats) -> Floats:
         """The variance of each entry's privacy noise, and of what the pooled covariance gets wrong."""
-        strays = _COVARIANCE_ERROR**2 * ~self.exact * self._explained(slopes - self.weights)
+        strays = _COVARIANCE_ERROR**2 * ~self.exact * self.explained(slopes - self.weights)
         of_covariance = strays[:, None] * self._variances / (max(self.width, _FEW_DIRECTIONS) * self.outputs)
         noise: Floats = self._noise + np.pad(of_covariance, ((0, 0), (1, 0))) + JITTER * self.spreads[:, None]
         return noise
@@ -62,7 +69,7 @@ class Observations:
     def floors(self, slopes: Floats, freedom: Floats | float = 0.0) -> Floats:
         """Each site's error under these slopes, which took `freedom` degrees of freedom to fit."""
         steps = slopes - self.weights
-        explained = self._explained(steps)
+        explained = self.explained(steps)
         on_own_rows = self.spreads - 2 * np.sum(steps * self.gradients, axis=(1, 2)) + explained
         known = np.maximum(on_own_rows / np.maximum(1 - freedom / self.rows, 0.2), self.spreads * 1e-3)
         # A noised spread, less a guess at what the steps explain, is rough. So it is drawn to the others.
@@ -73,13 +80,13 @@ class Observations:
         return floors
 
     def label_variances(self) -> Floats:
-        predicted = self._explained(self.weights) + 2 * np.sum(self.weights * self.gradients, axis=(1, 2))
+        predicted = self.explained(self.weights) + 2 * np.sum(self.weights * self.gradients, axis=(1, 2))
         variances: Floats = np.maximum(
             self.spreads + predicted, self.spreads * np.where(self.exact, 1e-3, 0.5)
         )
         return variances
 
-    def _explained(self, slopes: Floats) -> Floats:
+    def explained(self, slopes: Floats) -> Floats:
         variances: Floats = np.sum(slopes * (self.covariances @ slopes), axis=(1, 2))
         return variances
 
