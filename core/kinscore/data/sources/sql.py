@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from itertools import chain
@@ -57,7 +57,7 @@ class _Query:
         self._driver: Any = None
         self.names: list[str] = []
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Generator[Piece, None, None]:
         try:
             # Nothing is ever committed, and where the database has a read-only mode, it is set.
             with _engine(self._origin, self._source.url, self._encoding).connect() as connection:
@@ -89,7 +89,7 @@ class _Query:
 
 
 def _in_time(
-    origin: str, source: SqlSource, pieces: Iterator[Piece], cancel: Callable[[], None]
+    origin: str, source: SqlSource, pieces: Generator[Piece, None, None], cancel: Callable[[], None]
 ) -> Iterator[Piece]:
     """Each piece is fetched by a thread that can be left behind, as a driver may wait for ever."""
 
@@ -99,12 +99,18 @@ def _in_time(
         except BaseException as error:
             future.set_exception(error)
 
+    def insist(future: Future[Piece | None]) -> None:
+        """A request to cancel is lost on a statement that has not begun."""
+        while not wait([future], 5 * _GLANCE).done:
+            cancel()
+        pieces.close()
+
     left = source.timeout
     while True:
         future, deadline = Future[Piece | None](), time.monotonic() + left
         threading.Thread(target=fetch, args=[future], daemon=True).start()
         try:
-            while not wait([future], _GLANCE).done and time.monotonic() < deadline:
+            while not wait([future], min(_GLANCE, left)).done and time.monotonic() < deadline:
                 if source.stop and source.stop.is_set():
                     raise InputError(f"{origin} was stopped.")
             if (left := deadline - time.monotonic()) <= 0:
@@ -114,6 +120,7 @@ def _in_time(
                 )
         except BaseException:
             cancel()
+            threading.Thread(target=insist, args=[future], daemon=True).start()
             raise
         if (piece := future.result()) is None:
             return

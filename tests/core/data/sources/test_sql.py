@@ -67,6 +67,10 @@ def test_a_query_ends_at_its_time_limit_or_when_it_is_stopped(read, tmp_path):
     stop.set()
     with pytest.raises(InputError, match="was stopped"):
         read(SqlSource(url, ENDLESS, stop=stop), DOSE)
+    assert_threads_end(before)
+
+
+def assert_threads_end(before):
     for thread in set(threading.enumerate()) - before:
         thread.join(60)
         assert not thread.is_alive()
@@ -76,9 +80,14 @@ def connect(url):
     return psycopg.connect(url.replace("+psycopg", ""), autocommit=True)
 
 
-def test_postgresql_stops_work_on_a_query_that_took_too_long(postgres_url, read):
+@pytest.mark.parametrize("seconds", [1e-6, 1], ids=["before it begins", "while it runs"])
+def test_postgresql_stops_work_on_a_query_that_took_too_long(seconds, postgres_url, read):
+    before = set(threading.enumerate())
     with pytest.raises(InputError, match="longer than its limit"):
-        read(SqlSource(f"{postgres_url}?application_name=slow", "SELECT pg_sleep(900) AS dose", 1), DOSE)
+        read(
+            SqlSource(f"{postgres_url}?application_name=slow", "SELECT pg_sleep(900) AS dose", seconds), DOSE
+        )
+    assert_threads_end(before)
     with connect(postgres_url) as connection:
         while connection.execute("SELECT 1 FROM pg_stat_activity WHERE application_name = 'slow'").fetchone():
             time.sleep(0.05)
