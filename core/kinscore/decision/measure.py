@@ -1,4 +1,4 @@
-"""The loss from pooling that two summaries predict: the measure behind the verdict.
+"""The loss from pooling that two summaries predict: the measure behind a verdict without a forecast.
 
 A site's class counts, means and covariances fix the least-squares model of its label on the label space,
 and that model's error under either site's rows. So, without any training:
@@ -9,7 +9,8 @@ and that model's error under either site's rows. So, without any training:
 
 Each is a mean over the two sites. `signal` is log(variance of the label / error of the own model): more rows
 help only where there is something to learn. The loss stands for the log of the ratio of held-out squared
-errors, so -0.02 means 2% less error from one shared model. `docs/study.md` compares it with real training.
+errors, so -0.02 means 2% less error from one shared model. `docs/evidence/training.md` compares it with
+real training.
 """
 
 import math
@@ -24,7 +25,7 @@ from kinscore.metric.gaussians import Gaussians
 from kinscore.rows import Layout
 
 BENEFIT_WEIGHT = 0.7
-"""The one fitted constant."""
+"""The one fitted constant. `python -m studies.training` fits it again."""
 _LEAST_ERROR = 0.005
 """Added to every error, so that a site with a single class gives a finite ratio."""
 _Z = 1.645

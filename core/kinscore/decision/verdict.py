@@ -1,4 +1,4 @@
-"""From a pair's figures to one of four verdicts. `docs/study.md` says where the thresholds come from.
+"""From a pair's figures to one of four verdicts, in a study without a forecast.
 
     separate       the classes seem swapped, or the predicted loss from pooling is surely large
     pool           the predicted loss is surely small, and so is the excess
@@ -33,6 +33,8 @@ class Thresholds:
 
 
 THRESHOLDS = Thresholds(pool_loss=0.03, pool_excess=0.15, conflict=0.0025, separate_loss=0.2)
+"""`python -m studies.training` fits these again, and prints its fit beside them. The limits above are not
+fitted."""
 
 
 @dataclass(frozen=True)

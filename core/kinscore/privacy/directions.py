@@ -1,7 +1,7 @@
 """The label space, from two noised covariances: a wide one finds directions, a narrow one whitens them.
 
 Up to two of its directions are those that best tell the classes apart, and the rest are principal ones.
-Principal directions alone can miss what the label depends on (`docs/study.md`).
+Principal directions alone can miss what the label depends on (`docs/evidence/training.md`).
 """
 
 import math
