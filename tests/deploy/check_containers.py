@@ -86,7 +86,8 @@ def test_the_report_can_be_fetched(project):
 
 class TestFaults:
     @pytest.fixture(scope="class", autouse=True)
-    def running(self, project):
+    @classmethod
+    def running(cls, project):
         with project.up(project.documented("STUDY=second")):
             assert len(project.study("list")["studies"]) == 2
             for site in SITES:
@@ -140,7 +141,8 @@ class TestFaults:
 
 class TestWithTheCluster:
     @pytest.fixture(scope="class", autouse=True)
-    def running(self, project):
+    @classmethod
+    def running(cls, project):
         with project.up(project.documented("STUDY=third")):
             yield
 
