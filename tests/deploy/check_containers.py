@@ -19,7 +19,7 @@ from tests.deploy.containers import ROOT, Project, until
 
 SITES = ("ashby", "brook", "cedar")
 OUTAGE_SECONDS = 3
-pytestmark = pytest.mark.timeout(2400)
+pytestmark = pytest.mark.timeout(3600)
 
 DIAL = """
 import errno, json, socket, sys

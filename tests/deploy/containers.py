@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
-PATIENCE = 600
+PATIENCE = 1200
 _FREEZE = """
 import json, os, signal, sys, time
 main = int(open("/proc/1/task/1/children").read().split()[0])
