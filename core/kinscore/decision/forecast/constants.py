@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Prior:
-    """How sites usually differ, before any release is seen."""
+    """How sites usually differ, before any release is seen. The fit chooses `change` and `curvature`."""
 
-    shift: float = 0.03
+    shift: float
     """The variance of a site's intercept, over the residual variance."""
-    stretch: float = 0.01
+    stretch: float
     """The variance of the factor on its slopes."""
-    change: float = 0.003
+    change: float
     """The error that its other differences add, over the residual variance."""
-    curvature: float = 3.0
+    curvature: float
     """A relation that is not linear has other slopes where the rows lie elsewhere. So that error grows by
     this, times the variance that the slopes explain, times the square of `Observations.isolation`."""
-    federation_weight: float = 12.0
+    federation_weight: float
     """The degrees of freedom that draw a federation's variances towards these."""
-    site_weight: float = 8.0
+    site_weight: float
     """The same, for a site's variances and its federation's."""
 
 
@@ -65,12 +65,30 @@ class Constants:
     """The factor on the margins in the shared view."""
 
 
-_M = (Margin(1.5, 0.5, 0.5, 0.03, 0.0), Margin(1.5, 0.5, 0.0, 0.01, 0.0))
 CONSTANTS = Constants(
-    Prior(),
-    1.5,
-    Flexible(1.1, 0.13, 6.0, 0.11, 0.03),
-    1.0,
-    {"linear": _M, "personalised": _M, "flexible": _M, "auc": _M},
-    1.2,
+    prior=Prior(
+        shift=0.03, stretch=0.01, change=0.001, curvature=2.0, federation_weight=12.0, site_weight=8.0
+    ),
+    gain=1.325,
+    flexible=Flexible(harm=1.306, gain=0.194, telling_apart=5.787, rows=0.111, rows_by_signal=0.026),
+    auc=0.938,
+    margins={
+        "linear": (
+            Margin(deviation=1.565, rise=0.503, fall=2.988, rows=0.1, unexplained=0.0),
+            Margin(deviation=2.386, rise=0.867, fall=0.167, rows=0.0, unexplained=0.725),
+        ),
+        "personalised": (
+            Margin(deviation=1.171, rise=0.767, fall=1.72, rows=0.141, unexplained=0.0),
+            Margin(deviation=2.925, rise=0.574, fall=0.449, rows=0.0, unexplained=0.688),
+        ),
+        "flexible": (
+            Margin(deviation=1.383, rise=0.566, fall=1.147, rows=0.298, unexplained=0.0),
+            Margin(deviation=1.277, rise=3.769, fall=0.754, rows=0.0, unexplained=0.778),
+        ),
+        "auc": (
+            Margin(deviation=2.728, rise=0.0, fall=8.366, rows=0.0, unexplained=0.148),
+            Margin(deviation=3.007, rise=1.376, fall=0.0, rows=0.019, unexplained=0.299),
+        ),
+    },
+    widening=1.18,
 )
