@@ -11,6 +11,7 @@ ALL = {
     "blind": ["--service"],
     "sources": [],
     "streaming": [],
+    "wide": [],
     "scale": [],
     "faults": [],
 }

@@ -6,7 +6,7 @@ This looks at a whole column, so it serves drafts and checks. It never decides h
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -60,12 +60,11 @@ def far_values(distinct: Floats, counts: Ints, site: ColumnMapping) -> list[FarV
         inner = slice(below, size - above)
         if not 0 < below + above < size or counts[inner].sum() < _DENSE:
             continue
+        outer = [far(at, False) for at in (*range(below), *range(size - above, size))]
+        if not any(each.count > 2 or _NINES.fullmatch(each.text) for each in outer):
+            continue
         rest = _rest(distinct[inner], counts[inner])
-        ends = [
-            _judged([far(at, False) for at in places], rest, rows)
-            for places in (range(below), range(size - above, size))
-            if places
-        ]
+        ends = [_judged(end, rest, rows) for end in (outer[:below], outer[below:]) if end]
         if all(ends):
             return [value for end in ends for value in end]
     return []
@@ -91,16 +90,20 @@ def _cuts(ascending: Floats, below_zero: bool = True) -> list[int]:
     """How many of the lowest values could be set apart: up to a wide gap, or all that are negative."""
     ends = ascending[: _MOST_AT_AN_END + 1].tolist()
     core = ascending[-1 - _MOST_AT_AN_END] - ends[-1] if len(ascending) > 3 * _MOST_AT_AN_END else 0
+    steps = [later - earlier for earlier, later in pairwise(ends)]
+    # The steps of a scale are no gaps.
+    least = max(core / 10, 1.5 * min(steps) * (len(steps) > 1))
     return [0] + [
         at
         for at in range(1, len(ends))
-        if ends[at] - ends[at - 1] > core / 10 or (below_zero and ends[at - 1] < 0 <= ends[at])
+        if steps[at - 1] > least or (below_zero and ends[at - 1] < 0 <= ends[at])
     ]
 
 
 def _rest(distinct: Floats, counts: Ints) -> _Rest:
     least, most = float(distinct[0]), float(distinct[-1])
-    variance = np.average((distinct - np.average(distinct, weights=counts)) ** 2, weights=counts)
+    shares = counts / counts.sum()
+    variance = shares @ (distinct - shares @ distinct) ** 2
     is_scale = most - least + 1 <= 1.25 * len(distinct) and bool((distinct == np.round(distinct)).all())
     return _Rest(least, most, float(np.sqrt(variance)), len(distinct), is_scale)
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from kinscore.arrays import Floats, Ints
 from kinscore.data.draft.association import gives_away
+from kinscore.data.encode.batches import joined
 from kinscore.data.encode.coding import why_not_a_number, why_not_finite
 from kinscore.data.encode.findings import Findings
 from kinscore.data.far_values import FarValue, far_values
@@ -96,7 +97,7 @@ def tally_rows(table: Table, tallies: dict[int, "Tally"]) -> int:
     """Feed all rows to the tallies, which keep every `stride`-th as their sample."""
     rows, stride = 0, 1
     most = max(1000, min(_SAMPLE_CELLS // max(len(tallies), 1), 100_000))
-    for batch in table.batches:
+    for batch in joined(table.batches):
         count = len(batch.lines)
         while (rows + count) // stride > most:
             stride *= 2
@@ -138,7 +139,8 @@ class Tally:
 
     def _add(self, column: pl.Series, lines: Ints, chosen: Ints) -> None:
         column, found = recoded(column, self._site), self._profile
-        self._texts = pl.concat([self._texts, column.gather(chosen).cast(pl.String)])
+        if len(chosen):
+            self._texts.append((column if len(chosen) == len(column) else column[chosen]).cast(pl.String))
         if len(found.strays) > MOST_VALUES:
             found.words += len(column)
             self._numbers = np.append(self._numbers, np.full(len(chosen), np.nan))
@@ -230,35 +232,39 @@ class Tally:
             found.values, found.strays, found.padded = Counter(), Counter(), Counter()
         # In the order of their first rows, the values of a small source would be its rows.
         found.values, found.strays, found.padded = (
-            Counter(dict(sorted(each.items()))) for each in (found.values, found.strays, found.padded)
+            each and Counter(dict(sorted(each.items())))
+            for each in (found.values, found.strays, found.padded)
         )
         found.spellings = {key: found.spellings[key] for key in (*found.values, *found.strays)}
         return found
 
     def _describe(self, numbers: Floats) -> None:
         found, least, most = self._profile, self._least, self._most
-        found.spread = found.spread_without_codes = _spread(numbers, least, most)
+        distinct, counts = np.unique(numbers, return_counts=True)
+        found.spread = found.spread_without_codes = _spread(numbers, distinct, counts, least, most)
         # A rare code may have missed the sample, but it is an extreme.
-        unsampled = [end for end in (least, most) if not (numbers == end).any()]
-        found.far = far_values(*np.unique(np.append(numbers, unsampled), return_counts=True), self._site)
+        if least < distinct[0] or distinct[-1] < most:
+            distinct, counts = np.unique(np.append(numbers, [least, most]), return_counts=True)
+        found.far = far_values(distinct, counts, self._site)
         if codes := [each.value for each in found.far if each.is_code]:
-            rest = numbers[~np.isin(numbers, codes)]
-            found.spread_without_codes = _spread(rest, rest.min(), rest.max()) if len(rest) else None
+            rest, found.spread_without_codes = numbers[~np.isin(numbers, codes)], None
+            if len(rest):
+                distinct, counts = np.unique(rest, return_counts=True)
+                found.spread_without_codes = _spread(rest, distinct, counts, distinct[0], distinct[-1])
 
 
-def _spread(numbers: Floats, least: float, most: float) -> Spread:
-    ordered = np.sort(numbers)
-    low, high = (ordered[round(share * (len(numbers) - 1))] for share in (0.01, 0.99))
-    distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+def _spread(numbers: Floats, distinct: Floats, counts: Ints, least: float, most: float) -> Spread:
+    ranks = [round(share * (len(numbers) - 1)) for share in (0.01, 0.99)]
+    low, high = distinct[counts.cumsum().searchsorted(ranks, side="right")].tolist()
     return Spread(
         float(least),
         float(most),
-        float(low),
-        float(high),
+        low,
+        high,
         float(numbers.mean()),
         float(numbers.std()),
-        distinct,
-        distinct / len(numbers),
-        bool((ordered == np.round(ordered)).all()),
-        1 + np.count_nonzero(numbers[1:] != numbers[:-1]) == distinct,
+        len(distinct),
+        len(distinct) / len(numbers),
+        bool((distinct == np.rint(distinct)).all()),
+        1 + np.count_nonzero(numbers[1:] != numbers[:-1]) == len(distinct),
     )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinscore.arrays import Floats, Ints
+from kinscore.data.encode.batches import joined
 from kinscore.data.encode.coding import UNKNOWN, Coder, Rule
 from kinscore.data.encode.findings import Findings
 from kinscore.data.encode.fixes import ColumnTally, Sample, report_columns
@@ -109,7 +110,7 @@ class TableEncoder:
         return place, Coder(name, rule, mark, self._mapping, self._findings)
 
     def __iter__(self) -> Iterator[Coded]:
-        matrices: Iterator[Floats] = map(self._read, self._table.batches)
+        matrices: Iterator[Floats] = map(self._read, joined(self._table.batches))
         if self._identifier is not None and (self._keep == "latest" or self._moments):
             matrices = self._chosen(matrices)
         first = 2 + bool(self._time)

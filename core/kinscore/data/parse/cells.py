@@ -12,6 +12,9 @@ from kinscore.data.mapping import ColumnMapping
 from kinscore.data.parse.numerals import Mark, parse, parse_measurement
 from kinscore.data.schema.spelling import BLANK_NUMBERS, Codebook, tidy, unit_key, value_key
 
+_SHORT = 3000
+"""Up to this many cells, Python is done before Polars has planned a query."""
+
 
 @dataclass(frozen=True)
 class Distinct:
@@ -23,6 +26,10 @@ class Distinct:
 
     @classmethod
     def of(cls, column: pl.Series) -> "Distinct":
+        if len(column) <= _SHORT:
+            places: dict[str, int] = {}
+            cells = [places.setdefault(text or "", len(places)) for text in column.cast(pl.String).to_list()]
+            return cls(list(places), np.array(cells, dtype=np.int64))
         column = column.cast(pl.String).fill_null("")
         texts = column.unique(maintain_order=True)
         index = column.replace_strict(texts, pl.int_range(len(texts), eager=True), return_dtype=pl.Int64)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -22,6 +22,8 @@ _MEASUREMENT = re.compile(
 )
 _WORDS = {"true": 1.0, "false": 0.0}
 _ENOUGH_VOTES = 15
+_ONLY_WITH_A_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", re.ASCII)
+"""The usual cell, which needs no grammar."""
 
 
 def _grammar(mark: str, group: str) -> re.Pattern[str]:
@@ -90,17 +92,28 @@ def parse_measurement(text: str, mark: Mark | None) -> Numeral | None:
     return number and Numeral(number.value, before + after, bool(sign or plus))
 
 
-def _evidence(cells: Iterable[str]) -> tuple[Counter[Mark], set[Mark]]:
+def _distinct(cells: Sequence[str]) -> Iterator[str]:
+    """In order. The first few mostly decide, so the rest wait."""
+    first = dict.fromkeys(cells[: 3 * _ENOUGH_VOTES])
+    yield from first
+    yield from (cell for cell in dict.fromkeys(cells) if cell not in first)
+
+
+def _evidence(cells: Sequence[str]) -> tuple[Counter[Mark], set[Mark]]:
     """A column's votes for each decimal mark, and the marks in its cells that fit both, such as 1,234."""
     votes: Counter[Mark] = Counter()
     unclear: set[Mark] = set()
     padded: set[Mark] = set()
     bare, voted = False, 0
-    for cell in cells:
+    for cell in _distinct(cells):
         if voted >= _ENOUGH_VOTES:
             break
         if "." not in cell and "," not in cell:
             bare = bare or (cell.strip().isdigit() and cell.strip() != "0")
+            continue
+        if _ONLY_WITH_A_POINT.fullmatch(cell):
+            votes["."] += 1
+            voted += 1
             continue
         found = readings(cell)
         if len(found) == 1:
@@ -117,7 +130,7 @@ def _evidence(cells: Iterable[str]) -> tuple[Counter[Mark], set[Mark]]:
     return votes, unclear
 
 
-def decimal_marks(columns: Sequence[Iterable[str]], separator: str | None) -> list[Mark | None]:
+def decimal_marks(columns: Sequence[Sequence[str]], separator: str | None) -> list[Mark | None]:
     """Each column's decimal mark, from a sample: by its own cells, else by the other columns'.
 
     None means that nothing tells, so a cell such as 1,234 is refused.

@@ -92,7 +92,7 @@ def _sniff(head: list[str], expected: Collection[str] = ()) -> str:
         return declared[1]
     lines = [line for line in head[:200] if line.strip()]
     agreement = {}
-    for separator in _SEPARATORS:
+    for separator in (each for each in _SEPARATORS if any(each in line for line in lines)):
         try:
             rows = csv.reader(_trimmed(lines, separator), delimiter=separator, skipinitialspace=True)
             widths = Counter(map(len, rows))
@@ -188,8 +188,9 @@ class _Pieces:
             return None
         if frame.shape != (count, self._width):
             return None
-        maybe_blank = frame.filter(pl.first().str.strip_chars().fill_null("") == "")
-        if maybe_blank.select(pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "").any()).item():
+        starts_blank = frame.to_series().str.strip_chars().fill_null("") == ""
+        all_blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
+        if starts_blank.any() and frame.filter(starts_blank).select(all_blank.any()).item():
             return None
         self._line += count
         return Batch(frame.get_columns(), np.arange(self._line - count, self._line, dtype=np.int64) + 1)

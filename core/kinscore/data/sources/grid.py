@@ -86,7 +86,7 @@ def find_heading(
     if mapping.decimal:
         return Heading(names, header is not None, start, [mapping.decimal] * len(names), notes, dialect)
     data = [row for row in rows[start:] if len(row) == len(names)]
-    columns = [dict.fromkeys(column) for column in zip(*data, strict=True)] or [{} for _ in names]
+    columns = list(zip(*data, strict=True)) or [() for _ in names]
     return Heading(names, header is not None, start, decimal_marks(columns, separator), notes, dialect)
 
 
@@ -160,7 +160,7 @@ def _describes(row: Row, places: Collection[int], below: Sequence[Row]) -> bool:
 
 
 def _filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def _is_word(cell: str) -> bool:
