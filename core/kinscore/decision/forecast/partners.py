@@ -17,7 +17,7 @@ _SIGNAL_SHOWN = 2.0
 _SIGNAL_KEPT = 0.8
 """The share of a member's link between features and label that a sound partner is expected to show."""
 DOUBT, STRONG_DOUBT = 1.5, 4.0
-"""Log likelihood ratios of labels dealt out at random, against a sound partner's. The first keeps a site from
+"""Log likelihood ratios of random or reversed labels, against a sound partner's. The first keeps a site from
 being recommended, and the second a pair from `pool`."""
 _PASSES = 3
 
@@ -28,7 +28,8 @@ def doubted(federation: Federation, odds: float) -> Sets:
     The forecast alone would often accept them. Where the link is weak, random labels only shrink the slopes.
     """
     seen, due = federation.posterior.signal_seen, _SIGNAL_KEPT * federation.posterior.signal_due
-    found: Sets = (due * (due / 2 - seen) > odds) & (seen < 2 * _SIGNAL_SHOWN) & ~federation.each
+    if_random, if_reversed = due * (due / 2 - seen), -2 * due * seen
+    found: Sets = (np.maximum(if_random, if_reversed) > odds) & (seen < 2 * _SIGNAL_SHOWN) & ~federation.each
     return found
 
 

@@ -5,9 +5,10 @@ in any direction. Each site has its own variance for each of the three, estimate
 noise is not read as difference, and an unlucky small sample is drawn towards the other sites.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from kinscore.arrays import Floats, Ints
 from kinscore.decision.forecast.constants import Prior
@@ -70,7 +71,7 @@ def fit(observed: Observations, prior: Prior) -> Fitted:
     size = float(np.median(floors)) / outputs / observed.variance
     usual = _usual(observed, prior, slopes, floors)
     clusters, variances = _clusters(observed, usual, size), _FAR_APART * usual
-    for _ in range(_UPDATES):
+    for update in range(_UPDATES):
         kinds, sizes = _kinds(clusters, slopes), np.where(is_slope, size, _FLAT)
         between = np.einsum("kv,kvij->kij", variances, kinds)
         model = Model(observed, clusters, between, sizes, observed.errors(slopes, floors))
@@ -85,6 +86,8 @@ def fit(observed: Observations, prior: Prior) -> Fitted:
         energy = variances**2 * np.einsum("kij,kvij->kv", scores @ scores.mT, kinds)
         freedom = outputs * variances * np.maximum(np.einsum("kij,kvij->kv", unshared, kinds), 0)
         floors = observed.floors(slopes, freedom.sum(axis=1) / outputs)
+        if update == _UPDATES // 3:
+            prior = _with_likely_curvature(prior, Fitted(model, slopes, floors))
         usual = _usual(observed, prior, slopes, floors)
         sway = np.minimum(energy / usual, _MOST_SWAY * freedom).sum(axis=0)
         shared = usual * (sway + prior.federation_weight) / (freedom.sum(axis=0) + prior.federation_weight)
@@ -97,6 +100,23 @@ def fit(observed: Observations, prior: Prior) -> Fitted:
             (np.sum(common[:, 1:] ** 2) + _SIGNAL_WEIGHT * guess) / (max(learnt, 0) + _SIGNAL_WEIGHT)
         )
     return Fitted(model, slopes, floors)
+
+
+def _with_likely_curvature(prior: Prior, fitted: Fitted) -> Prior:
+    """Weigh it against a linear relation, under which a shift of the features alone changes no slope."""
+    observed, clusters, sizes = fitted.model.observed, fitted.model.clusters, fitted.model.sizes
+    kinds, errors = _kinds(clusters, fitted.slopes), observed.errors(fitted.slopes, fitted.floors)
+
+    def evidence(guess: Prior) -> float:
+        between = np.einsum("kv,kvij->kij", _usual(observed, guess, fitted.slopes, fitted.floors), kinds)
+        model = Model(observed, clusters, between, sizes, errors)
+        doubt = model.doubt(sizes)
+        volume = sum(np.linalg.slogdet(matrices)[1].sum() for matrices in (model.precisions, doubt))
+        misfit = np.sum(observed.seen * model.explain(observed.seen, doubt)[1])
+        return float(observed.outputs * volume - misfit) / 2
+
+    odds = evidence(prior) - evidence(replace(prior, curvature=0.0))
+    return replace(prior, curvature=prior.curvature * min(2 * float(expit(odds)), 1))
 
 
 def _usual(observed: Observations, prior: Prior, slopes: Floats, floors: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """A pair's verdict, from what the shared forecast tells each of its two sites.
 
-separate       the classes seem swapped, or even a personalised model would surely do far worse
+separate       the classes seem swapped, or the labels disagree so that even a personalised model loses
 personalise    one shared model would leave a side worse off
 pool           neither side loses
 inconclusive   noise drowns a release, or the forecast shows no loss but cannot be trusted
@@ -16,7 +16,7 @@ from kinscore.result import Option, PairResult, Verdict
 from kinscore.rows import Layout
 
 _FAR_WORSE = 0.1
-"""`separate` needs the whole interval of a side's personalised loss above this."""
+"""`separate` needs a side's personalised loss above this."""
 
 
 def judged(pairs: Sequence[PairResult], shared: SharedForecast, layout: Layout) -> list[PairResult]:
@@ -46,12 +46,13 @@ def _decide(
         return "separate", "The classes seem swapped between the sites. Check how each codes its label."
     if shared.drowned & sides.keys():
         return "inconclusive", "Privacy noise leaves the answer open. A larger rho would help most."
-    if any((side.personalised_loss_interval or (0,))[0] > _FAR_WORSE for side in sides.values()):
+    doubted = {(pair.a, pair.b), (pair.b, pair.a)} & shared.doubted
+    if losers and doubted and any((side.personalised_loss or 0) > _FAR_WORSE for side in sides.values()):
         return "separate", f"One model would do worse for {losers}, even if each site recalibrated it."
     if losers:
         advice = "If they train together, let each keep a model of its own, or at least its own intercept."
         return "personalise", f"One shared model should do worse for {losers} than training alone. {advice}"
-    if pair.swapped_classes or {(pair.a, pair.b), (pair.b, pair.a)} & shared.doubted:
+    if pair.swapped_classes or doubted:
         return "inconclusive", "The labels do not follow the features alike at both sites. Check them."
     if all(side.loss < -NEGLIGIBLE_LOSS for side in sides.values()):
         return "pool", "One shared model should do better for both sites than their own."
