@@ -1,6 +1,8 @@
 """Each release of a study, made once, paid for, and read back from the ledger ever after."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +29,8 @@ OWN = "own"
 """For the site's own report. It never leaves."""
 CURVE = "censoring curve"
 """It comes before any frame, and never leaves: only how many rows it keeps, and how far it reaches."""
+_FAILED = "failed"
+"""Stands in for a release that failed once its noise may have been drawn."""
 
 
 def _moments_step(round_: int) -> str:
@@ -72,15 +76,15 @@ class Releases:
         ledger, study, step = self.site.ledger, self.terms.study, _moments_step(round_)
         if stored := ledger.release(study, step, frame_digest):
             return stored
+        self._check_none_failed()
         # The final release spends whatever share the rounds left over, so no round may follow it.
         in_turn = ledger.steps(study) - {CURVE} == {_moments_step(earlier) for earlier in range(round_)}
         if round_ >= FRAME_ROUNDS or not in_turn or self.terms.frame_study != study:
             raise RefusedError(f"Round {round_} of the frame is out of turn for this site.")
         data = self._at_horizon(self._open())
-        moments = steps.release_round(
-            data.dataset, self.frame_before(round_, frame_digest), round_, self.terms.settings
-        )
-        content = pack(moments.to_arrays())
+        frame = self.frame_before(round_, frame_digest)
+        with self._only_try(data):
+            content = pack(steps.release_round(data.dataset, frame, round_, self.terms.settings).to_arrays())
         self._pay(data, frame_digest, {step: content}, self.terms.settings.rho, [])
         return content
 
@@ -88,6 +92,7 @@ class Releases:
         ledger, study, settings = self.site.ledger, self.terms.study, self.terms.settings
         if stored := ledger.release(study, SUMMARY, frame_digest):
             return stored
+        self._check_none_failed()
         data, frame = self._open(), self.frame(FRAME_ROUNDS, frame_digest)
         if earlier := self._earlier(data):
             final = ledger.steps(earlier) & {SUMMARY, COLUMNS, SAMPLE, OWN}
@@ -98,15 +103,36 @@ class Releases:
         made = {step: content for step, content in ledger.releases(study).items() if step != CURVE}
         own = [self.read_round(made[_moments_step(round_)], round_) for round_ in range(len(made))]
         positions = self._positions(data)
-        last = steps.finish(data.dataset, frame, own, settings, lambda: positions)
-        releases = {
-            SUMMARY: pack(last.summary.to_arrays()),
-            COLUMNS: pack(last.columns.to_arrays()),
-            SAMPLE: pack({"unit": last.sample.unit, "classes": last.sample.classes}),
-            OWN: pack(last.own),
-        }
+        with self._only_try(data):
+            last = steps.finish(data.dataset, frame, own, settings, lambda: positions)
+            releases = {
+                SUMMARY: pack(last.summary.to_arrays()),
+                COLUMNS: pack(last.columns.to_arrays()),
+                SAMPLE: pack({"unit": last.sample.unit, "classes": last.sample.classes}),
+                OWN: pack(last.own),
+            }
         self._pay(data, frame_digest, releases, settings.rho, positions.tolist())
         return releases[SUMMARY]
+
+    @contextmanager
+    def _only_try(self, data: Opened) -> Iterator[None]:
+        """A frame can be built so that the noised values decide whether a release fails.
+
+        Each new try would then tell a little more for nothing. So a failure is paid for, and is final.
+        A site that cannot pay gives the same refusal as it would after a success.
+        """
+        try:
+            yield
+        except (OSError, MemoryError):
+            raise
+        except Exception:
+            self._pay(data, "", {_FAILED: b""}, self.terms.settings.rho, [])
+            self.site.audit_payment(self.terms.study)
+            raise
+
+    def _check_none_failed(self) -> None:
+        if _FAILED in self.site.ledger.steps(self.terms.study):
+            raise RefusedError("A release for this study failed, and is not tried again. Submit a new study.")
 
     def stored(self, step: str, frame_digest: str, study: str | None = None) -> bytes:
         content = self.site.ledger.release(study or self.terms.study, step, frame_digest)
