@@ -16,6 +16,17 @@ kind = "date"
 low = 2020-01-01
 high = 2021-01-01
 """
+VISITS = """format = 1
+identifier = "id"
+dated_by = "visit"
+[label]
+name = "sick"
+classes = ["no", "yes"]
+[columns.x]
+kind = "number"
+low = 0
+high = 9
+"""
 
 
 @pytest.fixture
@@ -46,6 +57,8 @@ def test_a_study_keeps_its_snapshot_while_another_reads_newer_data(catalogue, tm
     ("schema", "table", "setting"),
     [
         (None, "age;pulse;ward;sick\n50,5;70;north;yes\n51,503;80;east;no\n", 'decimal = ","'),
+        (None, "age;pulse;ward;sick\n50,5;70;north;yes\n1 051,503;80;east;no\n", 'decimal = ","'),
+        (VISITS, "id;visit;x;sick\n1;1,100;1;yes\n1;2;2;no\n2;1,5;3;no\n", 'decimal = ","'),
         (DATES, "seen,sick\n13/01/2020,yes\n01/02/2020,no\n", "day_first = true"),
     ],
 )
@@ -53,7 +66,7 @@ def test_one_row_may_not_decide_how_the_others_are_read(catalogue, tmp_path, sch
     if schema:
         (tmp_path / "schema.toml").write_text(schema)
     (tmp_path / "data.csv").write_text(table)
-    policy = Policy(min_rows=1)
+    policy = Policy(min_rows=1, max_altered_share=1)
     with pytest.raises(RefusedError, match=f"must state: {setting.split()[0]}"):
         policy.check_data(catalogue.open(OFFER).dataset)
     (tmp_path / "mapping.toml").write_text(f"format = 1\n{setting}")

@@ -16,7 +16,7 @@ from kinscore.data.schema.spelling import BLANK_NUMBERS, BLANKS, Codebook, code_
 
 UNKNOWN = -1.0
 _MOST_EXAMPLES = 100
-_EITHER_MARK = r"^\D*[1-9]\d{0,2}[.,]\d{3}(\D|$)"
+_EITHER_MARK = r"^\D*[1-9]\d{0,2}([^\d.,]+\d{3})*[.,]\d{3}(\D|$)"
 
 Rule = NumberColumn | DateColumn | CategoryColumn | ClassLabel | ContinuousLabel
 
@@ -72,8 +72,7 @@ class Coder:
             self._findings.bad_cells(self.name, column, lines, numbers.unread, why_not_a_number)
             infinite = np.flatnonzero(np.isinf(numbers.values))
             self._findings.bad_cells(self.name, column, lines, infinite, why_not_finite)
-            if self._comma_inferred and column.dtype == pl.String and column.str.contains(_EITHER_MARK).any():
-                self._findings.inferred.add("decimal")
+            self.note_inferred_mark(column)
             self.limits += numbers.limits
             return numbers.values
         distinct = Distinct.of(column)
@@ -91,6 +90,11 @@ class Coder:
         elif len(self.unknown) < _MOST_EXAMPLES:
             self.unknown.update(tidy(distinct.texts[at]) for at in distinct.index[unknown[:10_000]])
         return codes
+
+    def note_inferred_mark(self, column: pl.Series) -> None:
+        """For cells that are read as numbers."""
+        if self._comma_inferred and column.dtype == pl.String and column.str.contains(_EITHER_MARK).any():
+            self._findings.inferred.add("decimal")
 
     def _category(self, text: str) -> float:
         code = self._codes.get(text, UNKNOWN)

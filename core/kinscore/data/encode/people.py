@@ -66,6 +66,7 @@ class Moments:
         from kinscore.data.parse.dates import SERIAL_OF_EPOCH
 
         numbers = self._numbers.read(column)
+        self._dates.note_inferred_mark(column)
         if len(numbers.unread):
             dates = column.gather(numbers.unread)
             days = self._dates.code(dates, lines[numbers.unread]) + Distinct.of(dates).each(_part_of_day)

@@ -26,10 +26,12 @@ def channels_first(stack: NDArray[Any], *, are_masks: bool = False) -> NDArray[A
     stack = np.moveaxis(stack, -1, 1) if last <= first else stack
     if not (stack.ndim == 4 and stack.shape[1] == 4 and stack.dtype == np.uint8):
         return stack
-    # Four planes of 0 and 1 are four classes, not a colour and its opacity.
-    if are_masks and stack[:, 3].max() > 1:
-        return np.stack([np.broadcast_to(drawn(mask[:3], mask[3]), mask[:3].shape) for mask in stack])
-    return stack[:, :3]
+    return np.stack([*map(_marks, stack)]) if are_masks else stack[:, :3]
+
+
+def _marks(mask: Picture) -> Picture:
+    """Four planes of 0 and 1 are classes, not a colour and its opacity. No mask decides that for another."""
+    return np.broadcast_to(drawn(mask[:3], mask[3]), mask[:3].shape) if mask.max() > 1 else mask[:3]
 
 
 def drawn(colour: Picture, alpha: NDArray[Any]) -> Picture:

@@ -95,6 +95,13 @@ def test_a_mask_is_what_was_drawn_in_colour_or_in_opacity(mark, background):
         np.testing.assert_array_equal(stack[0].any(axis=0), MARKS)
 
 
+def test_no_mask_of_an_array_decides_how_another_is_read():
+    classes, opaque = layer([1, 0, 0, 0], [0, 0, 0, 1]), layer([255, 0, 0, 255], [0, 0, 0, 255])
+    for other in (classes, opaque):
+        stack = images.channels_first(np.stack([classes, other]), are_masks=True)
+        np.testing.assert_array_equal(stack[0].any(axis=0), MARKS)
+
+
 def test_a_transparent_mask_is_empty_in_any_colour_or_palette():
     blank = Image.new("RGBA", (4, 4), (255, 255, 255, 0))
     assert not decoded("a.png", encoded(blank), is_mask=True).any()
