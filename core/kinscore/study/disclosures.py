@@ -144,7 +144,12 @@ TABLE: tuple[Disclosure, ...] = (
         "rho. Where too few are, the coordinator and the operator also learn how far follow-up reaches.",
     ),
     Disclosure("the class mix", ("operator",), "noised", "rho, and only with `show_class_mix`"),
-    Disclosure("the shared forecast of each member's gain", ("coordinator", "operator"), "noised", "rho"),
+    Disclosure(
+        "the shared forecast of each member's gain",
+        _EVERYONE,
+        "noised",
+        "rho. A site gets only its own, which follows from all the sites' releases.",
+    ),
     Disclosure(
         "the sample's rows under a mask",
         ("peer",),

@@ -70,7 +70,8 @@ def _rows(releases: Releases, offer: Offer) -> int:
     """A study that has its summary is about the data as it was then, which may be gone."""
     terms = releases.terms
     if stored := releases.site.ledger.releases(terms.study).get(SUMMARY):
-        return read_summary(unpack(stored), releases.layout, terms.settings).rows
+        summary = read_summary(unpack(stored), releases.layout, terms.settings)
+        return (summary.follow_up or summary).rows
     return releases.catalogue.open(offer).dataset.rows
 
 
