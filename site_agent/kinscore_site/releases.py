@@ -186,6 +186,10 @@ class Releases:
             self._pay(data, "", {CURVE: content}, self.terms.settings.rho, [])
             self.site.audit_payment(self.terms.study)
         curve = Curve.from_arrays(unpack(content), data.dataset.rows)
+        if self.terms.settings.sample == "real" and curve.kept < (least := self.site.config.policy.min_rows):
+            raise RefusedError(
+                f"Too few rows are followed to the horizon: the policy allows no sample of under {least}."
+            )
         return Opened(at_horizon(data.dataset, curve), data.snapshot)
 
     def _frame_name(self, rounds: int, digest: str) -> str:

@@ -13,12 +13,11 @@ from kinscore_site.releases import Releases
 from kinscore_wire.codec import pack, settings_to_wire
 from kinscore_wire.identity import Identity
 from kinscore_wire.v1.study_pb2 import Terms
+from tests.federation import Federation
 
 
-@pytest.fixture
-def late(fed):
-    """A site's releases in a study that it has not paid for, and the digest of a finished frame."""
-    site, settings = fed.site("a"), Settings.for_study(rows=20)
+def approved(fed, settings):
+    site = fed.site("a")
     terms = Terms(
         study="s",
         frame_study="s",
@@ -28,8 +27,15 @@ def late(fed):
         sites=["a", "b"],
     )
     site.ledger.enter("s", terms.SerializeToString(), "approved")
-    releases = Releases(site, Catalogue(site.folder, site.name), site.terms(site.entry("s")))
-    frame, _ = local.build_frame([releases.catalogue.open(site.config.datasets["data"]).dataset], settings)
+    return Releases(site, Catalogue(site.folder, site.name), site.terms(site.entry("s")))
+
+
+@pytest.fixture
+def late(fed):
+    """A site's releases in a study that it has not paid for, and the digest of a finished frame."""
+    releases = approved(fed, Settings.for_study(rows=20))
+    data = releases.catalogue.open(releases.site.config.datasets["data"])
+    frame, _ = local.build_frame([data.dataset], releases.terms.settings)
     return releases, releases.keep_frame(frame.rounds, pack(frame.to_arrays()))
 
 
@@ -64,3 +70,13 @@ def test_a_fault_of_the_disk_costs_nothing_and_is_tried_again(late, monkeypatch)
             releases.summary(digest)
     assert releases.site.ledger.spent().rho == 0
     assert releases.summary(digest) == releases.summary(digest)
+
+
+def test_censoring_does_not_take_a_real_sample_below_the_policys_least(tmp_path):
+    rows = (f"{row % 37},{(5, 20, 3, 4)[row % 4]},{int(row % 4 == 0)}" for row in range(400))
+    (path := tmp_path / "a.csv").write_text("\n".join(["age,days,sick", *rows, ""]))
+    policy = {"min_rows": 300}
+    with Federation(tmp_path, {"a": path, "b": path}, policy=policy, time="days", horizon=10) as fed:
+        releases = approved(fed, Settings.for_study("real", rho=50))
+        with pytest.raises(RefusedError, match="no sample of under 300"):
+            releases.moments(0, "")
