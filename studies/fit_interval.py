@@ -77,7 +77,7 @@ STAGES = {
         (
             excess_loss,
             "model_floor_deviation model_shift_deviation mean_variance label_space_variance mean_pull "
-            "correlation_pull",
+            "correlation_pull model_pull",
         ),
     ],
 }

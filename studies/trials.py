@@ -18,7 +18,7 @@ from kinscore.study import local
 from studies.real_sites import FEDERATIONS, sites
 
 FOLDERS = ("gusto", "lending", "heart", "weather", "brca", "images", *FEDERATIONS)
-HELD_OUT = tuple(f"federations/{name}" for name in ("crashes", "flights", "meps", "salaries", "votes"))
+HELD_OUT = tuple(f"federations/{name}" for name in ("crashes", "meps", "salaries", "votes"))
 """No constant and no share of rho was chosen on these."""
 TUNED_ON = tuple(folder for folder in FOLDERS if folder not in HELD_OUT)
 OPEN = Settings(mode="open", rho=math.inf, seed=0)

@@ -58,7 +58,9 @@ class Fitted:
     """The same, as a share of the features' excess."""
     mean_variance: float = 0.87
     """Of the distance between two noised means."""
-    label_space_variance: float = 0.05
+    label_space_variance: float = 0.085
+    model_pull: float = 0.15
+    """The share of an excess that smooth stand-ins may hide, even without noise."""
     mean_pull: float = 0.04
     correlation_pull: float = 0.02
 

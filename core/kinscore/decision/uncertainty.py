@@ -100,7 +100,8 @@ class Baseline:
         sampling = _Z * math.sqrt(of_rows + (1 - self.noise_share) * of_classes)
         noise = _Z * math.sqrt(of_noise)
         half = math.hypot(sampling, noise) if self._measured else 1.0
-        low, high = max(excess - half, -1.0), min(excess + half + pull, 1.0)
+        smoothed = fitted.model_pull * max(excess, 0.0) if self.model else 0.0
+        low, high = max(excess - half, -1.0), min(excess + math.hypot(half + pull, smoothed), 1.0)
         return Interval(low, high, 2 * noise + pull, 2 * sampling if self._measured else 2.0)
 
     def conflict_interval(self, conflict: float, label_cost: float) -> tuple[float, float]:
