@@ -158,8 +158,8 @@ class Tasks:
         elif isinstance(error, OSError):
             reason = f"The site cannot use its disk: {error.strerror}."
         else:
-            reason = f"The agent met an unexpected {type(error).__name__}. Its log says where."
-            where = "".join(traceback.format_tb(error.__traceback__))
+            reason = "The agent met an unexpected error. Its log says which, and where."
+            where = "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
         refused = isinstance(error, RefusedError | InputError)
         details = {"study": task.study[:64], "task": task.WhichOneof("step"), "reason": reason}
         _log.warning(

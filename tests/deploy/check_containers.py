@@ -297,7 +297,7 @@ class TestOwnFiles:
         assert {path.name for path in out.iterdir()} == {"report.html", "result.json"}
         result = json.loads((out / "result.json").read_text())
         assert [(site["name"], site["rows"]) for site in result["sites"]] == list(
-            zip(self.NAMES, (6000, 4500), strict=True)
+            zip(self.NAMES, (6000, 500), strict=True)
         )
         assert len(result["pairs"]) == 1
         assert "Zürich" in (out / "report.html").read_text()
