@@ -11,7 +11,7 @@ import numpy as np
 
 from kinscore.decision.pair import assess
 from kinscore.decision.summary import Summary
-from kinscore.privacy import noise
+from kinscore.privacy import matching, noise
 from kinscore.result import PairResult
 from kinscore.settings import Settings
 from kinscore.study import local
@@ -96,5 +96,8 @@ def numpy_noise(seed):
         deviation = noise.deviation(sensitivity, rho) if sums.size and math.isfinite(rho) else 0.0
         return sums + deviation * rng.standard_normal(sums.shape), deviation
 
-    with mock.patch.object(noise, "add_noise", add_noise):
+    def choose(rows, count):
+        return rng.choice(rows, count, replace=False)
+
+    with mock.patch.object(noise, "add_noise", add_noise), mock.patch.object(matching, "choose", choose):
         yield

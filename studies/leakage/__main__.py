@@ -9,7 +9,7 @@ from studies.real_sites import sites, table
 
 PAIRS = {"gusto": ("region_01", "region_02"), "lending": ("TX", "CA")}
 ROWS, TRIALS = 500, 100
-COLLUSIONS = (("stand-in", 0.5, 60), ("stand-in", 1e-6, 30), ("real", 1e-6, 10))
+COLLUSIONS = (("stand-in", 0.5, 100), ("stand-in", 1e-6, 50), ("real", 1e-6, 10))
 PARTIES = {"a": "site A", "b": "site B", "coordinator": "coordinator"}
 
 

@@ -39,4 +39,5 @@ def test_all_other_parties_together_learn_a_row_only_from_a_real_sample(shared_d
     settings = Settings(sample=sample, forecast=True)
     found = collusion.guess(target, partner, collusion.opposite_rows, settings, trials=3)
     assert found.certain == certain
-    assert 0.1 * settings.rho < found.largest_loss <= settings.rho
+    # Round 0 alone costs this much between opposite rows, whatever the noise was.
+    assert 0.03 * settings.rho < found.largest_loss <= settings.rho

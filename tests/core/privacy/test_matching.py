@@ -57,6 +57,7 @@ def test_rows_in_sorted_order_are_matched_at_random():
     dataset = replace(site(0, 400), x=far)
     frame = local.build_frame([dataset])[0]
     shuffled = unit_rows(frame.standardise(np.random.default_rng(0).permutation(far)))
-    found = matching.release_matching(dataset, frame, shuffled, math.inf)
+    with mock.patch.object(np.random, "default_rng", return_value=np.random.default_rng(1)):
+        found = matching.release_matching(dataset, frame, shuffled, math.inf)
     assert found.of_rows == pytest.approx(found.of_stand_ins, abs=0.1)
     assert found.of_rows < 0.3

@@ -11,14 +11,16 @@ from kinscore.rows import Feature, Layout
 from kinscore.settings import Settings
 from kinscore.study import local
 from kinscore.study.stand_ins import gather_releases
+from studies.trials import numpy_noise
 from tests.generated_sites import NUMBERS, Site, site
 
 
 def drawn(datasets, rho=math.inf):
     """The first site's stand-ins, and its own rows in the same frame."""
     settings, first = Settings(sample="stand-in", rho=rho), datasets[0]
-    frame, own = local.build_frame(datasets, settings)
-    releases = gather_releases(first, frame, own[0], settings)
+    with numpy_noise(0):
+        frame, own = local.build_frame(datasets, settings)
+        releases = gather_releases(first, frame, own[0], settings)
     found = draw(releases, fit_marginals(releases), first.rows, releases.generator(0))
     return found, frame.standardise(first.x)
 
