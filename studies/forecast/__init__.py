@@ -1,0 +1,1 @@
+"""The forecast against real training, on rows that it never saw."""
