@@ -13,6 +13,7 @@ def test_a_private_study_at_the_default_budget_finds_the_known_shift(tmp_path):
     recommended = {site.name: site.forecast.recommended for site in result.sites}
     assert [each.code for each in result.warning_details] == ["drafted-schema", "outside-rho"]
     assert recommended["Dale"] == ()
+    assert "Ashby" in recommended["Brook"]
     assert not any("Dale" in partners for partners in recommended.values())
     assert pairs["Ashby", "Cedar"].verdict == "personalise"
     assert {pair.verdict for pair in result.pairs if pair.b == "Dale"} == {"separate"}
