@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTOS := $(wildcard proto/kinscore_wire/v1/*.proto)
 STUBS_OUT ?= proto
-BUILD_FILES := pyproject.toml setup.py core/kinscore/smpc/native.c $(wildcard core/kinscore/transport/native/*.[ch])
+BUILD_FILES := pyproject.toml setup.py $(wildcard core/kinscore/smpc/*.c core/kinscore/transport/native/*.[ch])
 
 .PHONY: demo test lint stubs check-stubs check-install check-lower-bounds check-old-sqlite check-release check-containers benchmarks fuzz
 
