@@ -1,4 +1,4 @@
-"""Where the solves run: on this machine's threads, or on a Dask cluster."""
+"""Where a masked pair's arithmetic runs: on this machine's threads, or on a Dask cluster."""
 
 import asyncio
 import logging

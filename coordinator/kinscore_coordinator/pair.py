@@ -5,14 +5,17 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Executor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from kinscore.decision.pair import assess, pair_costs
 from kinscore.decision.summary import Summary
 from kinscore.errors import ProtocolError
 from kinscore.result import PairResult
+from kinscore.rows import Layout
+from kinscore.settings import Settings
 from kinscore.smpc.party import Outcome, Party, Role
 from kinscore.smpc.shape import PairShape
-from kinscore.study.modes import MODES
+from kinscore.study.modes import MODES, Solution
 from kinscore_coordinator.exchange import Dispatcher, Exchange
 from kinscore_coordinator.records import Pair, Study
 from kinscore_wire.channel import pair_limit
@@ -20,6 +23,11 @@ from kinscore_wire.driver import drive
 from kinscore_wire.v1.site_pb2 import Task
 
 _CELLS_A_SLOT = 2_000_000
+
+
+def _assessed(a: Summary, b: Summary, solution: Solution, layout: Layout, settings: Settings) -> PairResult:
+    """All the arithmetic that follows a pair's last message. A worker is not told the sites' names."""
+    return assess("", "", a, b, solution() if callable(solution) else solution, layout, settings)
 
 
 @dataclass
@@ -43,13 +51,14 @@ class Scorer:
         async with self._room_for(min(weight, self.slots)):
             with self.dispatcher.metrics.pair_seconds.time():
                 party = mode.coordinator(PairShape(*sizes), pair_costs(a, b, layout, settings), settings)
-                transports, columns = await self._converse(study, pair, sizes, party)
-                if callable(transports):
+                solution, columns = await self._converse(study, pair, sizes, party)
+                work = partial(_assessed, a, b, solution, layout, settings)
+                if callable(solution):
                     async with asyncio.timeout(self.dispatcher.deadline):
-                        loop = asyncio.get_running_loop()
-                        transports = await loop.run_in_executor(self.executor, transports)
-                result = await asyncio.to_thread(assess, pair.a, pair.b, a, b, transports, layout, settings)
-        return result, columns
+                        result = await asyncio.get_running_loop().run_in_executor(self.executor, work)
+                else:
+                    result = await asyncio.to_thread(work)
+        return result.replace(a=pair.a, b=pair.b), columns
 
     async def _converse(
         self, study: Study, pair: Pair, sizes: tuple[int, int, int, int], party: Party[Outcome]

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Releases:
     catalogue: Catalogue
     terms: Terms
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         return self.catalogue.layout(self.catalogue.find(self.site.config, self.terms))
 

@@ -13,6 +13,7 @@ share travel, which moves a cosine by at most 3.1e-5.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import TypeAlias
 
@@ -21,7 +22,7 @@ from numpy.typing import NDArray
 
 from kinscore.arrays import Floats, Ints
 from kinscore.smpc.party import Party, Receive, Role, Send
-from kinscore.smpc.randomness import SEED, Stream, new_seed, round_at_random, shuffled
+from kinscore.smpc.randomness import SEED, Seed, Stream, new_seed, round_at_random, shuffled
 from kinscore.smpc.ring32 import Words, product, short_product
 from kinscore.smpc.shape import PairShape, peer_of
 
@@ -63,30 +64,57 @@ def site(role: Role, shape: PairShape, unit: Floats, classes: Ints) -> Party[Non
         yield Send(Role.COORDINATOR, "cosine share", {"share": top.view(np.uint8)})
 
 
-def coordinator(shape: PairShape) -> Party[tuple[Cosines, Ints, Ints]]:
-    """Return the cosines between the shuffled samples, and the classes of A's and of B's rows."""
-    masks, classes = {}, {}
+@dataclass(frozen=True, eq=False, repr=False)
+class Shares:
+    """What the coordinator holds after the last message. It tells as much as the cosines, and no more."""
+
+    shape: PairShape
+    seeds: dict[Role, Seed]
+    classes: dict[Role, Ints]
+    differences: list[NDArray[np.uint16]]
+    """For each block of rows, A's share less B's, in which the pad has cancelled."""
+
+    def unmask(self) -> tuple[Cosines, Ints, Ints]:
+        """The cosines between the shuffled samples, and the classes of A's and of B's rows.
+
+        It can be called once, as it frees each block of shares that it has read.
+        """
+        shape = self.shape
+        mask_a, mask_b = (
+            Stream(self.seeds[role]).draw((shape.rows(role), shape.features), np.uint32)
+            for role in (Role.A, Role.B)
+        )
+        cosines = np.empty((shape.rows_a, shape.rows_b), np.float32)
+        for block in reversed(list(_pieces(cosines.shape, _BLOCK_ENTRIES))):
+            total, difference = product(mask_a[block], mask_b), self.differences.pop()
+            for tile in _pieces(total.shape, _TILE_ENTRIES):
+                total[tile] += difference[tile].astype(np.uint32) << 16
+                scaled = total[tile].view(np.int32).astype(np.float32) * np.float32(1 / SCALE**2)
+                np.clip(scaled, -1, 1, out=cosines[block][tile])
+        return cosines, self.classes[Role.A], self.classes[Role.B]
+
+
+def collect(shape: PairShape) -> Party[Shares]:
+    """The coordinator's messages, without its arithmetic, which another process may do."""
+    seeds, classes, differences = {}, {}, []
     for role in (Role.A, Role.B):
-        seed = new_seed()
-        yield Send(role, "mask seed", {"seed": seed})
-        masks[role] = Stream(seed).draw((shape.rows(role), shape.features), np.uint32)
+        seeds[role] = new_seed()
+        yield Send(role, "mask seed", {"seed": seeds[role]})
     for role in (Role.A, Role.B):
         message = yield Receive(role, "sample classes", {"classes": (np.int64, (shape.rows(role),))})
         classes[role] = np.array(message["classes"])
         shape.check_classes(classes[role])
-
-    cosines = np.empty((shape.rows_a, shape.rows_b), np.float32)
     for block in _pieces((shape.rows_a, shape.rows_b), _BLOCK_ENTRIES):
-        total = product(masks[Role.A][block], masks[Role.B])
-        tops = []
-        for role in (Role.A, Role.B):
-            shapes = {"share": (np.uint8, (len(total), 2 * shape.rows_b))}
-            tops.append((yield Receive(role, "cosine share", shapes))["share"].view("<u2"))
-        for tile in _pieces(total.shape, _TILE_ENTRIES):
-            total[tile] += (tops[0][tile] - tops[1][tile]).astype(np.uint32) << 16
-            scaled = total[tile].view(np.int32).astype(np.float32) * np.float32(1 / SCALE**2)
-            np.clip(scaled, -1, 1, out=cosines[block][tile])
-    return cosines, classes[Role.A], classes[Role.B]
+        shapes = {"share": (np.uint8, (len(range(shape.rows_a)[block]), 2 * shape.rows_b))}
+        first = (yield Receive(Role.A, "cosine share", shapes))["share"]
+        second = (yield Receive(Role.B, "cosine share", shapes))["share"]
+        differences.append(first.view("<u2") - second.view("<u2"))
+    return Shares(shape, seeds, classes, differences)
+
+
+def coordinator(shape: PairShape) -> Party[tuple[Cosines, Ints, Ints]]:
+    """`collect`, and then `Shares.unmask`."""
+    return (yield from collect(shape)).unmask()
 
 
 def _swap(role: Role, shape: PairShape, rows: Words, mask: Words) -> Party[Words]:

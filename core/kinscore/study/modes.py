@@ -10,7 +10,7 @@ from kinscore.rows import Layout
 from kinscore.settings import Settings
 from kinscore.smpc import masked
 from kinscore.smpc.blind import protocol as blind
-from kinscore.smpc.party import Party, Role
+from kinscore.smpc.party import Party, Role, RunInline
 from kinscore.smpc.shape import PairShape
 from kinscore.transport.problem import Costs, Transport
 from kinscore.transport.solve import solve
@@ -32,8 +32,13 @@ class PrivateMode:
 
 
 def _masked_coordinator(shape: PairShape, costs: Costs, settings: Settings) -> Party[Solution]:
-    opened = yield from masked.coordinator(shape)
-    return partial(solve, *opened, costs, epsilon=settings.epsilon, solver=settings.solver)
+    # Nothing but messages is left here, and a change of threads would cost more than any step.
+    yield RunInline(True)
+    return partial(_unmask_and_solve, (yield from masked.collect(shape)), costs, settings)
+
+
+def _unmask_and_solve(shares: masked.Shares, costs: Costs, settings: Settings) -> list[Transport]:
+    return solve(*shares.unmask(), costs, epsilon=settings.epsilon, solver=settings.solver)
 
 
 def _blind_traffic(layout: Layout, settings: Settings, pairs: int) -> str:
