@@ -16,7 +16,6 @@ from kinscore_coordinator import versions
 from kinscore_coordinator.access import Context
 from kinscore_coordinator.exchange import Dispatcher
 from kinscore_coordinator.records import Participant, Study
-from kinscore_coordinator.results import assemble
 from kinscore_coordinator.scheduler import Scheduler, describe
 from kinscore_coordinator.store import Store, StoreError
 from kinscore_wire.audit import Outflow
@@ -62,9 +61,8 @@ class OperatorService:
 
     async def Result(self, request: pb.StudyRequest, context: Context) -> None:
         async with self._call(context, "Result") as operator:
-            result, pairs = await assemble(
-                self.store, await self.scheduler.kept_study(request.study, operator)
-            )
+            study = await self.scheduler.kept_study(request.study, operator)
+            result, pairs = await self.scheduler.results.assemble(study)
             content = result.to_json().encode()
             Outflow(self.dispatcher.audit, study=request.study).note("result", operator.name, content)
             for start in range(0, len(content), CHUNK_BYTES):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from dataclasses import replace
 
 from kinscore.decision.summary import Summary
 from kinscore.result import MissingPair, PairResult, Result, StudyWarning
@@ -20,11 +21,46 @@ def read_summary(study: Study, content: bytes) -> Summary:
     return steps.read_summary(unpack(content), study.layout, study.settings)
 
 
-async def assemble(store: Store, study: Study) -> tuple[Result, list[Pair]]:
-    """As an operator may see it, with the stored pairs for their sealed column views."""
-    members, pairs = await store.find(Participant, study=study.id), await store.find(Pair, study=study.id)
-    earlier = await store.find(Pair, study=study.repeats, state="done") if study.repeats else []
-    return await asyncio.to_thread(_assemble, study, members, pairs, earlier), pairs
+class Results:
+    """It keeps the latest result, as the sites and then the operator all ask for the same one."""
+
+    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
+        self._store, self._dispatcher = store, dispatcher
+        self._latest: tuple[object, Result] | None = None
+
+    def forget(self) -> None:
+        self._latest = None
+
+    async def assemble(self, study: Study) -> tuple[Result, list[Pair]]:
+        """As an operator may see it, with the stored pairs for their sealed column views."""
+        find = self._store.find
+        members, pairs = await find(Participant, study=study.id), await find(Pair, study=study.id)
+        earlier = await find(Pair, study=study.repeats, state="done") if study.repeats else []
+        basis = (study.terms, [replace(member, delivered=True) for member in members], pairs, earlier)
+        if self._latest is None or self._latest[0] != basis:
+            self._latest = basis, await asyncio.to_thread(_assemble, study, members, pairs, earlier)
+        return self._latest[1], pairs
+
+    async def deliver(self, study: Study, members: list[Participant]) -> bool:
+        """Give each online site its own pairs, and say whether all took them."""
+        online = self._dispatcher.presence.online
+        due = [member for member in members if not member.delivered and member.site in online]
+        if not due:
+            return True
+        result, _ = await self.assemble(study)
+
+        async def carry(member: Participant) -> None:
+            content = view_for(result, member.site).to_json().encode()
+            task = Task(study=study.id, deliver=Task.Deliver())
+            try:
+                await self._dispatcher.ask(member.site, task, "result", content)
+                member.delivered = True
+            except TaskError as error:
+                _log.warning("result not delivered", extra={"study": study.id, "cause": str(error)})
+
+        await asyncio.gather(*map(carry, due))
+        await self._store.save(*due)
+        return all(member.delivered for member in due)
 
 
 def _assemble(study: Study, members: list[Participant], pairs: list[Pair], earlier: list[Pair]) -> Result:
@@ -69,23 +105,3 @@ def _withdrawal(site: str) -> StudyWarning:
 
 def _beside(pair: PairResult, old: PairResult | None) -> PairResult:
     return pair.replace(previous_score=old.score, previous_verdict=old.verdict) if old else pair
-
-
-async def deliver(store: Store, dispatcher: Dispatcher, study: Study, members: list[Participant]) -> bool:
-    """Give each online site its own pairs, and say whether all took them."""
-    due = [member for member in members if not member.delivered and member.site in dispatcher.presence.online]
-    if not due:
-        return True
-    result, _ = await assemble(store, study)
-
-    async def carry(member: Participant) -> None:
-        content = view_for(result, member.site).to_json().encode()
-        try:
-            await dispatcher.ask(member.site, Task(study=study.id, deliver=Task.Deliver()), "result", content)
-            member.delivered = True
-        except TaskError as error:
-            _log.warning("result not delivered", extra={"study": study.id, "cause": str(error)})
-
-    await asyncio.gather(*map(carry, due))
-    await store.save(*due)
-    return all(member.delivered for member in due)

@@ -15,7 +15,7 @@ from kinscore_coordinator import frame, versions
 from kinscore_coordinator.exchange import Exchange, TaskError
 from kinscore_coordinator.pair import Scorer
 from kinscore_coordinator.records import Pair, Participant
-from kinscore_coordinator.results import deliver, read_summary
+from kinscore_coordinator.results import Results, read_summary
 from kinscore_coordinator.states import advance, ending
 from kinscore_coordinator.study_run import StudyRun, Turns, together
 from kinscore_wire.trust import Trust
@@ -27,10 +27,16 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
 
 class Runner:
     def __init__(
-        self, run: StudyRun, scorer: Scorer, trust: Trust, turns: Turns, approval_seconds: float
+        self,
+        run: StudyRun,
+        scorer: Scorer,
+        results: Results,
+        trust: Trust,
+        turns: Turns,
+        approval_seconds: float,
     ) -> None:
         self._run, self._scorer, self._trust, self._turns = run, scorer, trust, turns
-        self._study, self._dispatcher = run.study, run.dispatcher
+        self._study, self._dispatcher, self._results = run.study, run.dispatcher, results
         self._approval_seconds = approval_seconds
         self._started = time.monotonic()
         self._summaries: dict[str, Summary] = {}
@@ -42,7 +48,7 @@ class Runner:
             await run.store.save(self._study)
         while True:
             progressed = await self._pass()
-            await deliver(run.store, self._dispatcher, self._study, list(run.members.values()))
+            await self._results.deliver(self._study, list(run.members.values()))
             if not run.pending:
                 return await self._finish()
             if progressed:

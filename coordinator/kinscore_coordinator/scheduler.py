@@ -11,7 +11,7 @@ from kinscore_coordinator import amendments, submission, versions
 from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_coordinator.pair import Scorer
 from kinscore_coordinator.records import DAY, Pair, Participant, Study, Withdrawal
-from kinscore_coordinator.results import deliver
+from kinscore_coordinator.results import Results
 from kinscore_coordinator.runner import Runner
 from kinscore_coordinator.states import advance
 from kinscore_coordinator.store import Store, StoreError
@@ -34,6 +34,7 @@ class Scheduler:
     def __init__(self, store: Store, scorer: Scorer, trust: Trust, config: CoordinatorConfig) -> None:
         self._store, self._scorer, self._trust, self._config = store, scorer, trust, config
         self._dispatcher, self._audit = scorer.dispatcher, scorer.dispatcher.audit
+        self.results = Results(store, self._dispatcher)
         self._runners: dict[str, asyncio.Task[None]] = {}
         self._unsaved_failures: dict[str, str] = {}
         self._lock, self._turns, self._a_study_ended = asyncio.Lock(), Turns(), asyncio.Event()
@@ -209,6 +210,8 @@ class Scheduler:
         try:
             yield await self.study(study_id)
         finally:
+            # What a withdrawal or a deletion took from the store must not stay in memory.
+            self.results.forget()
             self._launch(study_id)
 
     def _check_room(self) -> None:
@@ -253,10 +256,11 @@ class Scheduler:
         if study.state == "running":
             pending = await self._store.find(Pair, study=study_id, state="pending")
             run = StudyRun(self._store, self._dispatcher, study, members, pending)
-            await Runner(run, self._scorer, self._trust, self._turns, self._config.approval_days * DAY).run()
+            approval_seconds = self._config.approval_days * DAY
+            await Runner(run, self._scorer, self.results, self._trust, self._turns, approval_seconds).run()
         await self._after_the_end(study_id)
         for pause in _PAUSES_BETWEEN_DELIVERIES:
-            if await deliver(self._store, self._dispatcher, study, members):
+            if await self.results.deliver(study, members):
                 return
             await self._dispatcher.presence.next_arrival(pause)
 
