@@ -1,39 +1,27 @@
 """A result in the terminal. Nothing is cut off, and nothing depends on colour."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from kinscore.decision.groups import pairs_by_site, standing
 from kinscore.report import disclosure, gains, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
 from kinscore.report.fixes import fixes
+from kinscore.report.writer import STYLES, Writer
 from kinscore.result import PairResult, Result
-from kinscore.text import count, listing, number, plain
+from kinscore.text import count, listing, number
 
 _MOST_LISTED_PAIRS = 21
 _MOST_MATRIX_SITES = 32
 _MOST_REASONS = 6
 _MOST_WARNINGS = 20
-_STYLES = {
-    "pool": "green",
-    "helps": "green",
-    "personalise": "yellow",
-    "uncertain": "yellow",
-    "separate": "red",
-    "hurts": "red",
-}
-_COLOURED_COLUMNS = {"band", "verdict"}
-_NAME_COLUMNS = {"pair", "site", "best partners", "member", "train with", "with"}
-_LEFT_COLUMNS = _COLOURED_COLUMNS | _NAME_COLUMNS | {"snapshot", "note"}
 
 
 def show(result: Result, console: Console) -> None:
-    out = _Writer(console)
+    out = Writer(console)
     title = f"Study {result.study}" if result.study else "kinscore"
     out.line(f"{title}: {wording.extent(result)}", "bold")
     if result.synthetic:
@@ -69,59 +57,7 @@ def show(result: Result, console: Console) -> None:
             out.items([f"And {rest:,} more, which --json and --report list."])
 
 
-class _Writer:
-    """Prints only `Text`, in which Rich reads no markup, made safe for this console."""
-
-    def __init__(self, console: Console) -> None:
-        self.console = console
-
-    def text(self, words: str, style: str = "") -> Text:
-        encoding = self.console.encoding
-        return Text(plain(words).encode(encoding, "backslashreplace").decode(encoding), style)
-
-    def line(self, words: str, style: str = "", first: str = "") -> None:
-        lines = self.text(words, style).wrap(self.console, max(self.console.width - len(first), 1))
-        for index, line in enumerate(lines):
-            line.rstrip()
-            self.console.print(Text(" " * len(first) if index else first) + line, soft_wrap=True)
-
-    def heading(self, words: str, style: str = "bold") -> None:
-        self.console.print()
-        self.line(words, style)
-
-    def items(self, items: Iterable[str]) -> None:
-        for item in items:
-            self.line(item, first="- ")
-
-    def width(self, columns: dict[str, list[str]]) -> int:
-        cells = [[head, *column] for head, column in columns.items() if any(column)]
-        return sum(max(self.text(cell).cell_len for cell in column) + 1 for column in cells) - 1
-
-    def table(self, columns: dict[str, list[str]]) -> None:
-        """Empty columns are left out. Names wrap before figures do."""
-        columns = {head: cells for head, cells in columns.items() if any(cells)}
-        roomy = self.width(columns) + len(columns) - 1 <= self.console.width
-        figures = self.width({head: cells for head, cells in columns.items() if head not in _NAME_COLUMNS})
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, roomy, 0, 0))
-        for head in columns:
-            table.add_column(
-                head,
-                justify="left" if head in _LEFT_COLUMNS else "right",
-                overflow="fold",
-                no_wrap=head not in _NAME_COLUMNS and figures + 12 <= self.console.width,
-            )
-        for row in zip(*columns.values(), strict=True):
-            table.add_row(
-                *(
-                    self.text(cell, _STYLES.get(cell, "") if head in _COLOURED_COLUMNS else "")
-                    for head, cell in zip(columns, row, strict=True)
-                )
-            )
-        self.console.print()
-        self.console.print(table)
-
-
-def _gains(result: Result, out: _Writer) -> None:
+def _gains(result: Result, out: Writer) -> None:
     rows = gains.gains(result)
     options = [row.option for row in rows]
 
@@ -153,7 +89,7 @@ def _gains(result: Result, out: _Writer) -> None:
         out.line(gains.KEY, "dim")
 
 
-def _fixes(result: Result, out: _Writer) -> None:
+def _fixes(result: Result, out: Writer) -> None:
     if found := fixes(result):
         cut = f" ({_MOST_REASONS} of {len(found)}; --report has more)" if found[_MOST_REASONS:] else ""
         out.heading(f"To check{cut}")
@@ -168,7 +104,7 @@ def _is_matrix(result: Result) -> bool:
     return not _is_listed(result) and len(result.sites) <= _MOST_MATRIX_SITES
 
 
-def _scores(result: Result, out: _Writer, *, brief: bool) -> None:
+def _scores(result: Result, out: Writer, *, brief: bool) -> None:
     ranked = sorted(result.pairs, key=standing)
     if _is_matrix(result):
         key = _matrix(result, out)
@@ -185,7 +121,7 @@ def _scores(result: Result, out: _Writer, *, brief: bool) -> None:
         out.line(note, "dim")
 
 
-def _pair_table(result: Result, pairs: Sequence[PairResult], out: _Writer) -> str:
+def _pair_table(result: Result, pairs: Sequence[PairResult], out: Writer) -> str:
     """Print a row for each pair. Return the key."""
     columns: dict[str, list[str]] = {
         "pair": [f"{pair.a} / {pair.b}" for pair in pairs],
@@ -213,7 +149,7 @@ def _pair_table(result: Result, pairs: Sequence[PairResult], out: _Writer) -> st
     return " ".join(key)
 
 
-def _matrix(result: Result, out: _Writer) -> str:
+def _matrix(result: Result, out: Writer) -> str:
     """Print scores below the diagonal and verdicts above it, in as many blocks as need be. Return the key."""
     names = [site.name for site in result.sites]
     pairs_of = pairs_by_site(result)
@@ -227,12 +163,12 @@ def _matrix(result: Result, out: _Writer) -> str:
             return Text("-", "dim")
         if judged and column > row:
             return Text(
-                wording.SYMBOLS[pair.verdict] if pair.verdict else "-", _STYLES.get(pair.verdict or "", "")
+                wording.SYMBOLS[pair.verdict] if pair.verdict else "-", STYLES.get(pair.verdict or "", "")
             )
         if result.method != "ot":
             return Text(f"{pair.score:.3g}" if pair.score < 100 else number(pair.score))
         short = number(pair.score, 2).removeprefix("0").replace("1.00", "1.0")
-        return Text(short, _STYLES.get(pair.band or "", "") if wording.has_bands(result) else "")
+        return Text(short, STYLES.get(pair.band or "", "") if wording.has_bands(result) else "")
 
     cells = [[cell(row, column) for column in range(len(names))] for row in range(len(names))]
     width = max(len(text) for row in cells for text in row) + 1
@@ -264,7 +200,7 @@ def _matrix(result: Result, out: _Writer) -> str:
     return " ".join([*key, "Columns are numbered like the rows."])
 
 
-def _reasons(result: Result, out: _Writer) -> None:
+def _reasons(result: Result, out: Writer) -> None:
     explained = [
         pair
         for pair in result.pairs
@@ -286,7 +222,7 @@ def _reasons(result: Result, out: _Writer) -> None:
             out.line(f"Differs most in {listing(columns)}.", first="  ")
 
 
-def _sites(result: Result, out: _Writer) -> None:
+def _sites(result: Result, out: Writer) -> None:
     sites = result.sites
     group_of = {name: str(index) for index, group in enumerate(result.groups or (), 1) for name in group}
     columns = {
@@ -314,7 +250,7 @@ def _partners(pairs: dict[str, PairResult]) -> list[str]:
     return suitable_partners(pairs) or ["none found" if pairs else "no result"]
 
 
-def _privacy(result: Result, out: _Writer) -> None:
+def _privacy(result: Result, out: Writer) -> None:
     out.console.print()
     out.line(f"Privacy: {disclosure.guarantee(result)}")
     if result.sample != "stand-in":

@@ -75,7 +75,7 @@ ROUND = Disclosure(
     ("noised moments",),
 )
 FRAME = Disclosure(
-    "the frame, which pools those sums over the sites",
+    "the frame: those sums, added up over the sites",
     ("sites",),
     "noised",
     "rho. Later sites and repeats get it too. Of two sites, each can work out the other's sums from it.",
@@ -93,7 +93,7 @@ FORECAST = Disclosure(
     ("forecast statistics",),
 )
 SUMMARY = Disclosure(
-    "the summary: class counts, and class and forecast statistics in unnamed directions",
+    "the summary: how many rows each class has, and statistics of the rows that name no column",
     ("coordinator",),
     "noised",
     "rho",
@@ -159,7 +159,7 @@ TABLE: tuple[Disclosure, ...] = (
         mode="masked",
     ),
     Disclosure(
-        "seeds for the masks of the blind solver",
+        "random numbers with which blind mode hides its values",
         ("peer",),
         "masked",
         "With the coordinator's view they give the sample.",
