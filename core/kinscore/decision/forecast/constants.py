@@ -69,26 +69,26 @@ CONSTANTS = Constants(
     prior=Prior(
         shift=0.03, stretch=0.01, change=0.001, curvature=2.0, federation_weight=12.0, site_weight=8.0
     ),
-    gain=1.325,
-    flexible=Flexible(harm=1.306, gain=0.194, telling_apart=5.787, rows=0.111, rows_by_signal=0.026),
-    auc=0.938,
+    gain=1.297,
+    flexible=Flexible(harm=1.322, gain=0.179, telling_apart=5.932, rows=0.112, rows_by_signal=0.022),
+    auc=0.935,
     margins={
-        "linear": (
-            Margin(deviation=1.565, rise=0.503, fall=2.988, rows=0.1, unexplained=0.0),
-            Margin(deviation=2.386, rise=0.867, fall=0.167, rows=0.0, unexplained=0.725),
-        ),
-        "personalised": (
-            Margin(deviation=1.171, rise=0.767, fall=1.72, rows=0.141, unexplained=0.0),
-            Margin(deviation=2.925, rise=0.574, fall=0.449, rows=0.0, unexplained=0.688),
+        "auc": (
+            Margin(deviation=2.724, rise=0.0, fall=8.403, rows=0.0, unexplained=0.148),
+            Margin(deviation=3.01, rise=1.402, fall=0.0, rows=0.019, unexplained=0.299),
         ),
         "flexible": (
-            Margin(deviation=1.383, rise=0.566, fall=1.147, rows=0.298, unexplained=0.0),
-            Margin(deviation=1.277, rise=3.769, fall=0.754, rows=0.0, unexplained=0.778),
+            Margin(deviation=1.332, rise=0.669, fall=1.177, rows=0.296, unexplained=0.0),
+            Margin(deviation=1.334, rise=3.756, fall=0.732, rows=0.0, unexplained=0.825),
         ),
-        "auc": (
-            Margin(deviation=2.728, rise=0.0, fall=8.366, rows=0.0, unexplained=0.148),
-            Margin(deviation=3.007, rise=1.376, fall=0.0, rows=0.019, unexplained=0.299),
+        "linear": (
+            Margin(deviation=1.523, rise=0.526, fall=2.905, rows=0.104, unexplained=0.0),
+            Margin(deviation=2.437, rise=0.837, fall=0.124, rows=0.0, unexplained=0.686),
+        ),
+        "personalised": (
+            Margin(deviation=1.264, rise=0.724, fall=1.588, rows=0.151, unexplained=0.0),
+            Margin(deviation=2.943, rise=0.669, fall=0.435, rows=0.0, unexplained=0.562),
         ),
     },
-    widening=1.18,
+    widening=1.182,
 )
