@@ -11,7 +11,14 @@ from kinscore.decision.forecast.calibration import estimates, flexible_loss, lin
 from kinscore.decision.forecast.changes import Federation
 from kinscore.decision.forecast.constants import CONSTANTS, Constants
 from kinscore.decision.forecast.fits import Sets
-from kinscore.decision.forecast.partners import DROWNED, NEGLIGIBLE_LOSS, STRONG_DOUBT, Search, doubted
+from kinscore.decision.forecast.partners import (
+    BLURRED,
+    DROWNED,
+    NEGLIGIBLE_LOSS,
+    STRONG_DOUBT,
+    Search,
+    doubted,
+)
 from kinscore.metric.frame import Frame
 from kinscore.privacy.gradient import ForecastRelease, exact_release
 from kinscore.result import Coalition, Forecast, ForecastView, Option
@@ -26,6 +33,8 @@ class SharedForecast:
     coalitions: tuple[Coalition, ...]
     drowned: frozenset[str]
     """The sites whose release is nearly all noise."""
+    blurred: frozenset[str]
+    """Those whose release shows only gross differences."""
     doubted: frozenset[tuple[str, str]]
     """A member, and a partner whose labels do not follow the features as the member's do."""
 
@@ -44,6 +53,7 @@ def shared_forecast(
         {name: advisor.forecast(name, view) for name in releases},
         tuple(sorted(coalitions, key=lambda each: (-len(each.members), each.members))),
         frozenset(advisor.named(federation.blurs > DROWNED)),
+        frozenset(advisor.named(federation.blurs > BLURRED * np.sqrt(federation.posterior.observed.outputs))),
         frozenset(
             (names[member], names[partner])
             for member, partner in np.argwhere(doubted(federation, STRONG_DOUBT))

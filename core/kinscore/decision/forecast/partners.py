@@ -11,7 +11,9 @@ from kinscore.decision.forecast.fits import Sets
 NEGLIGIBLE_LOSS = 0.005
 """A large site can hardly gain, so its loss lies on either side of 0 by chance. This much counts as none."""
 DROWNED = 0.3
-"""Above this `ForecastRelease.blur`, a release could not show even labels that are the wrong way round."""
+"""Above this `ForecastRelease.blur`, a release is nearly all noise."""
+BLURRED = 0.15
+"""Above this blur for each output, a release can miss labels that are the wrong way round."""
 _SIGNAL_SHOWN = 2.0
 """In standard deviations. Labels dealt out at random reach it once in 44 times."""
 _SIGNAL_KEPT = 0.8

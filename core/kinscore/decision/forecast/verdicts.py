@@ -44,8 +44,9 @@ def _decide(
     # A continuous label's bins change places when its level shifts, which is no fault of coding.
     if losers and pair.swapped_classes and not layout.label_bounds:
         return "separate", "The classes seem swapped between the sites. Check how each codes its label."
-    if shared.drowned & sides.keys():
-        return "inconclusive", "Privacy noise leaves the answer open. A larger rho would help most."
+    surely_lost = any(side.loss_interval[0] > 0 for side in sides.values())
+    if shared.drowned & sides.keys() or (shared.blurred & sides.keys() and not surely_lost):
+        return "inconclusive", "Privacy noise leaves the answer open. A larger rho, or more rows, would help."
     doubted = {(pair.a, pair.b), (pair.b, pair.a)} & shared.doubted
     if losers and doubted and any((side.personalised_loss or 0) > _FAR_WORSE for side in sides.values()):
         return "separate", f"One model would do worse for {losers}, even if each site recalibrated it."
