@@ -19,7 +19,7 @@ OTHER_RHOS = (0.1, 2.0)
 
 def run(folder, arguments, sample="stand-in", rho=RHO, halves=False):
     settings = Settings(rho=rho, sample=sample, forecast=True, seed=0)
-    runs = arguments.runs if (sample, rho) == ("stand-in", RHO) else arguments.other_runs
+    runs = arguments.runs if sample == "stand-in" else arguments.real_runs
     return trials(folder, settings, runs, halves=halves, labelled=not arguments.no_label)
 
 
@@ -67,7 +67,7 @@ def halves(arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--other-runs", type=int, default=3, help="at the other rhos, and on real rows")
+    parser.add_argument("--real-runs", type=int, default=3, help="on real rows, for comparison")
     parser.add_argument("--other-rhos", type=float, nargs="*", default=OTHER_RHOS)
     parser.add_argument("--folders", nargs="+", choices=FOLDERS, default=FOLDERS)
     parser.add_argument("--no-label", action="store_true")
