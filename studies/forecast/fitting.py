@@ -46,7 +46,7 @@ class Examples:
 
     def estimates(self, constants: Constants, kind: str) -> np.ndarray:
         """The forecasts, and the two ends of their intervals before any widening."""
-        return calibration.estimates(self.shared, self.personalised, constants, "own")[kind].T
+        return calibration.estimates(self.shared, self.personalised, constants, noised=False)[kind].T
 
 
 def real_figures(case: Case, member: str, partners: Sequence[str]) -> dict[str, float]:

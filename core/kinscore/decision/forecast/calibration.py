@@ -7,7 +7,6 @@ import numpy as np
 from kinscore.arrays import Floats
 from kinscore.decision.forecast.changes import Changes
 from kinscore.decision.forecast.constants import Constants
-from kinscore.result import ForecastView
 
 _CLEAR_RISE = 0.05
 
@@ -40,10 +39,13 @@ def margin_terms(value: Floats, deviation: Floats, changes: Changes) -> Floats:
 
 
 def estimates(
-    shared: Changes, personalised: Changes, constants: Constants, view: ForecastView
+    shared: Changes, personalised: Changes, constants: Constants, *, noised: bool
 ) -> dict[str, Floats]:
-    """For each kind of figure, three columns: the forecast, and the two ends of its 90% interval."""
-    widening = constants.widening if view == "shared" else 1.0
+    """For each kind of figure, three columns: the forecast, and the two ends of its 90% interval.
+
+    `noised` says whether the member's own statistics were.
+    """
+    widening = constants.widening if noised else 1.0
 
     def estimate(kind: str, value: Floats, deviation: Floats, changes: Changes) -> Floats:
         terms = widening * margin_terms(value, deviation, changes)

@@ -62,7 +62,7 @@ class Constants:
     margins: dict[str, tuple[Margin, Margin]]
     """Below and above, for "linear", "personalised", "flexible" and "auc"."""
     widening: float
-    """The factor on the margins in the shared view."""
+    """The factor on the margins where the member's own statistics are noised."""
 
 
 CONSTANTS = Constants(

@@ -100,7 +100,8 @@ class _Advisor:
         larger = {sites.tobytes(): sites for sites in (np.ones_like(own), best) if sites.sum() > 2}
         sets = np.vstack([own | peers, *larger.values()])
         changes = federation.shared(sets, members)
-        found = estimates(changes, federation.personalised(sets, members), self._constants, view)
+        noised = not federation.posterior.observed.exact[member]
+        found = estimates(changes, federation.personalised(sets, members), self._constants, noised=noised)
 
         moved = linear_loss(federation.shared(np.vstack([best, best ^ peers]), members), self._constants)
         added = _rounded(np.where((peers & best).any(axis=1), -1, 1) * (moved[1:] - moved[0]))
