@@ -20,10 +20,12 @@ import pytest
 from distributed import Client
 
 from kinscore.errors import InputError, KinscoreError, SolverError
+from kinscore.smpc import masked
+from kinscore.study import modes
 from kinscore.transport import solve as cost
 from kinscore.transport.problem import Costs
 from kinscore_cli.main import main
-from kinscore_coordinator import cluster, executor
+from kinscore_coordinator import cluster, executor, pair
 from kinscore_coordinator.config import CoordinatorConfig, create_coordinator
 from kinscore_wire import files
 from kinscore_wire.identity import Identity
@@ -50,6 +52,10 @@ def stall_in_the_solver(marker):
         threading.Event().wait()
 
     cost._entropic = stall
+
+
+def forbid_arithmetic():
+    masked.product = modes.solve = pair.assess = None
 
 
 def stall_once(marker):
@@ -179,7 +185,7 @@ def test_a_study_scores_as_on_the_local_pool_though_a_worker_is_killed_in_a_solv
     federation.kill(COORDINATOR, signal.SIGTERM)
     nodes.give_key(federation.folders[COORDINATOR])
     cluster.init(federation.folders[COORDINATOR], nodes.address)
-    study = federation.start(COORDINATOR).submit(**EXACT)
+    study = federation.start(COORDINATOR, tamper={COORDINATOR: forbid_arithmetic}).submit(**EXACT)
     until((tmp_path / "solving").exists, PATIENCE)
     nodes.start("worker")
     assert federation.client.status(study).state == "running"
