@@ -72,6 +72,7 @@ class Scorer:
             )
             for role, site in site_of.items()
         }
+        is_light = MODES[study.settings.mode].is_light(PairShape(*sizes))
 
         async def script(exchange: Exchange) -> tuple[Outcome, bytes]:
             last_sender = pair.a
@@ -83,7 +84,7 @@ class Scorer:
 
             try:
                 outcome = await drive(
-                    party, lambda to, *message: exchange.send(site_of[to], *message), receive
+                    party, lambda to, *message: exchange.send(site_of[to], *message), receive, inline=is_light
                 )
             except ProtocolError:
                 with exchange.blame(last_sender):

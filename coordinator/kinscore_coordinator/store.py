@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,6 +40,12 @@ def _place(record: _Record) -> tuple[sa.Table, dict[str, Any]]:
     return table, {column.name: getattr(record, column.name) for column in table.primary_key}
 
 
+@cache
+def _update(table: sa.Table) -> sa.Update:
+    """Built once, as that takes longer than to run it."""
+    return table.update().where(*(key == sa.bindparam(f"key_{key.name}") for key in table.primary_key))
+
+
 class Store:
     """Each call is one transaction. They run on one thread, in the order in which they were asked for."""
 
@@ -46,6 +53,10 @@ class Store:
         self._stack = ExitStack()
         self._engine = self._stack.enter_context(database.opened(folder, url, anew=anew))
         self._thread = self._stack.enter_context(ThreadPoolExecutor(1, "store"))
+        self._marked: dict[str, int] = {}
+        """For a site's key, a counter that its stored mark has reached. Most tasks repeat the last mark."""
+        # A new connection may have reached a standby that lags.
+        sa.event.listen(self._engine, "connect", lambda *_: self._marked.clear())
 
     def close(self) -> None:
         self._stack.close()
@@ -99,7 +110,8 @@ class Store:
                 if rows:
                     db.execute(table.insert(), rows)
             for table, key, row in updates:
-                db.execute(table.update().filter_by(**key), {n: v for n, v in row.items() if n not in key})
+                changes = {name: value for name, value in row.items() if name not in key}
+                db.execute(_update(table), changes | {f"key_{name}": value for name, value in key.items()})
 
         await self._run(write)
 
@@ -111,6 +123,8 @@ class Store:
     async def raise_mark(self, key: str, signed: SignedMark) -> None:
         """A site's tasks run side by side, so a lower mark can arrive after a higher one."""
         marks, counter = tables.marks, min(signed.mark.counter, _LARGEST_INTEGER)
+        if self._marked.get(key, -1) >= counter:
+            return
         content = signed.SerializeToString()
 
         def write(db: sa.Connection) -> None:
@@ -120,6 +134,7 @@ class Store:
                 db.execute(marks.insert().values(key=key, counter=counter, signed=content))
 
         await self._run(write)
+        self._marked[key] = counter
 
     async def check_writable(self) -> None:
         def write(db: sa.Connection) -> None:

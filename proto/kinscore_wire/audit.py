@@ -73,7 +73,8 @@ class AuditLog:
             entry = {"format": _FORMAT, "number": number + 1, "time": time, "event": event, **details}
             entry["previous"] = previous
             entry["hash"] = _hash(entry)
-            os.ftruncate(handle, end)
+            if os.fstat(handle).st_size > end:
+                os.ftruncate(handle, end)
             content = json.dumps(entry).encode() + b"\n"
             while content:
                 written = os.pwrite(handle, content, end)
@@ -136,7 +137,8 @@ class AuditLog:
 
     def _head(self) -> tuple[int, str]:
         try:
-            number, digest = self.head_path.read_text().split()
+            with self.head_path.open("rb", buffering=0) as file:
+                number, digest = file.read(_HEAD_BYTES).decode().split()
             return int(number), digest
         except (FileNotFoundError, ValueError):
             return 0, _START

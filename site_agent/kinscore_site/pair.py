@@ -55,14 +55,15 @@ async def score_pair(releases: Releases, task: Task, exchange: Exchange) -> Done
         mode.site(role, PairShape(*sizes), sample, layout, settings),
         send,
         lambda sender, kind: exchange.receive(kind, from_peer=sender is not Role.COORDINATOR),
+        inline=mode.is_light(PairShape(*sizes)),
     )
     return done
 
 
 async def _swap_forecasts(releases: Releases, task: Task, exchange: Exchange) -> None:
     """Each site keeps its peer's noised release, for its own view of the forecast."""
-    if ours := releases.own_forecast(task.frame_digest):
-        await exchange.send(disclosures.FORECAST, pack(ours.to_arrays()))
+    if ours := releases.forecast_arrays(task.frame_digest):
+        await exchange.send(disclosures.FORECAST, pack(ours))
         theirs = await exchange.receive("forecast statistics", from_peer=True)
         ForecastRelease.from_arrays(unpack(theirs), releases.layout)
         releases.site.ledger.keep(releases.terms.study, "forecast", task.peer, theirs)

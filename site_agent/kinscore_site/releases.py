@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from kinscore.arrays import Ints, unnest
+from kinscore.arrays import Arrays, Ints, unnest
 from kinscore.errors import RefusedError
 from kinscore.metric.frame import Frame
 from kinscore.metric.sample import seeded_positions
@@ -16,6 +16,7 @@ from kinscore.privacy.censoring import Curve, at_horizon
 from kinscore.privacy.gradient import ForecastRelease
 from kinscore.privacy.release import FRAME_ROUNDS, Moments
 from kinscore.rows import Layout
+from kinscore.settings import Settings
 from kinscore.study import steps
 from kinscore_site.catalogue import Catalogue, Opened
 from kinscore_site.ledger import Amounts
@@ -36,6 +37,12 @@ _FAILED = "failed"
 
 def _moments_step(round_: int) -> str:
     return f"moments {round_}"
+
+
+@lru_cache(maxsize=2)
+def _read_frame(content: bytes, layout: Layout, settings: Settings) -> Frame:
+    """Kept, as every pair needs it."""
+    return steps.read_frame(unpack(content), layout, settings)
 
 
 @dataclass(frozen=True)
@@ -141,15 +148,18 @@ class Releases:
             raise RefusedError("This site has not yet released its summary for the study.")
         return content
 
+    def forecast_arrays(self, frame_digest: str) -> Arrays | None:
+        return unnest(unpack(self.stored(SUMMARY, frame_digest)))[1].get("forecast")
+
     def own_forecast(self, frame_digest: str) -> ForecastRelease | None:
-        arrays = unnest(unpack(self.stored(SUMMARY, frame_digest)))[1].get("forecast")
+        arrays = self.forecast_arrays(frame_digest)
         return ForecastRelease.from_arrays(arrays, self.layout) if arrays else None
 
     def read_round(self, content: bytes, round_: int) -> Moments:
         return steps.read_round(unpack(content), self.layout, round_, self.terms.settings)
 
     def keep_frame(self, rounds: int, content: bytes) -> str:
-        steps.read_frame(unpack(content), self.layout, self.terms.settings)
+        _read_frame(content, self.layout, self.terms.settings)
         # The coordinator sees this digest. It cannot search for the frame behind it, which holds noise
         # that it does not know.
         digest = hashlib.sha256(content).hexdigest()
@@ -163,7 +173,7 @@ class Releases:
         return content
 
     def frame(self, rounds: int, digest: str) -> Frame:
-        return steps.read_frame(unpack(self.frame_content(rounds, digest)), self.layout, self.terms.settings)
+        return _read_frame(self.frame_content(rounds, digest), self.layout, self.terms.settings)
 
     def frame_before(self, round_: int, digest: str) -> Frame | None:
         return self.frame(round_, digest) if round_ else None

@@ -18,6 +18,7 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
+from kinscore.privacy import noise
 from kinscore.result import Result, StudyWarning
 from kinscore.settings import Settings
 from kinscore.study.modes import expected_traffic
@@ -43,6 +44,7 @@ _LOADED_LATE = (
     "numpy.random",
     "scipy.optimize",
     "opendp.measurements",
+    "kinscore.data.sources.delimited",
     "cryptography.hazmat.backends.openssl",
 )
 """Every agent would load these on first use. Loaded before the fork, they are paid for once."""
@@ -78,6 +80,8 @@ class Simulation:
         schema = self._check()
         for module in _LOADED_LATE:
             importlib.import_module(module)
+        # OpenDP loads the rest of itself with its first mechanism. This draws no noise.
+        noise.measurement(1.0).map(1.0)
         # Otherwise each child's collector would touch, and so copy, every page that it shares with us.
         gc.freeze()
         with nursery() as parent:

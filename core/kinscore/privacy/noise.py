@@ -42,7 +42,7 @@ def add_noise(sums: Floats, sensitivity: float, rho: float, rows: int) -> tuple[
     if mechanism.map(distance) > rho:
         raise KinscoreError("By OpenDP's map a release would cost more than its share, so it was not made.")
     step = sensitivity / _GRID
-    drawn = mechanism(np.rint(sums.ravel() / step).astype(np.int64).tolist())
+    drawn = mechanism(np.rint(sums.ravel() / step).astype(np.int64))
     return np.array(drawn, dtype=np.float64).reshape(sums.shape) * step, scale * step
 
 

@@ -36,6 +36,11 @@ _TILE_ENTRIES = 1 << 15
 """Of a piece that stays in the cache through several steps."""
 
 
+def is_light(shape: PairShape) -> bool:
+    """Up to about 1,000 rows a side of 100 features. The added terms count the work beside the product."""
+    return (shape.rows_a + 64) * (shape.rows_b + 64) * (shape.features + 32) <= 150_000_000
+
+
 def site(role: Role, shape: PairShape, unit: Floats, classes: Ints) -> Party[None]:
     """Give the coordinator a share of the cosines, and the classes of the shuffled rows."""
     shape.check_sample(role, unit, classes)

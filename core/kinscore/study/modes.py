@@ -10,7 +10,7 @@ from kinscore.rows import Layout
 from kinscore.settings import Settings
 from kinscore.smpc import masked
 from kinscore.smpc.blind import protocol as blind
-from kinscore.smpc.party import Party, Role, RunInline
+from kinscore.smpc.party import Party, Role
 from kinscore.smpc.shape import PairShape
 from kinscore.transport.problem import Costs, Transport
 from kinscore.transport.solve import solve
@@ -23,6 +23,8 @@ Solution = list[Transport] | Callable[[], list[Transport]]
 class PrivateMode:
     site: Callable[[Role, PairShape, Sample, Layout, Settings], Party[None]]
     coordinator: Callable[[PairShape, Costs, Settings], Party[Solution]]
+    is_light: Callable[[PairShape], bool]
+    """Whether no party computes for more than a few milliseconds between two messages."""
     memory: int
     """What a pair takes at the coordinator, in masked pairs of the same size."""
     reruns_open_more: bool
@@ -32,8 +34,6 @@ class PrivateMode:
 
 
 def _masked_coordinator(shape: PairShape, costs: Costs, settings: Settings) -> Party[Solution]:
-    # Nothing but messages is left here, and a change of threads would cost more than any step.
-    yield RunInline(True)
     return partial(_unmask_and_solve, (yield from masked.collect(shape)), costs, settings)
 
 
@@ -55,6 +55,7 @@ MODES = {
     "masked": PrivateMode(
         site=lambda role, shape, sample, *_: masked.site(role, shape, sample.unit, sample.classes),
         coordinator=_masked_coordinator,
+        is_light=masked.is_light,
         memory=1,
         reruns_open_more=False,
         traffic=lambda *_: "",
@@ -64,6 +65,7 @@ MODES = {
             role, shape, sample.unit, sample.classes, solves(layout, settings), settings.effort
         ),
         coordinator=lambda shape, costs, settings: blind.coordinator(shape, costs, settings.effort),
+        is_light=lambda _: False,
         memory=2,
         reruns_open_more=True,
         traffic=_blind_traffic,
