@@ -137,12 +137,11 @@ async def run_scheduler(folder: Path, listen: str) -> None:
     """Until cancelled."""
     place, secured = _place(listen), security(folder)
     from distributed import Scheduler
-    from distributed.stealing import WorkStealing
 
     with _scratch() as scratch:
         # The other extensions serve the dashboard and data frames, and some keep a record of every task.
         node = _without_http(Scheduler)(
-            security=secured, local_directory=scratch, extensions={"stealing": WorkStealing}, **place
+            security=secured, local_directory=scratch, extensions={"stealing": _work_stealing()}, **place
         )
         await _serve(node, listen)
 
@@ -186,6 +185,19 @@ async def _serve(node: Any, place: str) -> None:
 def _without_http(kind: type) -> Any:
     """Even with no dashboard, Dask serves logs and task names over plain HTTP, and no setting stops it."""
     return type(kind.__name__, (kind,), {"start_http_server": lambda *_, **__: None})
+
+
+def _work_stealing() -> type:
+    """Dask's own keeps a dead worker's record, and through it the shares of the task that it was running."""
+    from distributed.stealing import WorkStealing
+
+    def remove_worker(self: Any, scheduler: Any, worker: str, **details: Any) -> None:
+        WorkStealing.remove_worker(self, scheduler, worker, **details)
+        for state in (*self.in_flight_tasks, *self.in_flight_occupancy):
+            if state.address == worker:
+                state.executing = {}
+
+    return type("WorkStealing", (WorkStealing,), {"remove_worker": remove_worker})
 
 
 def _scratch() -> TemporaryDirectory[str]:
