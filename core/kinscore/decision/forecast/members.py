@@ -31,6 +31,8 @@ _DIGITS = 5
 class SharedForecast:
     forecasts: dict[str, Forecast]
     coalitions: tuple[Coalition, ...]
+    clipped: frozenset[str]
+    """The sites whose release cut off the tails of a continuous label."""
     drowned: frozenset[str]
     """The sites whose release is nearly all noise."""
     blurred: frozenset[str]
@@ -52,6 +54,7 @@ def shared_forecast(
     return SharedForecast(
         {name: advisor.forecast(name, view) for name in releases},
         tuple(sorted(coalitions, key=lambda each: (-len(each.members), each.members))),
+        frozenset(advisor.named(federation.blurs > 0) if layout.label_bounds else ()),
         frozenset(advisor.named(federation.blurs > DROWNED)),
         frozenset(advisor.named(federation.blurs > BLURRED * np.sqrt(federation.posterior.observed.outputs))),
         frozenset(

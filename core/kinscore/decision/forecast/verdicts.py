@@ -17,6 +17,8 @@ from kinscore.rows import Layout
 
 _FAR_WORSE = 0.1
 """`separate` needs a side's personalised loss above this."""
+_MOST_RISK = 0.05
+"""Clipping hides the harm that a partner's outliers do. So there `pool` needs whole intervals below this."""
 
 
 def judged(pairs: Sequence[PairResult], shared: SharedForecast, layout: Layout) -> list[PairResult]:
@@ -55,6 +57,8 @@ def _decide(
         return "personalise", f"One shared model should do worse for {losers} than training alone. {advice}"
     if pair.swapped_classes or doubted:
         return "inconclusive", "The labels do not follow the features alike at both sites. Check them."
+    if shared.clipped & sides.keys() and any(side.loss_interval[1] > _MOST_RISK for side in sides.values()):
+        return "inconclusive", "A loss cannot be ruled out. A larger rho, or more rows, would help."
     if all(side.loss < -NEGLIGIBLE_LOSS for side in sides.values()):
         return "pool", "One shared model should do better for both sites than their own."
     return "pool", "One shared model should do at least about as well for each site as its own."
