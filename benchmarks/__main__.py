@@ -13,6 +13,7 @@ ALL = {
     "streaming": [],
     "wide": [],
     "scale": [],
+    "release": [],
     "faults": [],
 }
 
