@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -18,6 +19,8 @@ _log = logging.getLogger(__name__)
 _STRIKES = {"interrupted": 1, "failed": 4, "refused": 24}
 _MOST_STRIKES = 24
 """So a refusal is final, a failure is tried 6 times, and a lost connection 24 times."""
+_LEAST_SECONDS_OF_TRIES = 3.0
+"""Tasks that run side by side fail together, and could use up all the tries in a moment's trouble."""
 
 
 async def together(jobs: Iterable[Coroutine[Any, Any, bool]]) -> list[bool]:
@@ -66,6 +69,7 @@ class StudyRun:
         self.members = {member.site: member for member in members}
         self.pending = {(pair.a, pair.b): pair for pair in pending}
         self._strikes: Counter[object] = Counter()
+        self._first_strike: dict[object, float] = {}
 
     def live(self) -> list[Participant]:
         return [member for member in self.members.values() if not member.is_out]
@@ -81,7 +85,9 @@ class StudyRun:
             "task did not finish", extra={"study": self.study.id, "kind": error.kind, "cause": str(error)}
         )
         self._strikes[subject] += _STRIKES[error.kind]
-        return self._strikes[subject] >= _MOST_STRIKES
+        now = time.monotonic()
+        has_lasted = now - self._first_strike.setdefault(subject, now) >= _LEAST_SECONDS_OF_TRIES
+        return self._strikes[subject] >= _MOST_STRIKES and (has_lasted or error.kind == "refused")
 
     async def attempt(self, job: Awaitable[object]) -> bool:
         """Run a task that a member needs in order to go on, and say whether it finished."""
