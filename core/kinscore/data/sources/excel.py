@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from dataclasses import dataclass
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from python_calamine import CalamineSheet, CalamineWorkbook
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema.spelling import quoted
 from kinscore.data.sources.grid import data_rows, find_heading, is_blank
-from kinscore.data.sources.sheet_sizes import check_sheet, check_workbook
+from kinscore.data.sources.sheet_extents import Extent, Gaps
+from kinscore.data.sources.sheet_sizes import bounded, check_sheet
 from kinscore.data.sources.table import Batch, Table, batch_rows, choose, first_line
 from kinscore.data.sources.typed import as_cells, text_marks
 from kinscore.errors import InputError
@@ -33,10 +35,26 @@ def _reading(origin: str) -> Iterator[None]:
         ) from None
 
 
+@dataclass(frozen=True)
+class _Sheet:
+    origin: str
+    cells: CalamineSheet
+    gaps: Gaps
+
+    def rows(self) -> Iterator[list[Any]]:
+        """From the cell A1 on, as in the file. calamine leaves out the empty columns at the left."""
+        margin: list[Any] = [""] * (self.cells.start[1] if self.cells.start else 0)
+        with _reading(self.origin):
+            for at, row in enumerate(self.cells.iter_rows()):
+                if at in self.gaps:
+                    yield from repeat(margin + [""] * len(row), self.gaps[at])
+                yield margin + row
+
+
 def read_excel(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
     origin = str(path)
     name, sheet, is_one_of_many = _sheet(path, expected, mapping)
-    top = list(islice(_rows(origin, sheet), _TOP_ROWS))
+    top = list(islice(sheet.rows(), _TOP_ROWS))
     spelt = [[_text(cell) for cell in row] for row in top]
     heading = find_heading(origin, spelt, expected, mapping, None)
     notes, dialect, width = list(heading.notes), dict(heading.dialect), len(heading.names)
@@ -50,11 +68,11 @@ def read_excel(path: Path, expected: Collection[str], mapping: SiteMapping) -> T
     def filled() -> Iterator[tuple[int, list[Any]]]:
         empty = [""] * width
         recorded_empty = repr(empty).encode()
-        for at, row in enumerate(_rows(origin, sheet)):
+        for at, row in enumerate(sheet.rows()):
             if row == empty:
                 digest.update(recorded_empty)
                 continue
-            text = [_text(cell) for cell in row]
+            text = list(map(_text, row))
             digest.update(repr(text).encode())
             if at >= heading.start and not is_blank(text):
                 yield at + 1, [None if cell == "" else cell for cell in row]
@@ -71,7 +89,7 @@ def read_excel(path: Path, expected: Collection[str], mapping: SiteMapping) -> T
         heading.names,
         data_rows(origin, pieces(), heading, mapping, notes),
         marks,
-        sheet.height,
+        sheet.cells.height,
         heading.headed,
         notes=notes,
         fingerprint=digest.hexdigest,
@@ -79,33 +97,29 @@ def read_excel(path: Path, expected: Collection[str], mapping: SiteMapping) -> T
     )
 
 
-def _sheet(path: Path, expected: Collection[str], mapping: SiteMapping) -> tuple[str, CalamineSheet, bool]:
+def _sheet(path: Path, expected: Collection[str], mapping: SiteMapping) -> tuple[str, _Sheet, bool]:
     origin = str(path)
     with _reading(origin), path.open("rb") as file:
-        check_workbook(origin, file, mapping.sheet)
-        file.seek(0)
-        with CalamineWorkbook.from_filelike(file) as book:
+        content, gaps = bounded(origin, file, mapping.sheet)
+        content.seek(0)
+        with CalamineWorkbook.from_filelike(content) as book:
+
+            def load(name: str) -> _Sheet:
+                return _Sheet(origin, book.get_sheet_by_name(name), gaps.get(name, {}))
+
             names = book.sheet_names
             if mapping.sheet is not None:
                 names = [choose(origin, "sheet", dict.fromkeys(names, ()), mapping.sheet, ())]
             tops = {}
             for name in names:
-                sheet = book.get_sheet_by_name(name)
-                if sheet.end is not None:
-                    check_sheet(origin, name, sheet.end[0] + 1, sheet.end[1] + 1)
-                    tops[name] = [list(map(_text, row)) for row in islice(_rows(origin, sheet), _NAME_ROWS)]
+                sheet = load(name)
+                if end := sheet.cells.end:
+                    check_sheet(origin, name, Extent(end[0] + 1, end[1] + 1))
+                    tops[name] = [list(map(_text, row)) for row in islice(sheet.rows(), _NAME_ROWS)]
                 if len(names) > 1:
                     del sheet  # So that only one is in memory at a time.
             name = choose(origin, "sheet", tops, None, expected)
-            return name, book.get_sheet_by_name(name) if len(names) > 1 else sheet, len(tops) > 1
-
-
-def _rows(origin: str, sheet: CalamineSheet) -> Iterator[list[Any]]:
-    """From the cell A1 on. calamine leaves out the empty columns at the left."""
-    margin: list[Any] = [""] * (sheet.start[1] if sheet.start else 0)
-    with _reading(origin):
-        for row in sheet.iter_rows():
-            yield margin + row
+            return name, load(name) if len(names) > 1 else sheet, len(tops) > 1
 
 
 def _text(cell: object) -> str:

@@ -9,8 +9,9 @@ MAX_LINE_BYTES = 2**23
 MAX_COLUMNS = 101_000
 """A schema's 100,000, and room for those that it does not name."""
 MAX_SHEET_CELLS = 50_000_000
-MAX_STRAY_CELLS = 10_000_000
-"""Of a sheet that is nine tenths empty: an empty cell takes as much memory as a full one."""
+"""An empty cell takes as much memory as a full one, unless its whole row is empty."""
+MAX_SHEET_REACH = 1_000_000_000
+"""Cells with those of empty rows, which still take time: the snapshot's digest runs over them."""
 MAX_WORKBOOK_BYTES = 1_500_000_000
 """Unpacked."""
 MAX_PIXELS = 2**27

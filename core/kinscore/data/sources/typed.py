@@ -60,9 +60,10 @@ def typed_table(
         for columns in chain([first], plain):
             cells = []
             for column, mark in zip(columns, marks, strict=True):
-                recorded = _recorded(column)
+                kinds = set() if isinstance(column, pl.Series) else _kinds(column)
+                recorded = _recorded(column, kinds)
                 digest.update(_content(recorded))
-                as_it_is = recorded is column or recorded.dtype != pl.String or _is_plain(_kinds(column))
+                as_it_is = recorded.dtype != pl.String or _is_plain(kinds)
                 cells.append(recorded if as_it_is else as_cells(column, mark, mapping.encoding))
             count = len(columns[0])
             yield Batch(cells, np.arange(done, done + count, dtype=np.int64) + 1)
@@ -126,11 +127,11 @@ def _plain(column: pl.Series) -> Values:
     return column.cast(pl.String)
 
 
-def _recorded(column: Values) -> pl.Series:
+def _recorded(column: Values, kinds: set[type] | None = None) -> pl.Series:
     """The form in which cells are digested. Ledgers hold these digests, so it must not change."""
     if isinstance(column, pl.Series):
         return column
-    if _kinds(column) == {float}:
+    if (kinds or _kinds(column)) == {float}:
         return pl.Series(column, dtype=pl.Float64)
     return _text_column([None if value is None else str(value) for value in column])
 
@@ -161,12 +162,12 @@ def _content(column: pl.Series) -> bytes:
 def as_cells(values: Values, mark: Mark | None, encoding: str | None) -> pl.Series:
     """Python values as one column, in which a number means the same whatever the decimal mark of its text."""
     kinds = _kinds(values)
-    if _is_plain(kinds):
-        return _recorded(values)
+    if kinds == {float} or _is_plain(kinds):
+        return _recorded(values, kinds)
     if all(kind is int or issubclass(kind, _FRACTIONS) for kind in kinds):
         numbers = pl.Series([None if value is None else float(_numeral(value)) for value in values])
         # An identifier can have more digits than a float keeps.
-        if kinds == {float} or not (numbers.abs() >= _EXACT_BELOW).any():
+        if not (numbers.abs() >= _EXACT_BELOW).any():
             return numbers
 
     def text(value: Any) -> str:

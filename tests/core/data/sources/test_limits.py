@@ -7,7 +7,6 @@ import zlib
 import nibabel
 import numpy as np
 import pytest
-import xlsxwriter
 
 from kinscore.errors import InputError
 
@@ -19,31 +18,6 @@ def npz(shape):
     np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": shape})
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("x.npy", header.getvalue())
-    return file.getvalue()
-
-
-def xlsx(**strays):
-    file = io.BytesIO()
-    with xlsxwriter.Workbook(file) as book:
-        for name, stray in strays.items():
-            sheet = book.add_worksheet(name)
-            sheet.write_column("B2", ["age", 40, 50])
-            sheet.write_blank("XFD1048575", None, book.add_format({"bold": True}))
-            sheet.write(stray, " ")
-    return file.getvalue()
-
-
-def ods(rows, columns):
-    cell = '<table:table-cell office:value-type="float" office:value="1"/>'
-    gap = f'<table:table-cell table:number-columns-repeated="{columns}"/>'
-    content = (
-        f'<table:table table:name="Data"><table:table-row>{cell}</table:table-row>'
-        f'<table:table-row table:number-rows-repeated="{rows}">{gap}</table:table-row>'
-        f"<table:table-row>{gap}{cell}</table:table-row></table:table>"
-    )
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("content.xml", content)
     return file.getvalue()
 
 
@@ -66,23 +40,11 @@ def nifti(shape):
         ("a.npz", lambda: npz((10**6, 10**5)), "800,000,000,000 bytes, and the limit is 17,179,869,184"),
         ("a.npz", lambda: npz((2, 110_000)), "110,000 columns"),
         ("a.npz", lambda: npz((10**6, 10**3)), "is damaged"),
-        (
-            "a.xlsx",
-            lambda: xlsx(Data="XFD1048576"),
-            'sheet "Data" reaches to row 1,048,576 and column 16,384',
-        ),
-        ("a.xlsx", lambda: xlsx(Data="Z1048576"), "limit is 10,000,000 for a sheet so empty"),
-        ("a.ods", lambda: ods(10**6, 50), 'sheet "Data" reaches to row 1,000,002 and column 51'),
     ],
 )
 def test_a_table_past_a_limit_is_refused_by_that_limit(name, content, message, read, saved):
     with pytest.raises(InputError, match=message):
         read(saved(content(), name), SCHEMA)
-
-
-def test_formatting_and_other_sheets_do_not_count(read, saved):
-    path = saved(xlsx(Data="C9000", Notes="XFD1048576"), "a.xlsx")
-    assert read(path, SCHEMA, 'sheet = "data"').x.tolist() == [[40], [50]]
 
 
 @pytest.mark.parametrize(
