@@ -38,11 +38,12 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
 def read_delimited(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
     origin, file = str(path), TextFile(path, mapping.encoding)
-    if not file.is_text:
-        known = ", ".join(kind.name for kind in FORMATS)
-        raise InputError(f"{path} is not a table. kinscore reads {known}, and folders of images.")
     with file.open(whole=False) as text:
         head = list(islice(text.readlines(_HEAD), _HEAD_LINES))
+    start = "".join(head)[:4096]
+    if not mapping.encoding and len(re.findall("[\x01-\x08\x0e-\x19]", start)) > len(start) / 50:
+        known = ", ".join(kind.name for kind in FORMATS)
+        raise InputError(f"{path} is not a table. kinscore reads {known}, and folders of images.")
     separator = mapping.separator or _sniff(head, expected)
     reader = csv.reader(_trimmed(head, separator), delimiter=separator, skipinitialspace=True)
     rows, ends = [], [0]
@@ -54,7 +55,7 @@ def read_delimited(path: Path, expected: Collection[str], mapping: SiteMapping) 
         raise _open_quote(origin, ends[-1] + 1) from None
     heading = find_heading(origin, rows, expected, mapping, separator)
     notes, dialect = list(heading.notes), heading.dialect | {"separator": separator}
-    if file.encoding in ("cp1252", "latin-1") and not mapping.encoding:
+    if file.encoding in ("cp1252", "iso8859-1") and not (mapping.encoding or file.is_ascii):
         notes.append(
             f'{origin} is not UTF-8, so it is read as Windows-1252. If not, set "encoding" in the mapping.'
         )
@@ -105,7 +106,7 @@ def _sniff(head: list[str], expected: Collection[str] = ()) -> str:
         agreement[separator] = share if separator != " " else 0.3 * (share > 0.9)
     best = max(agreement.values(), default=0)
     likely = [separator for separator, share in agreement.items() if share and share >= 0.9 * best]
-    keys = set(map(name_key, expected))
+    keys = {name_key(name) for name in expected if not readings(name)}
 
     def names_found(separator: str) -> int:
         return max(

@@ -1,7 +1,6 @@
 """A text file's bytes: unpacked, digested as they are read, and decoded."""
 
 import bz2
-import codecs
 import gzip
 import hashlib
 import io
@@ -19,13 +18,10 @@ from kinscore.errors import InputError
 
 _BLOCK = 2**20
 _PACKINGS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh.1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
-_STARTS = {
-    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
-    rb"\xef\xbb\xbf": "utf-8-sig",
-    rb"\xff\xfe|\xfe\xff": "utf-16",
-}
-_ENCODINGS = ("utf-8", "cp1252", "latin-1")
-"""The first that fits is taken. Statistical detectors misread tables: see docs/evidence/sources.md."""
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_ENCODINGS = (*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "cp1252", "latin-1")
+"""Among all that it knows, a detector goes by the language, of which a table has too little."""
+_SAMPLE_BLOCK, _MOST_SAMPLED = 2**16, 2**24
 
 
 def decoded(cell: bytes, stated: str | None) -> str:
@@ -70,20 +66,16 @@ class TextFile:
 
     def __init__(self, path: Path, stated: str | None) -> None:
         self._path = path
+        sample = bytearray()
         with self._bytes() as file:
-            block = file.read(4096)
-            known = next((name for mark, name in _STARTS.items() if re.match(mark, block)), stated)
-            if known is None and block.count(0) > len(block) / 3 and b"\0\0\0" not in block:
-                known = "utf-16-le" if block[1::2].count(0) > block[::2].count(0) else "utf-16-be"
-            self.is_text = bool(known) or len(re.findall(rb"[\x01-\x08\x0e-\x19]", block)) <= len(block) / 50
-            decoders = {} if known else {name: codecs.getincrementaldecoder(name)() for name in _ENCODINGS}
-            while self.is_text:
-                decoders = {name: decoder for name, decoder in decoders.items() if _fits(decoder, block)}
-                if not block:
-                    break
-                block = file.read(_BLOCK)
-        self.encoding = known or next(iter(decoders))
-        self.digest, self.lines = file.digest.hexdigest(), file.lines
+            # Plain ASCII says nothing of the encoding, and the first accent may stand in the last row.
+            while block := file.read(_SAMPLE_BLOCK):
+                if len(sample) < _MOST_SAMPLED and (not block.isascii() or 0 in block):
+                    sample += block
+        self.digest, self.lines, self.is_ascii = file.digest.hexdigest(), file.lines, sample.isascii()
+        found = _detected(sample) if sample else "utf-8"
+        self.encoding = stated if stated and found not in _MARKED else found
+        self._errors = "strict" if stated else "backslashreplace"
 
     @contextmanager
     def _bytes(self) -> Iterator[_Watched]:
@@ -104,14 +96,20 @@ class TextFile:
     def open(self, *, whole: bool) -> Iterator[IO[str]]:
         """A caller that reads it `whole` has read the very bytes of `digest`, or gets an error."""
         with self._bytes() as file:
-            yield io.TextIOWrapper(io.BufferedReader(file, _BLOCK), self.encoding)
+            yield io.TextIOWrapper(io.BufferedReader(file, _BLOCK), self.encoding, self._errors)
             if whole and file.digest.hexdigest() != self.digest:
                 raise changed(self._path)
 
 
-def _fits(decoder: codecs.IncrementalDecoder, block: bytes) -> bool:
-    try:
-        decoder.decode(block, final=not block)
-    except UnicodeDecodeError:
-        return False
-    return True
+def _detected(sample: bytearray) -> str:
+    import chardet  # It takes a tenth of a second to load, which a file of ASCII is spared.
+
+    padding = (len(sample) - len(sample.rstrip(b"\0"))) // 4 * 4  # It would pass for UTF-16.
+    found = chardet.detect(
+        sample[: len(sample) - padding],
+        max_bytes=_MOST_SAMPLED,
+        include_encodings=_ENCODINGS,
+        prefer_superset=True,
+        compat_names=False,
+    )
+    return found["encoding"] or "cp1252"

@@ -46,6 +46,9 @@ RESAVED = {
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
     "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "Windows-1252, padded with zeros": CLEAN.encode("cp1252") + bytes(90),
+    "Windows-1252 from DOS": CLEAN.encode("cp1252") + b"\x1a",
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
@@ -135,9 +138,27 @@ def test_the_mapping_settles_an_ambiguous_decimal_mark(read, saved):
 
 
 def test_a_late_accent_decides_the_encoding_of_the_whole_file(read, saved):
-    found = read(saved((HEADER + "1,1,north,0\n" * 2000 + "1,1,Süd,1\n").encode("cp1252")), SCHEMA)
+    found = read(saved((HEADER + "1,1,north,0\n" * 20_000 + "1,1,Süd,1\n").encode("cp1252")), SCHEMA)
     assert found.x[-1].tolist() == [1, 1, 1, 0]
     assert "Windows-1252" in found.warnings
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_outranks_the_mapping(encoding, read, saved):
+    assert_is_the_table(read(saved(CLEAN.encode(encoding)), SCHEMA, 'encoding = "cp1252"'))
+
+
+@pytest.mark.parametrize("note", [b"\x81", b"caf\xc3", "Москва".encode("cp1251"), "東京".encode("shift_jis")])
+@pytest.mark.parametrize("most_sampled", [2**16, 2**24])
+def test_the_bytes_of_a_column_that_is_not_wanted_do_not_matter(note, most_sampled, read, saved, monkeypatch):
+    monkeypatch.setattr("kinscore.data.sources.text._MOST_SAMPLED", most_sampled)
+    path = saved(("age,note\n" + "40,décédé\n" * 9000).encode() + b"50,%b\n" % note)
+    assert read(path, "columns.age = { low = 0, high = 110 }").x[:, 0].tolist() == [40] * 9000 + [50]
+
+
+def test_numbered_columns_are_no_sign_of_the_separator(saved):
+    table = delimited.read_delimited(saved("7,1;3\n8,2;4\n1,5;6\n"), ["1", "2"], SiteMapping())
+    assert table.dialect["separator"] == ";"
 
 
 @given(
