@@ -4,15 +4,18 @@ import functools
 import hashlib
 import json
 from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
-from typing import Self
+from threading import Event, Thread
+from typing import Self, TypeVar
+from weakref import WeakValueDictionary
 
 from kinscore.data.dataset import open_dataset
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
-from kinscore.data.source import QUERY_SECONDS, SqlSource, stamp
+from kinscore.data.source import QUERY_SECONDS, SqlSource, TimedPath, stamp
 from kinscore.errors import InputError, RefusedError
 from kinscore.rows import Dataset, Layout
 from kinscore_site.config import Offer, SiteConfig
@@ -21,6 +24,9 @@ from kinscore_wire import files
 
 _KEPT_OPEN = 4
 _Key = tuple[Offer, str, str | None]
+_Value = TypeVar("_Value")
+Question = tuple[Offer, str, str]
+"""An offer's query, with the schema's digest and the mapping under which its rows are read."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,14 @@ class Opened:
         reading = mapping.model_dump(mode="json", exclude={"weights", "cache"}, exclude_defaults=True)
         content = json.dumps([dataset.fingerprint, reading], sort_keys=True)
         return cls(dataset, hashlib.sha256(content.encode()).hexdigest())
+
+
+@dataclass(eq=False)
+class QueryRunningError(Exception):
+    """Raised in place of waiting for a database."""
+
+    question: Question
+    answer: Future[Opened]
 
 
 @functools.lru_cache(maxsize=16)
@@ -52,6 +66,8 @@ class Catalogue:
         self._folder, self._name = folder, name
         self._open: OrderedDict[_Key, Opened] = OrderedDict()
         self._latest: dict[Offer, tuple[object, _Key]] = {}
+        self._answers: dict[Question, Opened] | None = None
+        self._running: WeakValueDictionary[Question, Future[Opened]] = WeakValueDictionary()
         self.closing = Event()
         """Any thread may set this, to end a query that is running."""
 
@@ -85,11 +101,11 @@ class Catalogue:
         if (key := (offer, digest, snapshot)) not in self._open:
             mapping = SiteMapping.load(self._folder / offer.mapping) if offer.mapping else SiteMapping()
             source = self.source(offer)
-            version = _version(source) if isinstance(source, Path) else None
+            version = _version(source.path) if isinstance(source, TimedPath) else None
             state = (digest, version, mapping)
             seen, key = self._latest.get(offer, (None, key))
             if seen != state or key not in self._open or (refresh and version is None):
-                opened = Opened.of(open_dataset(self._name, source, schema, mapping), mapping)
+                opened = self._read(offer, source, schema, mapping)
                 key = (offer, digest, opened.snapshot)
                 self._open[key], self._latest[offer] = opened, (state, key)
         self._open.move_to_end(key)
@@ -97,14 +113,57 @@ class Catalogue:
             self._open.popitem(last=False)
         return self._open[key]
 
-    def source(self, offer: Offer) -> Path | SqlSource:
+    def without_waiting(self, work: Callable[[], _Value], answers: dict[Question, Opened]) -> _Value:
+        """Do work that may `open` data. A query that `answers` lacks is started, and ends the work early.
+
+        Call again with its answer. The work then runs from its start, so that no other comes between its
+        checks and what it writes.
+        """
+        self._answers = answers
+        try:
+            return work()
+        finally:
+            self._answers = None
+
+    def source(self, offer: Offer) -> TimedPath | SqlSource:
+        limits = offer.query_seconds or QUERY_SECONDS, self.closing
         if offer.path:
-            return self._folder / offer.path
-        return SqlSource(str(offer.url), str(offer.query), offer.query_seconds or QUERY_SECONDS, self.closing)
+            return TimedPath(self._folder / offer.path, *limits)
+        return SqlSource(str(offer.url), str(offer.query), *limits)
+
+    def _read(
+        self, offer: Offer, source: TimedPath | SqlSource, schema: Schema, mapping: SiteMapping
+    ) -> Opened:
+        def read() -> Opened:
+            return Opened.of(open_dataset(self._name, source, schema, mapping), mapping)
+
+        if self._answers is None or offer.path:
+            return read()
+        question = offer, schema.digest(), mapping.model_dump_json()
+        if question in self._answers:
+            return self._answers[question]
+        answer = self._running.get(question)
+        if answer is None or answer.done():
+            answer = self._running[question] = _in_background(read)
+        raise QueryRunningError(question, answer)
 
     def _parsed(self, offer: Offer) -> tuple[Schema, str, Layout]:
         path = self._folder / offer.schema_path
         return _parse(files.read(path), str(path))
+
+
+def _in_background(read: Callable[[], Opened]) -> Future[Opened]:
+    answer = Future[Opened]()
+    answer.set_running_or_notify_cancel()  # Tasks share it, so one that is cancelled must not cancel it.
+
+    def run() -> None:
+        try:
+            answer.set_result(read())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    Thread(target=run, name="query").start()
+    return answer
 
 
 def _version(path: Path) -> object:

@@ -153,6 +153,6 @@ format = 1
 #   [datasets.NAME]
 #   schema = "schema.toml"
 #   path = "patients.csv"       # or:  url = "postgresql+psycopg://..."  and  query = "SELECT ..."
-#   query_seconds = 1800        # optional: the query's time limit
+#   query_seconds = 1800        # optional: the time limit of the query, or of a SQLite file
 #   mapping = "mapping.toml"    # optional: this site's own column names, codes and units
 {datasets}"""

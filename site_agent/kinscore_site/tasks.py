@@ -15,7 +15,7 @@ from kinscore.result import Result
 from kinscore.study import disclosures
 from kinscore.study.steps import pool_round
 from kinscore_site.admission import agreed_terms, confirm, consider
-from kinscore_site.catalogue import Catalogue
+from kinscore_site.catalogue import Catalogue, Opened, QueryRunningError, Question
 from kinscore_site.config import UnfitDataError
 from kinscore_site.exchange import Exchange
 from kinscore_site.pair import score_pair
@@ -50,7 +50,13 @@ class Tasks:
         self._taken.clear()
 
     async def read(self, work: Callable[[], _Value]) -> _Value:
-        return await asyncio.get_running_loop().run_in_executor(self._reader, work)
+        """Other tasks take their turns while this one waits for a database."""
+        loop, answers = asyncio.get_running_loop(), dict[Question, Opened]()
+        while True:
+            try:
+                return await loop.run_in_executor(self._reader, self.catalogue.without_waiting, work, answers)
+            except QueryRunningError as query:
+                answers[query.question] = await asyncio.wrap_future(query.answer)
 
     async def answer(self, channel: Channel) -> None:
         task = Task()

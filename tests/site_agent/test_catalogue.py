@@ -1,9 +1,17 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+from unittest.mock import patch
+
 import pytest
 
+from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
-from kinscore.errors import RefusedError
+from kinscore.errors import InputError, RefusedError
 from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import Offer, Policy
+from kinscore_site.site import Site
+from kinscore_site.tasks import Tasks
 from tests.federation import write_site
 
 OFFER = Offer(schema="schema.toml", path="data.csv", mapping="mapping.toml")
@@ -71,3 +79,45 @@ def test_one_row_may_not_decide_how_the_others_are_read(catalogue, tmp_path, sch
         policy.check_data(catalogue.open(OFFER).dataset)
     (tmp_path / "mapping.toml").write_text(f"format = 1\n{setting}")
     policy.check_data(catalogue.open(OFFER).dataset)
+
+
+ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) AS age FROM n"
+
+
+@pytest.fixture
+def endless(tmp_path):
+    """A SQLite file whose only view never gives a row, and a schema for it."""
+    with closing(sqlite3.connect(tmp_path / "endless.db")) as database:
+        database.execute(f"CREATE VIEW cohort AS {ENDLESS}")
+    (tmp_path / "age.toml").write_text("columns.age = { low = 0, high = 110 }")
+    return tmp_path / "endless.db", tmp_path / "age.toml"
+
+
+def test_a_sqlite_file_keeps_to_the_time_limit_and_ends_with_the_agent(endless, tmp_path):
+    (path, schema), catalogue = endless, Catalogue(tmp_path, "a")
+    with pytest.raises(InputError, match=r"limit of 0\.1 seconds"):
+        catalogue.open(Offer(schema=schema, path=path, query_seconds=0.1))
+    catalogue.closing.set()
+    with pytest.raises(InputError, match="was stopped"):
+        catalogue.open(Offer(schema=schema, path=path))
+
+
+def test_other_tasks_go_on_while_a_query_runs_and_those_that_need_it_share_it(endless, fed):
+    (path, schema), tasks = endless, Tasks(Site(fed.folders["a"]))
+
+    def start(query):
+        offer = Offer(schema=schema, url=f"sqlite:///{path}", query=query)
+        return asyncio.create_task(tasks.read(lambda: tasks.catalogue.open(offer, refresh=True)))
+
+    async def serve():
+        cancelled, waiting = start(ENDLESS), start(ENDLESS)
+        assert (await start("SELECT 40 AS age UNION SELECT 60")).dataset.rows == 2
+        cancelled.cancel()
+        assert (await start("SELECT 40 AS age UNION SELECT 50")).dataset.rows == 2
+        assert reading.call_count == 3 and not waiting.done()
+        tasks.catalogue.closing.set()
+        with pytest.raises(InputError, match="was stopped"):
+            await waiting
+
+    with closing(tasks), patch("kinscore_site.catalogue.open_dataset", wraps=open_dataset) as reading:
+        asyncio.run(serve())

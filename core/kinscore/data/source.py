@@ -28,6 +28,18 @@ class SqlSource:
     """Another thread sets this to end the query."""
 
 
+@dataclass(frozen=True)
+class TimedPath:
+    """A path, and what limits the query if it proves to be a SQLite file."""
+
+    path: Path
+    timeout: float = QUERY_SECONDS
+    stop: Event | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
 Source: TypeAlias = "str | PathLike[str] | SqlSource | pd.DataFrame | pl.DataFrame | tuple[Any, Any]"
 
 

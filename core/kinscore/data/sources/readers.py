@@ -9,7 +9,7 @@ import numpy as np
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import name_key, quoted
-from kinscore.data.source import Source, SqlSource, stamp
+from kinscore.data.source import Source, SqlSource, TimedPath, stamp
 from kinscore.data.sources.arrays import read_arrays, read_frame
 from kinscore.data.sources.folders import is_dicom, parquet_parts, read_images, visible_files
 from kinscore.data.sources.formats import SQLITE, format_of
@@ -57,11 +57,11 @@ def _open(
     if isinstance(source, str | PathLike):
         path = Path(source)
         try:
-            return (
-                _open_folder(path, mapping, schema) if path.is_dir() else _open_file(path, expected, mapping)
-            )
+            if path.is_dir():
+                return _open_folder(path, mapping, schema)
+            return _open_file(source if isinstance(source, TimedPath) else TimedPath(path), expected, mapping)
         except OSError as error:
-            raise InputError(f"{error.filename or source}: {error.strerror or error}.") from None
+            raise InputError(f"{error.filename or path}: {error.strerror or error}.") from None
     if isinstance(source, np.ndarray):
         return read_arrays(name, source, None, mapping)
     if isinstance(source, tuple | list) and len(source) == 2:
@@ -90,14 +90,19 @@ def _open_folder(folder: Path, mapping: SiteMapping, schema: Schema | None) -> T
     return table
 
 
-def _open_file(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table | Gallery:
+def _open_file(file: TimedPath, expected: Collection[str], mapping: SiteMapping) -> Table | Gallery:
+    path = file.path
     if is_picture(path.name) or is_dicom(path):
         raise InputError(f"{path} is one image. Give a site's folder of images, or a table that lists them.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Save the data to one first.")
     before, kind = stamp(path), format_of(path)
+    if kind is SQLITE:  # A database gives each query one state of its own, so it may change meanwhile.
+        from kinscore.data.sources.sql import read_sqlite
+
+        return read_sqlite(path, expected, mapping, file.timeout, file.stop)
     opened = kind.load()(path, expected, mapping)
-    if isinstance(opened, Table) and kind is not SQLITE:  # A database gives each query one state of its own.
+    if isinstance(opened, Table):
         opened.batches = _unchanged(opened.batches, path, lambda: stamp(path) == before)
     return opened
 

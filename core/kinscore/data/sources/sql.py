@@ -14,7 +14,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema.spelling import quoted
-from kinscore.data.source import SqlSource
+from kinscore.data.source import QUERY_SECONDS, SqlSource
 from kinscore.data.sources.sqlite import FileConnection, columns_by_table
 from kinscore.data.sources.table import Table, batch_rows, choose, first_line
 from kinscore.data.sources.text import decoded
@@ -35,7 +35,13 @@ def read_sql(origin: str, source: SqlSource, mapping: SiteMapping) -> Table:
     return typed_table(origin, query.names, chain([first], stream), 0, mapping)
 
 
-def read_sqlite(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
+def read_sqlite(
+    path: Path,
+    expected: Collection[str],
+    mapping: SiteMapping,
+    timeout: float = QUERY_SECONDS,
+    stop: threading.Event | None = None,
+) -> Table:
     """A SQLite file's only table, or the one that has the expected columns."""
     tables = columns_by_table(path)
     name = choose(
@@ -44,7 +50,9 @@ def read_sqlite(path: Path, expected: Collection[str], mapping: SiteMapping) -> 
     url = sqlalchemy.URL.create("sqlite", database=str(path.absolute())).render_as_string()
     escaped = name.replace('"', '""')
     # Without an index, rows come in the order in which they are stored.
-    table = read_sql(str(path), SqlSource(url, f'SELECT * FROM "{escaped}" NOT INDEXED'), mapping)
+    table = read_sql(
+        str(path), SqlSource(url, f'SELECT * FROM "{escaped}" NOT INDEXED', timeout, stop), mapping
+    )
     if len(tables) > 1:
         table.dialect["table"] = name
         table.notes.append(f"{path}: reading the table {quoted(name)}.")
@@ -105,14 +113,15 @@ def _in_time(
             cancel()
         pieces.close()
 
-    left = source.timeout
+    left, is_stopped = source.timeout, (source.stop or threading.Event()).is_set
     while True:
         future, deadline = Future[Piece | None](), time.monotonic() + left
         threading.Thread(target=fetch, args=[future], daemon=True).start()
         try:
-            while not wait([future], min(_GLANCE, left)).done and time.monotonic() < deadline:
-                if source.stop and source.stop.is_set():
-                    raise InputError(f"{origin} was stopped.")
+            while not (is_stopped() or future.done()) and time.monotonic() < deadline:
+                wait([future], min(_GLANCE, left))
+            if is_stopped():
+                raise InputError(f"{origin} was stopped.")
             if (left := deadline - time.monotonic()) <= 0:
                 raise InputError(
                     f"{origin} took longer than its limit of {source.timeout:g} seconds. Make it faster, or "
