@@ -25,17 +25,20 @@ _NAME = "this site"
 def join_site(
     folder: Path,
     invitation: Invitation,
-    data: Path | None,
+    source: dict[str, object],
     mapping: Path | None,
     automatic: bool,
     proxy: str | None,
 ) -> bool:
-    """Says whether the site is ready to run: a mapping that was just drafted may leave questions."""
+    """`source` is as `offered_source` gives it.
+
+    Says whether the site is ready to run: a mapping that was just drafted may leave questions.
+    """
     questions: list[str] = []
     published = PublishedSchema.verified(invitation.signed_schema.encode(), invitation.authority_key)
     if not (folder / identity.KEY).exists():
-        if mapping and not data:
-            raise InputError("--mapping needs --data.")
+        if mapping and not source:
+            raise InputError("--mapping needs --data or --query.")
         policy = Policy.for_new_site(automatic=automatic)
         config = from_options(
             SiteConfig, format=1, coordinator=invitation.coordinator, proxy=proxy, policy=policy
@@ -47,24 +50,28 @@ def join_site(
     send_request(folder, invitation, config.coordinator, config.proxy)
     if not config.datasets:
         schema = keep_schema(folder, published)
-        if not data:
+        if not source:
             raise InputError(
-                f"Run this again with --data, or add a data set under {schema} to {folder / CONFIG}."
+                f"Run this again with --data or --query, or add a data set under {schema} "
+                f"to {folder / CONFIG}."
             )
-        offer = Offer(schema=schema, path=data.absolute(), mapping=mapping and mapping.absolute())
+        offer = from_options(Offer, schema=schema, **source, mapping=mapping and mapping.absolute())
         if not mapping:
             offer, questions = _draft_mapping(folder, offer, published.serial, SiteMapping())
         add_offer(folder, "default", offer)
-    elif data and not any(_offers(folder, offer, data, mapping) for offer in config.datasets.values()):
+    elif source and not any(_offers(folder, offer, source, mapping) for offer in config.datasets.values()):
         raise InputError(f"{folder / CONFIG} already offers other data, or another mapping. Change it there.")
     say(f"The policy is in {folder / CONFIG}. `kinscore site review` prints it for your privacy officer.")
     check_data(folder)
     return not questions
 
 
-def _offers(folder: Path, offer: Offer, data: Path, mapping: Path | None) -> bool:
-    wanted = [(offer.path, data), *([(offer.mapping, mapping)] if mapping else [])]
-    return all(held and (folder / held).resolve() == given.resolve() for held, given in wanted)
+def _offers(folder: Path, offer: Offer, source: dict[str, object], mapping: Path | None) -> bool:
+    def plain(value: object) -> object:
+        return (folder / value).resolve() if isinstance(value, Path) else value
+
+    wanted = source | ({"mapping": mapping.absolute()} if mapping else {})
+    return all(plain(getattr(offer, key)) == plain(given) for key, given in wanted.items())
 
 
 def _draft_mapping(folder: Path, offer: Offer, serial: int, reading: SiteMapping) -> tuple[Offer, list[str]]:

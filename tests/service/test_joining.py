@@ -1,8 +1,11 @@
 """Joining and staying current through a real coordinator."""
 
+import csv
 import shutil
 import socket
+import sqlite3
 import ssl
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -92,6 +95,25 @@ def test_a_second_use_of_an_invitation_is_refused_and_both_ends_are_told(fed):
     assert (refused.status, "not admitted" in refused.output) == (1, True)
     assert "is in force" in authority(fed, "revoke", "c").output
     assert [site.name for site in fed.client.sites()] == ["a", "b"]
+
+
+def test_a_site_joins_with_a_query(fed):
+    with (
+        fed.files["a"].open() as file,
+        closing(sqlite3.connect(fed.folder / "ward.db")) as database,
+        database,
+    ):
+        names, *rows = csv.reader(file)
+        database.execute(f"CREATE TABLE stays ({', '.join(names)})")
+        database.executemany(f"INSERT INTO stays VALUES ({', '.join('?' * len(names))})", rows)
+    authority(fed, "invite", "q")
+    start = ["site", "join", "q.invitation", "--dir", "q", "--url", "sqlite:///ward.db", "--query"]
+    for _ in range(2):
+        ended = run(fed, *start, "SELECT * FROM stays")
+        assert (ended.status, f"{len(rows):,} rows" in ended.output) == (0, True)
+    assert "already offers other data" in run(fed, *start, "SELECT * FROM stays LIMIT 60").output
+    authority(fed, "admit")
+    authority(fed, "revoke", "q")
 
 
 def test_an_invited_operators_study_waits_for_one_approval_at_each_site(fed):

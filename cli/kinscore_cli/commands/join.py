@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kinscore_cli import options
+from kinscore_cli.commands.schema import Url
 from kinscore_cli.options import HERE, Folder
 
 InvitationFile = Annotated[Path, Argument(metavar="INVITATION", help="The file that the authority sent you.")]
@@ -15,6 +16,8 @@ InvitationFile = Annotated[Path, Argument(metavar="INVITATION", help="The file t
 def join(
     invitation: InvitationFile,
     data: Annotated[Path | None, Option(exists=True, help="The file or folder to offer.")] = None,
+    query: Annotated[str | None, Option(help="The SQL query to offer, in place of --data.")] = None,
+    url: Url = None,
     mapping: Annotated[
         Path | None, Option(exists=True, help="This site's own names, codes and units. By default, drafted.")
     ] = None,
@@ -28,10 +31,12 @@ def join(
     """Make the site's key, ask for admission, draft the mapping and check the data. It can be run again."""
     from kinscore.errors import InputError
     from kinscore_cli import joining
+    from kinscore_cli.offers import offered_source
     from kinscore_cli.output import say
     from kinscore_wire.invitation import Invitation
 
-    ready = joining.join_site(folder, Invitation.load(invitation, "site"), data, mapping, automatic, proxy)
+    source = offered_source(data, url, query)
+    ready = joining.join_site(folder, Invitation.load(invitation, "site"), source, mapping, automatic, proxy)
     if run and not ready:
         raise InputError("The drafted mapping leaves questions. Settle them, then run `kinscore site run`.")
     if run:
