@@ -22,7 +22,7 @@ from kinscore.data.schema.spelling import counted, name_key, quoted, tidy
 from kinscore.data.sources.formats import FORMATS
 from kinscore.data.sources.grid import Row, data_rows, find_heading, is_blank
 from kinscore.data.sources.limits import MAX_LINE_BYTES
-from kinscore.data.sources.table import Batch, Table
+from kinscore.data.sources.table import Batch, Dialect, Table
 from kinscore.data.sources.text import TextFile
 from kinscore.errors import InputError
 
@@ -54,7 +54,8 @@ def read_delimited(path: Path, expected: Collection[str], mapping: SiteMapping) 
     except csv.Error:
         raise _open_quote(origin, ends[-1] + 1) from None
     heading = find_heading(origin, rows, expected, mapping, separator)
-    notes, dialect = list(heading.notes), heading.dialect | {"separator": separator}
+    notes, dialect = list(heading.notes), heading.dialect
+    dialect["separator"] = separator
     if file.encoding in ("cp1252", "iso8859-1") and not (mapping.encoding or file.is_ascii):
         notes.append(
             f'{origin} is not UTF-8, so it is read as Windows-1252. If not, set "encoding" in the mapping.'
@@ -62,7 +63,7 @@ def read_delimited(path: Path, expected: Collection[str], mapping: SiteMapping) 
     sample = [row for row in rows[heading.start :] if len(row) >= len(heading.names)]
     pieces = _Pieces(origin, separator, len(heading.names), mapping.footer is not False)
     batches = data_rows(
-        origin, pieces.read(file, ends[heading.start], sample, notes), heading, mapping, notes
+        origin, pieces.read(file, ends[heading.start], sample, notes, dialect), heading, mapping, notes
     )
     return Table(
         origin,
@@ -142,7 +143,9 @@ class _Pieces:
         """The first of the short rows, which are a footer if no data follows them, and its line."""
         self._footer_rows = 0
 
-    def read(self, file: TextFile, skip: int, sample: Sequence[Row], notes: list[str]) -> Iterator[Batch]:
+    def read(
+        self, file: TextFile, skip: int, sample: Sequence[Row], notes: list[str], dialect: Dialect
+    ) -> Iterator[Batch]:
         ended, rows, last = True, 0, ""
         with file.open(whole=True) as text:
             self._line = sum(1 for _ in islice(text, skip))
@@ -155,6 +158,7 @@ class _Pieces:
                 yield batch
         if self._footer:
             self._check_footer(*self._footer, sample, rows, ended)
+            dialect["footer"] = True
             notes.append(f"{self._origin}: skipped {counted(self._footer_rows, 'row')} below the table.")
         elif (
             not ended

@@ -57,7 +57,7 @@ def read_excel(path: Path, expected: Collection[str], mapping: SiteMapping) -> T
     top = list(islice(sheet.rows(), _TOP_ROWS))
     spelt = [[_text(cell) for cell in row] for row in top]
     heading = find_heading(origin, spelt, expected, mapping, None)
-    notes, dialect, width = list(heading.notes), dict(heading.dialect), len(heading.names)
+    notes, dialect, width = list(heading.notes), heading.dialect, len(heading.names)
     if is_one_of_many:
         dialect["sheet"] = name
         notes.append(f"{origin}: reading the sheet {quoted(name)}.")

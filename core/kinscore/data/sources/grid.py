@@ -32,6 +32,7 @@ class Heading:
     marks: list[Mark | None]
     notes: list[str]
     dialect: Dialect
+    """Under these keys of a mapping, nothing would be guessed. `footer` is known once the rows are read."""
 
 
 def is_blank(row: Row) -> bool:
@@ -58,7 +59,7 @@ def find_heading(
         raise InputError(f"{origin} has a header but no rows. Export it again.")
 
     notes: list[str] = []
-    dialect: Dialect = {} if header is not None else {"header": False}
+    dialect: Dialect = {"header": header is not None, "footer": False}
     names, start = numbered(width), top[first][0]
     if header is not None:
         names = [tidy(cell) for cell in top[header][1]]
@@ -78,10 +79,11 @@ def find_heading(
     elif width > 1 and not any(cells[-1].strip() for cells in body):
         names[-1] = ""
         notes.append(f"{origin}: its rows end in an empty cell, which is given no number.")
-    if above := sum(at < top[first if header is None else header][0] for at, _ in filled):
+    skipped = top[first if header is None else header][0]
+    if above := sum(at < skipped for at, _ in filled):
         notes.append(f"{origin}: skipped {counted(above, 'row')} above the table.")
-        if (skipped := top[first if header is None else header][0]) <= _MOST_TITLE_ROWS:
-            dialect["skip_rows"] = skipped
+    if not above or skipped <= _MOST_TITLE_ROWS:
+        dialect["skip_rows"] = skipped if above else 0
 
     if mapping.decimal:
         return Heading(names, header is not None, start, [mapping.decimal] * len(names), notes, dialect)
@@ -200,6 +202,7 @@ def data_rows(
         if mapping.footer is False or not _ends_in_footer(held):
             break
         notes.append(f"{origin}: row {held.lines[-1]} holds totals or a note, and is skipped.")
+        heading.dialect["footer"] = True
         held = Batch([column[:-1] for column in held.columns], held.lines[:-1])
     yield held
 

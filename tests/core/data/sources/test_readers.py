@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sqlalchemy
+import tomli_w
 import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
@@ -87,6 +88,16 @@ def test_a_resaved_file_gives_the_same_rows_and_the_same_draft(way, read, saved,
     assert_is_the_table(read(path, SCHEMA))
     schema, _ = drafted(saved(CLEAN, "clean.csv"), path, label="dead")
     assert (schema.width, len(schema.label.classes)) == (5, 2)
+
+
+@pytest.mark.parametrize("way", RESAVED)
+def test_what_was_guessed_reads_the_same_rows_when_a_mapping_states_it(way, read, saved):
+    path = saved(RESAVED[way])
+    table = delimited.read_delimited(path, ["income"], SiteMapping())
+    list(table.batches)
+    assert {"separator", "header", "skip_rows", "footer"} <= table.dialect.keys()
+    assert table.dialect["footer"] == (way in ("totals", "footnotes"))
+    assert_is_the_table(read(path, SCHEMA, tomli_w.dumps(table.dialect)))
 
 
 def test_a_file_without_a_header_takes_its_names_from_the_schema(read, saved, drafted):
