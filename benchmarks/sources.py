@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 MOST_SECONDS, MOST_MB = 5, 500
@@ -17,8 +18,10 @@ MOST_SECONDS, MOST_MB = 5, 500
 def _write_oversized(folder):
     from PIL import Image
 
+    from tests import workbooks
     from tests.core.data.sources import test_limits as made
 
+    table = {(row, at): row * at % 17 if row else f"c{at}" for row in range(100) for at in range(200)}
     (folder / "png").mkdir()
     (folder / "nifti").mkdir()
     Image.new("1", (13_000, 13_000)).save(folder / "png" / "a.png")
@@ -28,10 +31,13 @@ def _write_oversized(folder):
         "longest-line.csv.gz": gzip.compress(b"12," * 2_790_000),
         "110000-columns.csv": ("1.5," * 109_999 + "1\n").encode() * 20,
         "745-GiB.npz": made.npz((10**6, 10**5)),
-        "last-cell.xlsx": made.xlsx(Data="XFD1048576"),
-        "last-row-of-26-columns.xlsx": made.xlsx(Data="Z1048576"),
-        "last-row-of-9-columns.xlsx": made.xlsx(Data="I1048576"),
-        "last-row.ods": made.ods(10**6, 50),
+        "three-far-cells.xls": workbooks.xls({name: {(2**16 - 1, 255): 1} for name in "abc"}),
+        "last-row-of-200-columns.xls": workbooks.xls({"Data": table | {(2**16 - 1, 0): " "}}),
+        **{
+            f"{name}.{write.__name__}": write({"Data": table | {(2**20 - 1, column): " "}})
+            for name, column in {"last-cell": 2**14 - 1, "last-row-of-200-columns": 0}.items()
+            for write in (workbooks.xlsx, workbooks.xlsb, workbooks.ods)
+        },
     }.items():
         (folder / name).write_bytes(content)
 
@@ -79,6 +85,11 @@ def _table(draw, separator):
     return text.getvalue()
 
 
+def _aligned(draw):
+    width = draw.randint(2, 6)
+    return "".join("".join(f"{draw.gauss(50, 30):9.1f}" for _ in range(width)) + "\n" for _ in range(30))
+
+
 def _tally(title, cases, ours, libraries):
     right, lost = Counter(), Counter()
     for case in cases:
@@ -99,20 +110,33 @@ def _tally(title, cases, ours, libraries):
 def dialects():
     import charset_normalizer
     import clevercsv
+    import duckdb
 
     from kinscore.data.sources.delimited import _sniff
     from kinscore.data.sources.text import TextFile
 
+    def clever(separators):
+        return lambda text, separator: clevercsv.Sniffer().sniff(text, separators).delimiter == separator
+
+    def duck(text, separator):
+        with tempfile.NamedTemporaryFile("w") as file, suppress(duckdb.Error):
+            print(text, end="", file=file, flush=True)
+            return duckdb.execute("SELECT Delimiter FROM sniff_csv(?)", [file.name]).fetchone() == (
+                separator,
+            )
+        return False
+
     draw = random.Random(0)
     _tally(
         "The separator",
-        [(_table(draw, separator), separator) for separator in ",;\t|" * 250],
+        [(_table(draw, separator), separator) for separator in ",;\t|" * 250]
+        + [(_aligned(draw), " ") for _ in range(50)],
         lambda text, separator: _sniff(text.splitlines(keepends=True)) == separator,
         {
             "csv.Sniffer": lambda text, separator: csv.Sniffer().sniff(text, "\t;,| ").delimiter == separator,
-            "CleverCSV": lambda text, separator: (
-                clevercsv.Sniffer().sniff(text, "\t;,| ").delimiter == separator
-            ),
+            "CleverCSV": clever("\t;,| "),
+            "CleverCSV, no space": clever("\t;,|"),
+            "DuckDB": duck,
         },
     )
     encodings = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
