@@ -32,6 +32,24 @@ def unpack(vectors: Floats) -> Floats:
     return matrices
 
 
+def diagonals(matrices: Floats) -> Floats:
+    """A view of them, which can be written to."""
+    view: Floats = np.einsum("...ii->...i", matrices)
+    return view
+
+
+def inverses(matrices: Floats) -> Floats:
+    """As `np.linalg.inv`, which solves for the identity and so takes half as long again."""
+    from scipy.linalg.lapack import dgetrf, dgetri
+
+    found = np.empty_like(matrices)
+    for matrix, inverse in zip(matrices.mT, found.mT, strict=True):
+        inverse[:], is_singular = dgetri(*dgetrf(matrix)[:2], overwrite_lu=True)
+        if is_singular:
+            raise np.linalg.LinAlgError("Singular matrix")
+    return found
+
+
 def bounded(matrices: Floats, least: float, most: float = math.inf, *, power: float = 1.0) -> Floats:
     """The nearest matrices with eigenvalues from `least` to `most`, raised to `power`."""
     values, vectors = np.linalg.eigh(matrices)

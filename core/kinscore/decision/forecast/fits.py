@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from kinscore.arrays import Floats, Ints
 from kinscore.decision.forecast.observations import JITTER
 from kinscore.decision.forecast.posterior import Posterior
+from kinscore.metric.symmetric import inverses
 
 Sets: TypeAlias = NDArray[np.bool_]
 
@@ -69,7 +70,7 @@ class Fits:
     def _solved(self, sets: Sets, grams: Floats, crosses: Floats) -> Floats:
         chosen = sets.astype(np.float64)
         gram, cross = np.tensordot(chosen, grams, 1), np.tensordot(chosen, crosses, 1)
-        models = np.asarray(np.linalg.solve(gram + self._ridge, cross), dtype=np.float64)
+        models = inverses(gram + self._ridge) @ cross
         return models.reshape(len(sets), *self._posterior.samples.shape[1:])
 
 

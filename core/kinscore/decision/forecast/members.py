@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def shared_forecast(
         frozenset(advisor.named(federation.blurs > BLURRED * np.sqrt(federation.posterior.observed.outputs))),
         frozenset(
             (names[member], names[partner])
-            for member, partner in np.argwhere(doubted(federation, STRONG_DOUBT))
+            for member, partner in np.argwhere(doubted(federation, np.arange(len(names)), STRONG_DOUBT))
         ),
     )
 
@@ -85,10 +86,12 @@ class _Advisor:
     def __init__(self, releases: Mapping[str, ForecastRelease], layout: Layout, constants: Constants) -> None:
         self.federation, self._constants = Federation(releases, constants.prior), constants
         self.search = Search(self.federation, constants)
+        names = self.federation.names
+        self._by_name = np.array(sorted(range(len(names)), key=names.__getitem__))
         self._has_auc = len(layout.classes) == 2 and not layout.label_bounds
 
     def named(self, sites: Sets) -> tuple[str, ...]:
-        return tuple(sorted(self.federation.names[site] for site in np.flatnonzero(sites)))
+        return tuple(sorted(compress(self.federation.names, sites.tolist())))
 
     def coalition(self, group: Sets) -> Coalition:
         names = self.named(group)
@@ -99,7 +102,7 @@ class _Advisor:
     def forecast(self, name: str, view: ForecastView) -> Forecast:
         federation, member = self.federation, self.federation.names.index(name)
         members, own, best = np.array([member]), federation.each[member], self.search.best_set(member)
-        peers = federation.each[[federation.names.index(peer) for peer in self.named(~own)]]
+        peers = federation.each[self._by_name[self._by_name != member]]
         larger = {sites.tobytes(): sites for sites in (np.ones_like(own), best) if sites.sum() > 2}
         sets = np.vstack([own | peers, *larger.values()])
         changes = federation.shared(sets, members)

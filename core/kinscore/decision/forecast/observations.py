@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.symmetric import bounded
+from kinscore.metric.symmetric import bounded, diagonals
 from kinscore.privacy.gradient import ForecastRelease
 
 JITTER = 1e-9
@@ -29,7 +29,7 @@ class Observations:
         self._noise[:, 0] = stacked("outcome_noise") ** 2
         self.exact = self._noise[:, 1] == 0
 
-        within = self._within()
+        self._shared = within = self._within()
         self.covariances: Floats = np.where(self.exact[:, None, None], stacked("covariance"), within)
         """Of the rows that a site would train on."""
         own = (self.rows / (self.rows + self.width))[:, None, None]
@@ -50,20 +50,26 @@ class Observations:
         self._sampling = self.views / (self.outputs * self.rows[:, None, None])
         self.views[:, 0, 1:] = self.means
 
-    def sampling(self, floors: Floats) -> Floats:
-        """The covariance of the error that sampling leaves in `seen`, given the residuals' variances."""
-        covariance: Floats = self._sampling * floors[:, None, None]
-        return covariance
+    def sampling_errors(self, floors: Floats, normals: Floats) -> Floats:
+        """Draws of the error that sampling leaves in `seen`, given the residuals' variances."""
+        roots = np.zeros_like(self.views)
+        roots[:, 0, 0], roots[:, 1:, 1:] = 1, bounded(self._shared, 0, power=0.5)
+        roots[self.exact, 1:, 1:] = bounded(self.covariances[self.exact], 0, power=0.5)
+        errors: Floats = np.sqrt(floors / (self.outputs * self.rows))[:, None, None] * (roots @ normals)
+        return errors
 
     def noise(self, slopes: Floats) -> Floats:
         """The variance of each entry's privacy noise, and of what the pooled covariance gets wrong."""
         strays = _COVARIANCE_ERROR**2 * ~self.exact * self.explained(slopes - self.weights)
         of_covariance = strays[:, None] * self._variances / (max(self.width, _FEW_DIRECTIONS) * self.outputs)
-        noise: Floats = self._noise + np.pad(of_covariance, ((0, 0), (1, 0))) + JITTER * self.spreads[:, None]
+        noise: Floats = self._noise + JITTER * self.spreads[:, None]
+        noise[:, 1:] += of_covariance
         return noise
 
     def errors(self, slopes: Floats, floors: Floats) -> Floats:
-        covariance: Floats = self.sampling(floors) + self.noise(slopes)[..., None] * np.eye(self.width + 1)
+        """The covariance of all error in `seen`."""
+        covariance: Floats = self._sampling * floors[:, None, None]
+        diagonals(covariance)[:] += self.noise(slopes)
         return covariance
 
     def floors(self, slopes: Floats, freedom: Floats | float = 0.0) -> Floats:
@@ -93,7 +99,8 @@ class Observations:
     def _within(self) -> Floats:
         """The pooled covariance, less what the differences between the sites' means add to it."""
         shares = self.rows / self.rows.sum()
-        gaps, deviations = self.means - shares @ self.means, np.sqrt(self._variances)
-        scales = deviations[:, :, None] * deviations[:, None]
+        # The variances are the frame's, which every release repeats.
+        gaps, deviations = self.means - shares @ self.means, np.sqrt(np.median(self._variances, axis=0))
+        scales = np.outer(deviations, deviations)
         within: Floats = bounded(np.eye(self.width) - gaps.T * shares @ gaps / scales, _LEAST_WITHIN) * scales
         return within

@@ -24,27 +24,42 @@ being recommended, and the second a pair from `pool`."""
 _PASSES = 3
 
 
-def doubted(federation: Federation, odds: float) -> Sets:
+def doubted(federation: Federation, members: Ints, odds: float) -> Sets:
     """For each member, the partners whose labels lack the link to the features that its own have.
 
     The forecast alone would often accept them. Where the link is weak, random labels only shrink the slopes.
     """
-    seen, due = federation.posterior.signal_seen, _SIGNAL_KEPT * federation.posterior.signal_due
+    seen, due = _signals(federation, members)
+    due = _SIGNAL_KEPT * due
     if_random, if_reversed = due * (due / 2 - seen), -2 * due * seen
-    found: Sets = (np.maximum(if_random, if_reversed) > odds) & (seen < 2 * _SIGNAL_SHOWN) & ~federation.each
-    return found
+    found: Sets = (np.maximum(if_random, if_reversed) > odds) & (seen < 2 * _SIGNAL_SHOWN)
+    return found & ~federation.each[members]
+
+
+def _signals(federation: Federation, members: Ints) -> Floats:
+    return np.stack([federation.posterior.signals[member] for member in members], axis=1)
 
 
 class Search:
     def __init__(self, federation: Federation, constants: Constants) -> None:
         self._federation, self._constants = federation, constants
-        self._barred = (doubted(federation, DOUBT) | (federation.blurs > DROWNED)) & ~federation.each
-        # One bad site among several does little harm. A lone partner must show that its labels are sound.
-        self._unproven = (federation.posterior.signal_seen < _SIGNAL_SHOWN) & ~federation.each
 
     def unconfirmed(self, member: int) -> Sets:
         """The sites that cannot be the member's only partner, whatever their forecast."""
-        found: Sets = self._barred[member] | self._unproven[member]
+        members = np.array([member])
+        found: Sets = self._barred(members)[0] | self._unproven(members)[0]
+        return found
+
+    def _barred(self, members: Ints) -> Sets:
+        federation = self._federation
+        return (doubted(federation, members, DOUBT) | (federation.blurs > DROWNED)) & ~federation.each[
+            members
+        ]
+
+    def _unproven(self, members: Ints) -> Sets:
+        """One bad site among several does little harm. A lone partner must show that its labels are sound."""
+        seen, _ = _signals(self._federation, members)
+        found: Sets = (seen < _SIGNAL_SHOWN) & ~self._federation.each[members]
         return found
 
     def best_set(self, member: int) -> Sets:
@@ -53,7 +68,7 @@ class Search:
         Each pass orders the sites by what it would gain to add or drop each, and tries those moves together.
         """
         members, each = np.array([member]), self._federation.each
-        moves, best, least = each[~self._barred[member] & ~each[member]], each[member], 0.0
+        moves, best, least = each[~self._barred(members)[0] & ~each[member]], each[member], 0.0
         if not len(moves):
             return np.asarray(best)
         for _ in range(_PASSES):
@@ -87,7 +102,7 @@ class Search:
         if len(members) == 1:
             return members[:0]
         aim, value = self._aims(group[None], members)
-        doubters = self._barred[members][:, members].mean(axis=0)
+        doubters = self._barred(members)[:, members].mean(axis=0)
         order = np.lexsort((-aim, -doubters))
         return (
             members[order[value[order] >= 0]] if not doubters.any() else members[order[doubters[order] > 0]]
@@ -98,5 +113,5 @@ class Search:
         changes = self._federation.shared(sets, members)
         linear = linear_loss(changes, self._constants)
         aim = (linear + flexible_loss(changes, self._constants)) / 2
-        lone = (sets.sum(axis=1) == 2) & (sets & self._unproven[members]).any(axis=1)
+        lone = (sets.sum(axis=1) == 2) & (sets & self._unproven(members)).any(axis=1)
         return aim, np.where(lone | (linear > NEGLIGIBLE_LOSS), np.inf, aim)

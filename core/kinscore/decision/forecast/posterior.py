@@ -9,7 +9,7 @@ from kinscore.arrays import Floats
 from kinscore.decision.forecast.constants import Prior
 from kinscore.decision.forecast.observations import Observations
 from kinscore.decision.forecast.random_effects import Model, fit
-from kinscore.metric.symmetric import bounded
+from kinscore.decision.forecast.signals import Signals
 from kinscore.privacy.gradient import ForecastRelease
 
 _DRAWS, _FEWEST_DRAWS = 32, 8
@@ -28,22 +28,18 @@ class Posterior:
     """The error that no linear model removes."""
     penalty: float
     """The ridge penalty that suits coefficients of this size."""
-    signal_seen: Floats
-    """For each member and partner: how strongly the partner's labels follow the member's model, in
-    standard deviations of what labels dealt out at random would show."""
-    signal_due: Floats
-    """What that would be if the partner were like the member."""
+    signals: Signals
 
 
 def infer(releases: Sequence[ForecastRelease], prior: Prior) -> Posterior:
     observed = Observations(releases)
     fitted = fit(observed, prior)
-    truths, samples = _draw(fitted.model, observed.sampling(fitted.floors), observed.noise(fitted.slopes))
+    truths, samples = _draw(fitted.model, fitted.floors, observed.noise(fitted.slopes))
     penalty = float(np.median(fitted.floors) / observed.outputs / np.mean(truths[:, 1:] ** 2))
-    return Posterior(observed, truths, samples, fitted.floors, penalty, *_signals(fitted.model))
+    return Posterior(observed, truths, samples, fitted.floors, penalty, Signals(fitted.model))
 
 
-def _draw(model: Model, sampling: Floats, noise: Floats) -> tuple[Floats, Floats]:
+def _draw(model: Model, floors: Floats, noise: Floats) -> tuple[Floats, Floats]:
     """Matheron's rule: draw everything from the prior, then correct each draw by what it fails to predict.
 
     The draws only describe noise that was drawn before, and protect nothing. So their seed is fixed.
@@ -55,31 +51,10 @@ def _draw(model: Model, sampling: Floats, noise: Floats) -> tuple[Floats, Floats
     normals = np.concatenate([normals, -normals], axis=-1)
     of_clusters, of_sites, of_sampling, of_noise = np.split(normals, 4)
     drawn = np.sqrt(model.sizes)[:, None] * of_clusters[model.clusters]
-    drawn += bounded(model.between, 0, power=0.5) @ of_sites
+    drawn += model.departures.draws(model.variances, of_sites)
     cleaned = np.tile(observed.seen, 2 * half) - np.sqrt(noise)[..., None] * of_noise
-    missed = cleaned - observed.views @ drawn - bounded(sampling, 0, power=0.5) @ of_sampling
+    missed = cleaned - observed.views @ drawn - observed.sampling_errors(floors, of_sampling)
     common, left = model.explain(missed, model.doubt(model.sizes))
     truths, samples = drawn + model.coefficients(common, left), cleaned - noise[..., None] * left
     axes = (observed.sites, observed.width + 1, 2 * half, observed.outputs)
     return truths.reshape(axes), samples.reshape(axes)
-
-
-def _signals(model: Model) -> tuple[Floats, Floats]:
-    """A matched filter on each partner's release. The member's model is fitted without that partner."""
-    observed = model.observed
-    told = model.gains @ observed.seen
-    clusters, sums = model.clusters, model.by_cluster(told)
-    precisions = np.diag(1 / model.sizes) + model.by_cluster(model.information)
-    with_all = np.linalg.solve(precisions, sums)
-    without_each = np.linalg.solve(precisions[clusters] - model.information, sums[clusters] - told)
-    at_random = observed.errors(np.zeros_like(observed.weights), observed.label_variances())[:, 1:, 1:]
-    gains = observed.covariances @ np.linalg.inv(at_random)
-    matched, information = gains @ observed.seen[:, 1:], gains @ observed.covariances
-    seen, due = np.zeros((2, observed.sites, observed.sites))
-    for member, between in enumerate(model.between):
-        together = (clusters == clusters[member])[:, None, None]
-        commons = np.where(together, without_each, with_all[clusters[member]])
-        slopes = (commons + between @ (told[member] - model.information[member] @ commons))[:, 1:]
-        due[member] = np.sqrt(np.maximum(np.sum(slopes * (information @ slopes), axis=(1, 2)), 1e-300))
-        seen[member] = np.sum(slopes * matched, axis=(1, 2)) / due[member]
-    return seen, due

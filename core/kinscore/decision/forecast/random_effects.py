@@ -13,6 +13,7 @@ from scipy.special import expit
 from kinscore.arrays import Floats, Ints
 from kinscore.decision.forecast.constants import Prior
 from kinscore.decision.forecast.observations import Observations
+from kinscore.metric.symmetric import bounded, diagonals, inverses
 
 _UPDATES = 10
 _FAR_APART = 30.0
@@ -29,23 +30,61 @@ _CLUSTER_WIDTH, _NEW_CLUSTER = 3.0, 3.0
 """A cluster's sites may differ by this multiple of the prior's variances. A new one needs these log odds."""
 
 
+class Departures:
+    """The three ways in which a site departs from its cluster. Variances have the axes (site, way)."""
+
+    def __init__(self, clusters: Ints, slopes: Floats) -> None:
+        self.clusters = clusters
+        usual = _sums(clusters, slopes) / np.bincount(clusters)[:, None, None]
+        self._stretched: Floats = usual[clusters] / np.sqrt(slopes.shape[-1])
+        """A unit stretch has the covariance of this times its transpose."""
+
+    def covariances(self, variances: Floats) -> Floats:
+        sites, width, _ = self._stretched.shape
+        between = np.zeros((sites, width + 1, width + 1))
+        between[:, 0, 0] = variances[:, 0]
+        between[:, 1:, 1:] = variances[:, 1, None, None] * self._stretched @ self._stretched.mT
+        diagonals(between)[:, 1:] += variances[:, 2:]
+        return between
+
+    def draws(self, variances: Floats, normals: Floats) -> Floats:
+        """The symmetric root of `covariances`, times `normals`.
+
+        The root of c^2 + U U' is c + U (root(c^2 + U'U) + c)^-1 U', where U'U is small.
+        """
+        shift, stretch, change = np.sqrt(variances.T)[..., None, None]
+        loadings, diagonal = stretch * self._stretched, change * np.eye(self._stretched.shape[-1])
+        middle = bounded(diagonal**2 + loadings.mT @ loadings, 0, power=0.5) + diagonal
+        slopes = change * normals[:, 1:] + loadings @ np.linalg.solve(middle, loadings.mT @ normals[:, 1:])
+        return np.concatenate([shift * normals[:, :1], slopes], axis=1)
+
+    def traces(self, left: Floats, right: Floats) -> Floats:
+        """For each site and way, the trace of left right' times the covariance of a unit departure."""
+        diagonal = np.einsum("kij,kij->ki", left, right)
+        along_left, along_right = (self._stretched.mT @ each[:, 1:] for each in (left, right))
+        stretch = np.einsum("kij,kij->k", along_left, along_right)
+        return np.stack([diagonal[:, 0], stretch, diagonal[:, 1:].sum(axis=1)], axis=1)
+
+
 class Model:
-    """For given variances: `between` of each site's departure from its cluster, `sizes` of the clusters."""
+    """For given `variances` of each site's departure from its cluster, and `sizes` of the clusters."""
 
     def __init__(
-        self, observed: Observations, clusters: Ints, between: Floats, sizes: Floats, errors: Floats
+        self, observed: Observations, departures: Departures, variances: Floats, sizes: Floats, errors: Floats
     ) -> None:
-        self.observed, self.clusters, self.between, self.sizes = observed, clusters, between, sizes
-        self.precisions = np.linalg.inv(observed.views @ between @ observed.views.mT + errors)
+        self.observed, self.departures, self.variances, self.sizes = observed, departures, variances, sizes
+        self.clusters, self.between = departures.clusters, departures.covariances(variances)
+        self.precisions = inverses(observed.views @ self.between @ observed.views.mT + errors)
         self.gains = observed.views.mT @ self.precisions
         self.information = self.gains @ observed.views
+        self.cluster_information = self.by_cluster(self.information)
 
     def by_cluster(self, values: Floats) -> Floats:
         return _sums(self.clusters, values)
 
     def doubt(self, sizes: Floats) -> Floats:
         """The posterior covariance of each cluster's coefficients."""
-        return np.asarray(np.linalg.inv(np.diag(1 / sizes) + self.by_cluster(self.information)), np.float64)
+        return inverses(np.diag(1 / sizes) + self.cluster_information)
 
     def explain(self, seen: Floats, doubt: Floats) -> tuple[Floats, Floats]:
         """Each cluster's coefficients, and what is left of `seen` over its variance."""
@@ -72,9 +111,8 @@ def fit(observed: Observations, prior: Prior) -> Fitted:
     usual = _usual(observed, prior, slopes, floors)
     clusters, variances = _clusters(observed, usual, size), _FAR_APART * usual
     for update in range(_UPDATES):
-        kinds, sizes = _kinds(clusters, slopes), np.where(is_slope, size, _FLAT)
-        between = np.einsum("kv,kvij->kij", variances, kinds)
-        model = Model(observed, clusters, between, sizes, observed.errors(slopes, floors))
+        departures, sizes = Departures(clusters, slopes), np.where(is_slope, size, _FLAT)
+        model = Model(observed, departures, variances, sizes, observed.errors(slopes, floors))
         doubt = model.doubt(sizes)
         common, left = model.explain(observed.seen, doubt)
         slopes = model.coefficients(common, left)[:, 1:]
@@ -82,9 +120,9 @@ def fit(observed: Observations, prior: Prior) -> Fitted:
         # A flat prior here, or all sites would seem to depart from common slopes that were shrunk.
         flat = model.doubt(np.where(is_slope, 1e3 * size, _FLAT))
         scores = observed.views.mT @ model.explain(observed.seen, flat)[1]
-        unshared = model.information - model.information @ flat[clusters] @ model.information
-        energy = variances**2 * np.einsum("kij,kvij->kv", scores @ scores.mT, kinds)
-        freedom = outputs * variances * np.maximum(np.einsum("kij,kvij->kv", unshared, kinds), 0)
+        unshared = np.eye(len(sizes)) - model.information @ flat[clusters]
+        energy = variances**2 * departures.traces(scores, scores)
+        freedom = outputs * variances * np.maximum(departures.traces(unshared, model.information), 0)
         floors = observed.floors(slopes, freedom.sum(axis=1) / outputs)
         if update == _UPDATES // 3:
             prior = _with_likely_curvature(prior, Fitted(model, slopes, floors))
@@ -105,11 +143,11 @@ def fit(observed: Observations, prior: Prior) -> Fitted:
 def _with_likely_curvature(prior: Prior, fitted: Fitted) -> Prior:
     """Weigh it against a linear relation, under which a shift of the features alone changes no slope."""
     observed, clusters, sizes = fitted.model.observed, fitted.model.clusters, fitted.model.sizes
-    kinds, errors = _kinds(clusters, fitted.slopes), observed.errors(fitted.slopes, fitted.floors)
+    departures, errors = Departures(clusters, fitted.slopes), observed.errors(fitted.slopes, fitted.floors)
 
     def evidence(guess: Prior) -> float:
-        between = np.einsum("kv,kvij->kij", _usual(observed, guess, fitted.slopes, fitted.floors), kinds)
-        model = Model(observed, clusters, between, sizes, errors)
+        variances = _usual(observed, guess, fitted.slopes, fitted.floors)
+        model = Model(observed, departures, variances, sizes, errors)
         doubt = model.doubt(sizes)
         volume = sum(np.linalg.slogdet(matrices)[1].sum() for matrices in (model.precisions, doubt))
         misfit = np.sum(observed.seen * model.explain(observed.seen, doubt)[1])
@@ -127,15 +165,6 @@ def _usual(observed: Observations, prior: Prior, slopes: Floats, floors: Floats)
     return np.stack(np.broadcast_arrays(prior.shift * unit, prior.stretch, change), axis=1)
 
 
-def _kinds(clusters: Ints, slopes: Floats) -> Floats:
-    """For each site, the covariances of a unit shift, stretch and change."""
-    sites, width, outputs = slopes.shape
-    usual = (_sums(clusters, slopes) / np.bincount(clusters)[:, None, None])[clusters]
-    kinds = np.zeros((sites, 3, width + 1, width + 1))
-    kinds[:, 0, 0, 0], kinds[:, 1, 1:, 1:], kinds[:, 2, 1:, 1:] = 1, usual @ usual.mT / outputs, np.eye(width)
-    return kinds
-
-
 def _clusters(observed: Observations, usual: Floats, size: float) -> Ints:
     """Keep apart the sites whose slopes differ grossly, or they would make all the others seem unlike too.
 
@@ -143,9 +172,9 @@ def _clusters(observed: Observations, usual: Floats, size: float) -> Ints:
     """
     clusters, variances = np.zeros(observed.sites, dtype=np.int64), _CLUSTER_WIDTH * usual
     variances[:, 0] = _FLAT
-    between = np.einsum("kv,kvij->kij", variances, _kinds(clusters, observed.weights))
     sizes = np.r_[_FLAT, np.full(observed.width, size)]
-    model = Model(observed, clusters, between, sizes, observed.errors(observed.weights, observed.spreads))
+    errors = observed.errors(observed.weights, observed.spreads)
+    model = Model(observed, Departures(clusters, observed.weights), variances, sizes, errors)
     told = model.gains @ observed.seen
 
     def evidence(precisions: Floats, sums: Floats) -> Floats:
@@ -155,16 +184,20 @@ def _clusters(observed: Observations, usual: Floats, size: float) -> Ints:
 
     # The last cluster is always an empty one.
     precisions, sums = np.diag(1 / sizes)[None], np.zeros_like(told[:1])
+    before = evidence(precisions, sums)
     for site in np.argsort(-observed.rows, kind="stable"):
-        odds = evidence(precisions + model.information[site], sums + told[site]) - evidence(precisions, sums)
+        after = evidence(precisions + model.information[site], sums + told[site])
+        odds = after - before
         odds[-1] -= _NEW_CLUSTER
         clusters[site] = best = odds.argmax()
         if best == len(odds) - 1:
-            precisions, sums = (np.concatenate([each, each[-1:]]) for each in (precisions, sums))
+            precisions, sums, before = (np.concatenate([x, x[-1:]]) for x in (precisions, sums, before))
         precisions[best] += model.information[site]
         sums[best] += told[site]
+        before[best] = after[best]
     return clusters
 
 
 def _sums(clusters: Ints, values: Floats) -> Floats:
-    return np.tensordot(np.eye(clusters.max() + 1)[:, clusters], values, 1)
+    sums: Floats = np.eye(clusters.max() + 1)[:, clusters] @ values.reshape(len(values), -1)
+    return sums.reshape(-1, *values.shape[1:])
