@@ -16,7 +16,10 @@ _FEWEST_REPLICATES = 8
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
-    """One site's simulated estimates. The first axis counts the replicates, the second the classes."""
+    """Simulated estimates, with the axes (noise, site, replicate, class).
+
+    The first holds the sites' own noise. For stand-ins it also holds the same draws without any noise.
+    """
 
     counts: Floats
     """With sampling error and noise."""
@@ -40,20 +43,8 @@ def class_errors(site: Summary, mix: Floats) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def if_alike(a: Summary, b: Summary) -> tuple[Replicates, Replicates]:
+def if_alike(a: Summary, b: Summary) -> Replicates:
     """Pass the sites `in_order`. The answer is kept, since more than one figure of a pair rests on it."""
-    return _simulated(a, b, a.classes, b.classes)
-
-
-def without_noise(a: Summary, b: Summary) -> tuple[Replicates, Replicates]:
-    """The same population and the same draws, had the sites added no noise."""
-    exact = (replace(site.classes, count_noise=0.0, sum_noise=0.0, scatter_noise=0.0) for site in (a, b))
-    return _simulated(a, b, *exact)
-
-
-def _simulated(
-    a: Summary, b: Summary, like_a: ClassStatistics, like_b: ClassStatistics
-) -> tuple[Replicates, Replicates]:
     mix = pooled_mix(a, b)
     error_a, error_b = (class_errors(site, mix).sum(axis=0) for site in (a, b))
     weight = (error_b / (error_a + error_b))[:, None]
@@ -64,14 +55,12 @@ def _simulated(
     )
     # Draws go to classes by size and place, so that renaming the classes changes nothing.
     ranks = np.argsort(np.lexsort((truth.means[:, 0], mix.round(12))))
-
-    def simulate(site: Summary, like: ClassStatistics, draws: Floats) -> Replicates:
-        counts = site.rows * mix
-        released = like.simulated(truth, counts, draws[..., 1:])
-        return Replicates(released.counts + np.sqrt(counts) * draws[..., 0], released.gaussians())
-
-    for_a, for_b = _draws(len(mix), 1 + a.classes.draws_needed)[:, :, ranks]
-    return simulate(a, like_a, for_a), simulate(b, like_b, for_b)
+    draws = _draws(len(mix), 1 + a.classes.draws_needed)[:, :, ranks]
+    counts = np.outer([a.rows, b.rows], mix)[:, None]
+    exact = [replace(site.classes, count_noise=0.0, sum_noise=0.0, scatter_noise=0.0) for site in (a, b)]
+    likes = [[a.classes, b.classes], exact] if a.model and b.model else [[a.classes, b.classes]]
+    released = ClassStatistics.stacked(likes).simulated(truth, counts, draws[..., 1:])
+    return Replicates(released.counts + np.sqrt(counts) * draws[..., 0], released.gaussians())
 
 
 @lru_cache(maxsize=4)

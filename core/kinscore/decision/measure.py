@@ -15,6 +15,7 @@ real training.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -50,14 +51,14 @@ class PoolingLoss:
 
 @dataclass(frozen=True)
 class _Regression:
-    """The moments of u = (z, 1) and the coded label t. They may carry a leading axis of replicates."""
+    """The moments of u = (z, 1) and the coded label t. The leading axes are (site, replicate)."""
 
     uu: Floats
     ut: Floats
     tt: Floats
 
     @classmethod
-    def of(cls, counts: Floats, count_noise: float, classes: Gaussians, codes: Floats) -> "_Regression":
+    def of(cls, counts: Floats, count_noise: Floats, classes: Gaussians, codes: Floats) -> "_Regression":
         # Noise must not empty a class: a site would seem to predict its label without any error.
         mix = np.hypot(np.maximum(counts, 1e-9), count_noise)
         mix = mix / mix.sum(axis=-1, keepdims=True)
@@ -71,13 +72,20 @@ class _Regression:
         error: Floats = self.tt + np.sum(model * (self.uu @ model - 2 * self.ut), axis=(-2, -1))
         return np.maximum(error, 0) + _LEAST_ERROR
 
+    @cached_property
     def own_error(self) -> Floats:
         return self.error(np.asarray(np.linalg.solve(self.uu, self.ut), dtype=np.float64))
 
-    def signal(self) -> float:
+    def signal(self) -> Floats:
         base_rate = np.zeros_like(self.ut)
-        base_rate[-1] = self.ut[-1]
-        return max(math.log(self.error(base_rate) / self.own_error()), 0.0)
+        base_rate[..., -1, :] = self.ut[..., -1, :]
+        signal: Floats = np.maximum(np.log(self.error(base_rate) / self.own_error), 0.0)
+        return signal
+
+    def harm(self, shares: Floats) -> Floats:
+        pooled = np.linalg.solve(*(shares[0] * each[0] + shares[1] * each[1] for each in (self.uu, self.ut)))
+        harm: Floats = np.log(self.error(np.asarray(pooled, dtype=np.float64)) / self.own_error).mean(axis=0)
+        return harm
 
 
 def pooling_loss(a: Summary, b: Summary, layout: Layout) -> PoolingLoss | None:
@@ -87,19 +95,24 @@ def pooling_loss(a: Summary, b: Summary, layout: Layout) -> PoolingLoss | None:
     a, b = bootstrap.in_order(a, b)
     codes, rows = _codes(layout), np.array([a.rows, b.rows])
     shares = rows / rows.sum()
-    first, second = (
-        _Regression.of(site.classes.counts, site.classes.count_noise, site.gaussians, codes)
-        for site in (a, b)
-    )
-    simulated = (
-        _Regression.of(replicates.counts, site.classes.count_noise, replicates.gaussians, codes)
-        for site, replicates in zip((a, b), bootstrap.if_alike(a, b), strict=True)
-    )
-    alike = _harm(*simulated, shares=shares)
-    floor, floor_variance = max(float(alike.mean()), 1e-12), float(alike.var())
-    harm = float(_harm(first, second, shares=shares)) - floor
+    simulated = bootstrap.if_alike(a, b)
 
-    signal = shares @ [first.signal(), second.signal()]
+    def joined(of_a: Floats, of_b: Floats, replicates: Floats) -> Floats:
+        """What the sites released stands before the replicates."""
+        return np.concatenate([np.array([of_a, of_b])[:, None], replicates[0]], axis=1)
+
+    classes = Gaussians(
+        joined(a.gaussians.means, b.gaussians.means, simulated.gaussians.means),
+        joined(a.gaussians.covariances, b.gaussians.covariances, simulated.gaussians.covariances),
+    )
+    counts = joined(a.classes.counts, b.classes.counts, simulated.counts)
+    count_noise = np.reshape([a.classes.count_noise, b.classes.count_noise], (2, 1, 1))
+    regressions = _Regression.of(counts, count_noise, classes, codes)
+    harms = regressions.harm(shares)
+    floor, floor_variance = max(float(harms[1:].mean()), 1e-12), float(harms[1:].var())
+    harm = float(harms[0]) - floor
+
+    signal = shares @ regressions.signal()[:, 0]
     # Rows that a model could fit exactly gain no more from further columns.
     scarcity = np.minimum(len(layout.features) / rows, 1)
     benefit = float(np.mean(np.sqrt(signal * scarcity) * (1 - np.sqrt(shares))))
@@ -116,13 +129,3 @@ def _codes(layout: Layout) -> Floats:
     # With the variance of an even two-class label, so that `_LEAST_ERROR` means the same.
     codes: Floats = ranks / (math.sqrt(2) * ranks.std())
     return codes
-
-
-def _harm(first: _Regression, second: _Regression, *, shares: Floats) -> Floats:
-    pooled = np.linalg.solve(
-        shares[0] * first.uu + shares[1] * second.uu, shares[0] * first.ut + shares[1] * second.ut
-    )
-    harm: Floats = np.mean(
-        [np.log(site.error(pooled) / site.own_error()) for site in (first, second)], axis=0
-    )
-    return harm

@@ -52,6 +52,12 @@ class Summary:
     def mix(self) -> Floats:
         return self.classes.mix
 
+    @cached_property
+    def class_gap(self) -> float:
+        """The mean distance between two of the site's classes."""
+        classes = len(self.mix)
+        return float(class_distances(self.gaussians, self.gaussians).sum()) / max(classes * (classes - 1), 1)
+
     def class_mix(self, layout: Layout) -> dict[str, float]:
         return dict(zip(layout.classes, self.mix.tolist(), strict=True))
 

@@ -9,12 +9,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from kinscore.decision.bootstrap import class_errors, if_alike, in_order, pooled_mix, without_noise
+from kinscore.decision.bootstrap import class_errors, if_alike, in_order, pooled_mix
 from kinscore.decision.fitted import FITTED, Fitted
 from kinscore.decision.floor import FEWEST_ROWS
 from kinscore.decision.model_error import PairError
 from kinscore.decision.summary import Summary
-from kinscore.metric.gaussians import class_distances, hellinger
+from kinscore.metric.gaussians import hellinger
 from kinscore.metric.symmetric import packed_size
 from kinscore.transport.problem import Transport
 
@@ -80,7 +80,7 @@ class Baseline:
         real = self._beyond_floor(label_cost)
         shift = max(excess - self.label_share * real, 0.0)
         # An error e on a squared distance D moves it by 2 sqrt(D) e, and H2 flattens as it nears 1.
-        k = len(self.sites[0].classes.axes)
+        k = self.sites[0].classes.dimensions
         cross = 4 * real * self.class_floor / max(k + packed_size(k), 1) * max(1 - real - self.class_floor, 0)
         of_classes = self.label_share**2 * (fitted.class_variance * self.class_deviation**2 + cross)
         of_rows = self._sparsity**2 * (
@@ -166,27 +166,23 @@ class Baseline:
         return self.label_share * min(hidden * part, 1 - real)
 
 
-def _class_gap(site: Summary) -> float:
-    classes = len(site.mix)
-    return float(class_distances(site.gaussians, site.gaussians).sum()) / max(classes * (classes - 1), 1)
-
-
 @lru_cache(maxsize=4)
 def baseline(a: Summary, b: Summary, feature_share: float, label_share: float) -> Baseline:
     a, b = in_order(a, b)
     mix = pooled_mix(a, b)
-    replicates, class_noise, noise_share, model = np.zeros(1), np.zeros(len(mix)), 0.0, None
+    distances, class_noise, noise_share, model = np.zeros((1, 1)), np.zeros(len(mix)), 0.0, None
     if label_share > 0:
         class_noise, sampling = np.sum([class_errors(site, mix) for site in (a, b)], axis=0)
-        replicates = hellinger(*(site.gaussians for site in if_alike(a, b))) @ mix
+        simulated = if_alike(a, b).gaussians
+        distances = hellinger(simulated.at(np.s_[:, 0]), simulated.at(np.s_[:, 1])) @ mix
         noise_share = float(mix @ (class_noise / (class_noise + sampling)))
+    replicates, noiseless = distances[0], distances[-1]
     if a.model and b.model:
-        noiseless = hellinger(*(site.gaussians for site in without_noise(a, b))) @ mix if label_share else 0
         # The mean of |x| is 0.8 standard deviations, and a row that changes class is counted twice.
         mix_noise = 0.4 * len(mix) * math.hypot(*(site.classes.count_noise / site.rows for site in (a, b)))
-        class_floor = float(min(np.mean(noiseless), replicates.mean()))
+        class_floor = float(min(noiseless.mean(), replicates.mean()))
         model = PairError(
-            (a.model, b.model), class_floor, min(mix_noise, 1.0), (_class_gap(a) + _class_gap(b)) / 2
+            (a.model, b.model), class_floor, min(mix_noise, 1.0), (a.class_gap + b.class_gap) / 2
         )
     return Baseline(
         sites=(a, b),

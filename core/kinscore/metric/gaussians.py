@@ -16,6 +16,9 @@ class Gaussians:
     means: Floats
     covariances: Floats
 
+    def at(self, index: Any) -> "Gaussians":
+        return Gaussians(self.means[index], self.covariances[index])
+
 
 def hellinger(a: Gaussians, b: Gaussians) -> Floats:
     """H2 = 1 - det(S1)^(1/4) det(S2)^(1/4) / det(S)^(1/2) exp(-d' inv(S) d / 8), with S = (S1 + S2) / 2.
@@ -32,7 +35,7 @@ def hellinger(a: Gaussians, b: Gaussians) -> Floats:
 
 def class_distances(a: Gaussians, b: Gaussians) -> Floats:
     """H2 between every class of `a`, down, and every class of `b`, across."""
-    return hellinger(Gaussians(a.means[:, None], a.covariances[:, None]), b)
+    return hellinger(a.at(np.s_[:, None]), b)
 
 
 def _log_root(factor: NDArray[np.floating[Any]]) -> Floats:

@@ -50,7 +50,22 @@ def inverses(matrices: Floats) -> Floats:
     return found
 
 
-def bounded(matrices: Floats, least: float, most: float = math.inf, *, power: float = 1.0) -> Floats:
+def at_least(matrices: Floats, least: Floats) -> Floats:
+    """As `bounded`, with a bound for each matrix. Those that keep it are not decomposed."""
+    least = np.broadcast_to(least, matrices.shape[:-2])[..., None]
+    rest = matrices - least[..., None] * np.eye(matrices.shape[-1])
+    is_low = np.zeros(matrices.shape[:-2], dtype=bool)
+    # A matrix is positive definite if all the pivots of its elimination are positive.
+    while rest.size:
+        is_low |= rest[..., 0, 0] <= 0
+        column = rest[..., 1:, :1] / np.where(is_low, np.inf, rest[..., 0, 0])[..., None, None]
+        rest = rest[..., 1:, 1:] - column * rest[..., :1, 1:]
+    found = matrices.copy()
+    found[is_low] = bounded(matrices[is_low], least[is_low])
+    return found
+
+
+def bounded(matrices: Floats, least: Floats | float, most: float = math.inf, *, power: float = 1.0) -> Floats:
     """The nearest matrices with eigenvalues from `least` to `most`, raised to `power`."""
     values, vectors = np.linalg.eigh(matrices)
     rebuilt: Floats = (vectors * np.clip(values, least, most)[..., None, :] ** power) @ vectors.mT
