@@ -27,9 +27,10 @@ class Distinct:
     @classmethod
     def of(cls, column: pl.Series) -> "Distinct":
         if len(column) <= _SHORT:
+            cells = column.cast(pl.String).to_list()
             places: dict[str, int] = {}
-            cells = [places.setdefault(text or "", len(places)) for text in column.cast(pl.String).to_list()]
-            return cls(list(places), np.array(cells, dtype=np.int64))
+            place_of = {cell: places.setdefault(cell or "", len(places)) for cell in dict.fromkeys(cells)}
+            return cls(list(places), np.fromiter(map(place_of.__getitem__, cells), np.int64, len(cells)))
         column = column.cast(pl.String).fill_null("")
         texts = column.unique(maintain_order=True)
         index = column.replace_strict(texts, pl.int_range(len(texts), eager=True), return_dtype=pl.Int64)

@@ -24,6 +24,7 @@ _WORDS = {"true": 1.0, "false": 0.0}
 _ENOUGH_VOTES = 15
 _ONLY_WITH_A_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", re.ASCII)
 """The usual cell, which needs no grammar."""
+_POINT_OR_GROUPS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}", re.ASCII)
 
 
 def _grammar(mark: str, group: str) -> re.Pattern[str]:
@@ -115,7 +116,7 @@ def _evidence(cells: Sequence[str]) -> tuple[Counter[Mark], set[Mark]]:
             votes["."] += 1
             voted += 1
             continue
-        found = readings(cell)
+        found = _GRAMMARS if _POINT_OR_GROUPS.fullmatch(cell) else readings(cell)
         if len(found) == 1:
             votes[next(iter(found))] += 1
             voted += 1

@@ -27,7 +27,7 @@ from kinscore.data.sources.text import TextFile
 from kinscore.errors import InputError
 
 PIECE = 2**22
-"""Characters parsed at a time."""
+"""Characters parsed at a time. A wide table takes more, as each column of a piece has a fixed cost."""
 _HEAD, _HEAD_LINES = 2**22, 1000
 _FEWEST_TO_COMPARE = 20
 _SEPARATORS = "\t;,| "
@@ -93,8 +93,11 @@ def _sniff(head: list[str], expected: Collection[str] = ()) -> str:
     if head and (declared := re.fullmatch(r'"?sep=([\t -~])"?\s*', head[0])):
         return declared[1]
     lines = [line for line in head[:200] if line.strip()]
+    present = [each for each in _SEPARATORS if any(each in line for line in lines)]
+    if present == [","]:
+        return ","
     agreement = {}
-    for separator in (each for each in _SEPARATORS if any(each in line for line in lines)):
+    for separator in present:
         try:
             rows = csv.reader(_trimmed(lines, separator), delimiter=separator, skipinitialspace=True)
             widths = Counter(map(len, rows))
@@ -149,7 +152,7 @@ class _Pieces:
         ended, rows, last = True, 0, ""
         with file.open(whole=True) as text:
             self._line = sum(1 for _ in islice(text, skip))
-            while piece := text.read(PIECE) + text.readline():
+            while piece := text.read(PIECE * min(1 + self._width // 1000, 4)) + text.readline():
                 ended = piece.endswith("\n")
                 piece = piece if ended else piece + "\n"
                 batch = self._regular(piece) or self._irregular(piece, text)

@@ -119,7 +119,11 @@ def _split(
         return 2 * again > len(places)
 
     keys = {name_key(name) for name in expected if not readings(name)}
-    hits = [len(keys.intersection(map(name_key, row))) if keys and is_full(row) else 0 for row in top]
+    hits: list[int] = []
+    for row in top:
+        hits.append(len(keys.intersection(map(name_key, row))) if keys and is_full(row) else 0)
+        if hits[-1] == len(keys):
+            break
     header: int | None
     if any(hits):
         header = hits.index(max(hits))
