@@ -1,6 +1,7 @@
 """demo, compare and simulate."""
 
 import enum
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -92,6 +93,8 @@ def compare(
     csv: options.Csv = None,
 ) -> None:
     """Score files that you hold yourself, with no privacy."""
+    # A wide table makes many objects and no cycles. At the default of 700, looking for some takes a tenth.
+    gc.set_threshold(50_000)
     import kinscore
     from kinscore_cli.inputs import by_site, name_sites
     from kinscore_cli.output import Destination, progress_bar

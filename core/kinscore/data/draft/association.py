@@ -3,6 +3,7 @@
 import numpy as np
 
 from kinscore.arrays import Floats, Ints
+from kinscore.data.counting import occurrences
 
 _FEWEST_ROWS = 30
 _MOST_ROWS = 20_000
@@ -17,7 +18,7 @@ def gives_away(column: Floats, column_is_number: bool, label: Floats, label_is_n
     column, label = column[both], label[both]
     if len(both) < _FEWEST_ROWS or np.ptp(column) == 0 or np.ptp(label) == 0:
         return False
-    continuous = label_is_number and len(np.unique(label)) > _MOST_CLASSES
+    continuous = label_is_number and len(occurrences(label)[0]) > _MOST_CLASSES
     if continuous and column_is_number:
         return bool(abs(np.corrcoef(_ranks(column), _ranks(label))[0, 1]) > _RANK_CORRELATION)
     # Groups of ten rows or more: smaller ones would be pure by chance.
@@ -38,10 +39,13 @@ def _ranks(values: Floats) -> Floats:
 
 
 def _groups(values: Floats, most: int) -> Ints:
-    distinct, index = np.unique(values, return_inverse=True)
-    return index.astype(np.int64) if len(distinct) <= most else (_ranks(values) * most).astype(np.int64)
+    distinct, _ = occurrences(values)
+    return (distinct.searchsorted(values) if len(distinct) <= most else _ranks(values) * most).astype(
+        np.int64
+    )
 
 
 def _entropy(groups: Ints) -> float:
-    shares = np.unique(groups, return_counts=True)[1] / len(groups)
+    counts = np.bincount(groups)
+    shares = counts[counts > 0] / len(groups)
     return float(-(shares * np.log(shares)).sum())

@@ -1,15 +1,18 @@
 """What one column holds, counted in one pass with bounded memory."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from kinscore.arrays import Floats, Ints
+from kinscore.data.counting import occurrences
 from kinscore.data.draft.association import gives_away
 from kinscore.data.encode.batches import joined
 from kinscore.data.encode.coding import why_not_a_number, why_not_finite
@@ -125,7 +128,7 @@ class Tally:
         self._blanks = BLANKS | set(map(value_key, site.missing)) if site.missing else BLANKS
         self._least, self._most = np.inf, -np.inf
         self._numbers: Floats = np.empty(0)
-        self._texts = pl.Series(dtype=pl.String)
+        self._texts: list[pl.Series] = []
         self._counting = True
 
     def add(self, column: pl.Series, lines: Ints, chosen: Ints) -> None:
@@ -146,7 +149,7 @@ class Tally:
             self._numbers = np.append(self._numbers, np.full(len(chosen), np.nan))
             return
         numbers = self._reader.read(column)
-        self._numbers = np.append(self._numbers, numbers.values[chosen])
+        self._numbers = np.concatenate([self._numbers, numbers.values[chosen]])
         present = numbers.values[~np.isnan(numbers.values)]
         found.numbers += len(present)
         found.words += len(numbers.unread)
@@ -154,15 +157,18 @@ class Tally:
         if len(found.units) < FEW_NUMBERS:
             found.units |= numbers.units - {""}
         if len(present):
-            self._least, self._most = min(self._least, present.min()), max(self._most, present.max())
+            self._least = min(self._least, float(present.min()))
+            self._most = max(self._most, float(present.max()))
             if max(-self._least, self._most) > LARGEST / 10:
                 self._doubt(
                     column, lines, np.flatnonzero(np.abs(numbers.values) > LARGEST / 10), why_not_finite
                 )
+        all_words = Distinct.of(column) if len(numbers.unread) == len(column) else None
         if len(numbers.unread):
-            self._count_strays(column.gather(numbers.unread), lines[numbers.unread])
+            unread = column if all_words else column.gather(numbers.unread)
+            self._count_strays(unread, all_words or Distinct.of(unread), lines[numbers.unread])
         if self._counting:
-            self._count_values(column, present)
+            self._count_values(column, present, all_words)
 
     def _doubt(self, column: pl.Series, lines: Ints, rows: Ints, cause: Callable[[str], str]) -> None:
         if self._profile.unclear is None:
@@ -170,8 +176,8 @@ class Tally:
             findings.bad_cells(self._profile.name, column, lines, rows[:1], cause)
             self._profile.unclear = findings.all_problems()[0]
 
-    def _count_strays(self, column: pl.Series, lines: Ints) -> None:
-        distinct, found = Distinct.of(column), self._profile
+    def _count_strays(self, column: pl.Series, distinct: Distinct, lines: Ints) -> None:
+        found = self._profile
         for at, (text, count) in enumerate(
             zip(distinct.texts[: 2 * MOST_VALUES], distinct.counts, strict=False)
         ):
@@ -184,11 +190,11 @@ class Tally:
             if found.unclear is None:
                 self._doubt(column, lines, np.flatnonzero(distinct.index == at), why_not_a_number)
 
-    def _count_values(self, column: pl.Series, numbers: Floats) -> None:
+    def _count_values(self, column: pl.Series, numbers: Floats, distinct: Distinct | None) -> None:
         found = self._profile
-        self._counting = len(np.unique(numbers[:5000])) <= FEW_NUMBERS or len(numbers) < len(column) / 2
+        self._counting = len(occurrences(numbers[:5000])[0]) <= FEW_NUMBERS or len(numbers) < len(column) / 2
         if self._counting:
-            distinct = Distinct.of(column)
+            distinct = distinct or Distinct.of(column)
             for text, count in zip(distinct.texts[: 2 * MOST_VALUES], distinct.counts, strict=False):
                 if (key := value_key(text)) not in self._blanks:
                     found.values[key] += count
@@ -199,17 +205,20 @@ class Tally:
             self._counting, found.values, found.padded = False, Counter(), Counter()
 
     def thin(self) -> None:
-        self._numbers, self._texts = self._numbers[::2], self._texts.gather_every(2)
+        self._numbers, self._texts = self._numbers[::2], [self._sampled_texts().gather_every(2)]
         if self._measured:
             self._measured.thin()
 
-    def sampled(self) -> tuple[Floats, bool]:
+    def _sampled_texts(self) -> pl.Series:
+        return pl.concat([pl.Series(dtype=pl.String), *self._texts])
+
+    def sampled(self, texts: Distinct | None = None) -> tuple[Floats, bool]:
         """The sample, and whether it holds numbers; if not, it holds a code for each category."""
         if self._profile.numbers > self._profile.words:
             return self._numbers, True
-        distinct = Distinct.of(self._texts)
+        texts = texts or Distinct.of(self._sampled_texts())
         codes: dict[str, float] = dict.fromkeys(self._blanks, np.nan)
-        return distinct.each(lambda text: codes.setdefault(value_key(text), len(codes))), False
+        return texts.each(lambda text: codes.setdefault(value_key(text), len(codes))), False
 
     def finish(self, labels: Sequence[tuple[Floats, bool]] = ()) -> ColumnProfile:
         """`labels` are the samples of the label's columns."""
@@ -218,16 +227,11 @@ class Tally:
         if self._least <= self._most and found.unclear is None:
             self._describe(numbers if len(numbers) else np.array([self._least]))
         found.measured = self._measured.finish(labels) if self._measured else None
-        if found.words > found.numbers:
-            texts = self._texts.drop_nulls().str.strip_chars()
-            texts = texts.filter(~texts.str.to_lowercase().is_in(list(self._blanks)))
-            found.distinct_share = texts.n_unique() / max(len(texts), 1)
-            some = texts.head(200).to_list()
-            found.is_date = 2 * sum(map(looks_like_date, some)) > len(some)
-            found.is_prose = 2 * sum(not re.fullmatch(r"[\w-]+", text) for text in some) > len(some)
-            found.is_personal = 2 * sum(bool(_PERSONAL.fullmatch(text)) for text in some) > len(some)
+        texts = Distinct.of(self._sampled_texts()) if found.words > found.numbers else None
+        if texts:
+            self._describe_words(texts)
         if found.distinct_share < 0.5:
-            found.gives_label_away = any(gives_away(*self.sampled(), *label) for label in labels)
+            found.gives_label_away = any(gives_away(*self.sampled(texts), *label) for label in labels)
         if found.distinct_share > 0.5 and len(found.strays) > FEW_NUMBERS:
             found.values, found.strays, found.padded = Counter(), Counter(), Counter()
         # In the order of their first rows, the values of a small source would be its rows.
@@ -238,31 +242,46 @@ class Tally:
         found.spellings = {key: found.spellings[key] for key in (*found.values, *found.strays)}
         return found
 
+    def _describe_words(self, distinct: Distinct) -> None:
+        found, texts = self._profile, [text.strip() for text in distinct.texts]
+        is_word = [text.lower() not in self._blanks for text in texts]
+        words = distinct.index[np.array(is_word, dtype=bool)[distinct.index]]
+        found.distinct_share = len(set(compress(texts, is_word))) / max(len(words), 1)
+        some = Counter(texts[at] for at in words[:200].tolist())
+
+        def mostly(holds: Callable[[str], object]) -> bool:
+            return 2 * sum(count for text, count in some.items() if holds(text)) > some.total()
+
+        found.is_date, found.is_personal = mostly(looks_like_date), mostly(_PERSONAL.fullmatch)
+        found.is_prose = mostly(lambda text: not re.fullmatch(r"[\w-]+", text))
+
     def _describe(self, numbers: Floats) -> None:
         found, least, most = self._profile, self._least, self._most
-        distinct, counts = np.unique(numbers, return_counts=True)
+        distinct, counts = occurrences(numbers)
         found.spread = found.spread_without_codes = _spread(numbers, distinct, counts, least, most)
         # A rare code may have missed the sample, but it is an extreme.
         if least < distinct[0] or distinct[-1] < most:
-            distinct, counts = np.unique(np.append(numbers, [least, most]), return_counts=True)
+            distinct, counts = occurrences(np.append(numbers, [least, most]))
         found.far = far_values(distinct, counts, self._site)
         if codes := [each.value for each in found.far if each.is_code]:
             rest, found.spread_without_codes = numbers[~np.isin(numbers, codes)], None
             if len(rest):
-                distinct, counts = np.unique(rest, return_counts=True)
+                distinct, counts = occurrences(rest)
                 found.spread_without_codes = _spread(rest, distinct, counts, distinct[0], distinct[-1])
 
 
 def _spread(numbers: Floats, distinct: Floats, counts: Ints, least: float, most: float) -> Spread:
     ranks = [round(share * (len(numbers) - 1)) for share in (0.01, 0.99)]
     low, high = distinct[counts.cumsum().searchsorted(ranks, side="right")].tolist()
+    mean = float(numbers.sum()) / len(numbers)
+    gaps = numbers - mean
     return Spread(
         float(least),
         float(most),
         low,
         high,
-        float(numbers.mean()),
-        float(numbers.std()),
+        mean,
+        math.sqrt(gaps @ gaps / len(numbers)),
         len(distinct),
         len(distinct) / len(numbers),
         bool((distinct == np.rint(distinct)).all()),

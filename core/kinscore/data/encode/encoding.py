@@ -204,7 +204,7 @@ class TableEncoder:
             ColumnTally(coder, place is not None, sample, altered, blank, self.rows)
             for (place, coder), sample, altered, blank in zip(
                 self._columns,
-                self._sample.rows.T[1:],
+                np.ascontiguousarray(self._sample.rows.T[1:]),
                 self._altered.tolist(),
                 self._blank.tolist(),
                 strict=True,

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from kinscore.arrays import Floats
+from kinscore.data.counting import occurrences
 from kinscore.data.encode.coding import Coder
 from kinscore.data.encode.findings import Findings
 from kinscore.data.far_values import advice, far_values
@@ -112,7 +113,7 @@ def _notes(column: ColumnTally, mapping: SiteMapping) -> list[_Note]:
 def _number_fixes(
     values: Floats, low: float, high: float, site: ColumnMapping, most_outside: float
 ) -> list[_Note]:
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    distinct, counts = occurrences(values)
     if counts.sum() < _FEWEST_VALUES:
         return []
     fixes = []
@@ -125,9 +126,9 @@ def _number_fixes(
         fixes.append(_Note(max(share, squeeze), advice(far)))
     if not len(distinct):
         return fixes
-    shares = np.cumsum(counts) / counts.sum()
-    least, most = distinct[np.searchsorted(shares, [0.01, 0.99])]
-    usual = counts.max() / counts.sum()
+    rows = int(counts.sum())
+    least, most = distinct[(counts.cumsum() / rows).searchsorted([0.01, 0.99])].tolist()
+    usual = int(counts.max()) / rows
     if usual > 0.5:
         # Such as days without rain. Only the other values tell how large the column's numbers are.
         least, most = distinct[0], distinct[-1]
@@ -135,7 +136,7 @@ def _number_fixes(
         f"Its values run from {least:.4g} to {most:.4g}, and the schema's bounds from {low:g} to {high:g}."
     )
     unit = 'If the site uses another unit or other codes, set "scale" or "values" in the mapping.'
-    outside = counts[(distinct < low) | (distinct > high)].sum() / counts.sum()
+    outside = int(counts[(distinct < low) | (distinct > high)].sum()) / rows
     near_zero = max(-least, most) < 1.5 * _SLIVER_NEAR_ZERO * max(-low, high) and usual <= 0.5
     width = (most - least) / (high - low)
     if outside >= most_outside:

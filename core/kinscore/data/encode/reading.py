@@ -104,8 +104,10 @@ class Reading:
         """A part's values as an encoder takes them: each from 0 to 1, and a missing one at the centre."""
         features = values if self._schema.images else expand(values, self._schema)
         centre = self._schema.embedding.centre if self._schema.embedding else 0.5
-        unit = (features - self._low) / (self._high - self._low)
-        return np.ascontiguousarray(np.nan_to_num(unit, copy=False, nan=centre), dtype=np.float32)
+        unit = features - self._low
+        unit /= self._high - self._low
+        inputs = np.ascontiguousarray(unit, dtype=np.float32)
+        return np.nan_to_num(inputs, copy=False, nan=centre)
 
     @property
     def rows(self) -> int:
