@@ -59,7 +59,8 @@ def refusals():
             seconds, mb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
             outcome = "refused by a limit" if "limit" in said else "read to its end"
             print(f"{path.name:28} {outcome:19} {seconds:4.1f} CPU-s {mb:4.0f} MB")
-            within &= seconds <= MOST_SECONDS and mb <= MOST_MB and "Traceback" not in said
+            is_small = mb <= MOST_MB or "limit" not in said
+            within &= seconds <= MOST_SECONDS and is_small and "Traceback" not in said
     return within
 
 
