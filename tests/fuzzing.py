@@ -103,6 +103,19 @@ def sheet(folder, data):
     _read(folder / "site.xlsx")
 
 
+def extent(folder, data):
+    """The scans of a workbook, which run before its library does."""
+    from kinscore.data.sources import sheet_extents as scans
+
+    list(scans.xls_extents(data))
+    for scan, close in ((scans.xlsx_extent, scans.xlsx_closed), (scans.xlsb_extent, scans.xlsb_closed)):
+        before = scan(io.BytesIO(data))
+        after = scan(io.BytesIO(b"".join(close(io.BytesIO(data), before))))
+        assert (after.rows, after.columns, after.gaps) == (before.kept_rows, before.columns, {})
+    for found in scans.ods_extents(io.BytesIO(data)).values():
+        assert 0 <= found.kept_rows <= found.rows
+
+
 def array(folder, data):
     with zipfile.ZipFile(folder / "site.npz", "w") as archive:
         archive.writestr("x.npy", data)
@@ -179,8 +192,9 @@ def _seeds(folder):
     import numpy as np
 
     from kinscore_wire.codec import pack
+    from tests import workbooks
 
-    npy = io.BytesIO()
+    sheets, npy = {"Data": {(1, 1): "age", (9, 2): 1.5}}, io.BytesIO()
     np.save(npy, np.arange(12.0).reshape(4, 3))
     tables, pictures = _files(folder)
     return {
@@ -191,6 +205,11 @@ def _seeds(folder):
         cell: [b"(1'234.5e3 kg)", b"<2 mg/L", b"31st January, 2024 10:00", b"1/2/24", b"20240131"],
         document: [SCHEMA, b'decimal = ","\nencoding = "cp1251"\ncolumns.age = { name = "a", scale = 2 }'],
         sheet: [SHEET],
+        extent: [
+            SHEET,
+            zipfile.ZipFile(io.BytesIO(workbooks.ods(sheets))).read("content.xml"),
+            zipfile.ZipFile(io.BytesIO(workbooks.xlsb(sheets))).read("xl/worksheets/sheet1.bin"),
+        ],
         array: [npy.getvalue()],
         layout: [b"train/a/1\ntest/b/2", b"imagesTr/c_0000\nimagesTr/c_0001\nlabelsTr/c", b"c/c_t1\nc/c_seg"],
         message: [pack({"x": np.eye(2)})],
@@ -199,7 +218,7 @@ def _seeds(folder):
 
 TARGETS = {
     target.__name__: target
-    for target in (text, table, cell, document, sheet, array, binary, picture, layout, message)
+    for target in (text, table, cell, document, sheet, extent, array, binary, picture, layout, message)
 }
 
 

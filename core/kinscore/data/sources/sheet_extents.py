@@ -13,7 +13,7 @@ Gaps = dict[int, int]
 
 _BLOCK, _LONGEST_TAG = 2**22, 2**16
 _LETTERS, _DIGITS = string.ascii_letters.encode(), string.digits.encode()
-_XLSX_CELL = re.compile(rb"""r=(?<=\sr=)["']([A-Za-z]{1,7}\d{1,10})(?=["'][^<>]*+(?<!/)>\s*<(?!/))""")
+_XLSX_CELL = re.compile(rb"""r=(?<=\sr=)["']([A-Za-z]{1,7}0*+\d{1,10})(?=["'][^<>]*+(?<!/)>\s*<(?!/))""")
 _XLSX_UNPLACED_CELL = re.compile(rb"<(?:\w+:)?c(?![^<>]*\sr=)[\s>]")
 _ODS_GAP = re.compile(
     rb"<table:table-row(\s[^<>]*)>(?:\s*<table:table-cell(?![^<>]*value)[^<>]*/>)*+\s*</table:table-row>"
@@ -150,7 +150,7 @@ def xlsb_closed(content: IO[bytes], extent: Extent) -> Iterator[bytes]:
     places = extent.places()
     for kind, header, body in xlsb_records(content):
         if kind == _XLSB_ROW and (row := int.from_bytes(body[:4], "little")) in places:
-            body = places[row].to_bytes(4, "little") + body[4:]
+            body = places[row].to_bytes(min(len(body), 4), "little") + body[4:]
         yield header + body
 
 
