@@ -14,6 +14,8 @@ from tests.release.environment import released_python
 
 ROWS, COLUMNS = 1000, 3000
 TARGET = 1 / 3
+TURNS = 3
+"""Load on the machine only adds CPU time, so each version's least counts."""
 
 
 def write_site(path: Path, seed: int) -> Path:
@@ -28,21 +30,21 @@ def write_site(path: Path, seed: int) -> Path:
 
 
 def compare(python: str | Path, files: list[Path]) -> tuple[float, float]:
-    """The score, and the CPU seconds from start to exit."""
+    """The CPU seconds from start to exit, and the score."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [python, "-m", "kinscore_cli", "compare", *files, "--label", "y", "--json"]
     output = subprocess.run(command, check=True, capture_output=True, cwd=files[0].parent).stdout
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return json.loads(output)["pairs"][0]["score"], seconds
+    return seconds, json.loads(output)["pairs"][0]["score"]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         files = [write_site(Path(folder, f"site-{seed}.csv"), seed) for seed in (0, 1)]
-        (old_score, old), (score, new) = (
-            compare(python, files) for python in (released_python(), sys.executable)
-        )
+        pythons = (released_python(), sys.executable)
+        turns = [[compare(python, files) for python in pythons] for _ in range(TURNS)]
+    (old, old_score), (new, score) = map(min, zip(*turns, strict=True))
     print(f"release: {old:.1f} CPU-seconds, score {old_score:.9f}")
     print(f"now:     {new:.1f} CPU-seconds, score {score:.9f}")
     print(f"ratio:   {new / old:.2f} (target: at most {TARGET:.2f})")

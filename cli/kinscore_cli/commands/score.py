@@ -98,7 +98,9 @@ def compare(
     import kinscore
     from kinscore_cli.inputs import by_site, name_sites
     from kinscore_cli.output import Destination, progress_bar
+    from kinscore_wire.heap import keep_freed_memory
 
+    keep_freed_memory()
     sites, destination = name_sites(files), Destination(json, report, csv, files)
     with progress_bar() as advance:
         result = kinscore.compare(

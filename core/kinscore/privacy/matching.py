@@ -64,7 +64,9 @@ def matched_costs(halves: Floats, cap: float) -> Floats:
     from scipy.optimize import linear_sum_assignment
 
     first, second = np.rint(halves * _GRID)
-    costs = np.clip(_GRID**2 - first @ second.T, 0, np.floor(cap * _GRID**2))
+    costs = -first @ second.T
+    costs += _GRID**2
+    np.clip(costs, 0, np.floor(cap * _GRID**2), out=costs)
     matched: Floats = costs[linear_sum_assignment(costs)] / _GRID**2
     return matched
 

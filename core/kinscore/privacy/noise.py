@@ -1,6 +1,7 @@
 """The one place where noise is drawn: OpenDP's discrete Gaussian, on sums rounded to a grid."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,17 @@ _GRID = 2.0**24
 
 def measurement(scale: float) -> Any:
     """OpenDP's Gaussian mechanism on integer vectors."""
-    from opendp import domains, measurements, metrics, mod
+    from opendp import measurements, mod
 
     mod.enable_features("contrib")
-    vectors = domains.vector_domain(domains.atom_domain(T="i64"))
-    return measurements.make_gaussian(vectors, metrics.l2_distance(T="f64"), scale)
+    return measurements.make_gaussian(*_integer_vectors(), scale)
+
+
+@cache
+def _integer_vectors() -> tuple[Any, Any]:
+    from opendp import domains, metrics
+
+    return domains.vector_domain(domains.atom_domain(T="i64")), metrics.l2_distance(T="f64")
 
 
 def grid_sensitivity(size: int, rows: int) -> float:

@@ -12,7 +12,7 @@ from kinscore.data.mapping import ColumnMapping
 from kinscore.data.parse.numerals import Mark, parse, parse_measurement
 from kinscore.data.schema.spelling import BLANK_NUMBERS, Codebook, tidy, unit_key, value_key
 
-_SHORT = 3000
+_SHORT = 6000
 """Up to this many cells, Python is done before Polars has planned a query."""
 
 

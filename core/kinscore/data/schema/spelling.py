@@ -95,6 +95,7 @@ def name_key(name: str) -> str:
     return re.sub(r"[ _.]+|(?<=\w)-(?=\w)", "", tidy(name).casefold().removeprefix("# "))
 
 
+@lru_cache(maxsize=256)
 def words_of(name: str) -> str:
     """A name's words in lower case: `patient id` for `PatientID` and `patient_id`."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()

@@ -46,14 +46,14 @@ class _Watched(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         block = self._file.read(min(len(buffer), _BLOCK))
-        end = re.search(rb"[\r\n]", block)
-        self._length += end.start() if end else len(block)
+        ends = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
+        self._length += min(ends, default=len(block))
         if self._length > MAX_LINE_BYTES:
             raise InputError(
                 f"{self._path}, row {self.lines + 1}: the line is longer than the limit of "
                 f"{MAX_LINE_BYTES:,} bytes. Export a table with one row on each line."
             )
-        if end:
+        if ends:
             self._length = len(block) - 1 - max(block.rfind(b"\n"), block.rfind(b"\r"))
         self.digest.update(block)
         self.lines += block.count(b"\n")
