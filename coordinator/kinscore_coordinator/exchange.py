@@ -13,7 +13,7 @@ from kinscore_coordinator.access import AccessControl
 from kinscore_coordinator.metrics import Metrics
 from kinscore_coordinator.presence import Presence, StreamRequest, channel_of
 from kinscore_coordinator.store import Store
-from kinscore_wire.audit import AuditLog, Outflow
+from kinscore_wire.audit import AuditLog, Outflow, Outgoing
 from kinscore_wire.channel import SMALL_MESSAGE, Channel, InterruptionError, Message
 from kinscore_wire.v1.site_pb2 import Done, Header, Task
 
@@ -40,7 +40,6 @@ class _End:
 
     site: str
     stream_request: StreamRequest
-    relayed: Outflow
     inbox: asyncio.Queue[Message] = field(default_factory=lambda: asyncio.Queue(MAX_IN_FLIGHT))
     outbox: asyncio.Queue[Message] = field(default_factory=lambda: asyncio.Queue(MAX_IN_FLIGHT))
 
@@ -120,10 +119,7 @@ class Exchange:
         stack.callback(self._outflow.close)
         for site, task in tasks.items():
             stream_request = stack.enter_context(dispatcher.presence.request_stream(site))
-            end = self._ends[site] = _End(
-                site, stream_request, Outflow(dispatcher.audit, study=study, relayed_from=site)
-            )
-            stack.callback(end.relayed.close)
+            end = self._ends[site] = _End(site, stream_request)
             header = Header(task=task)
             header.task.exchange = exchange_id
             header.task.peer = next((other for other in tasks if other != site), "")
@@ -134,7 +130,6 @@ class Exchange:
         return [asyncio.create_task(job) for job in jobs]
 
     async def send(self, site: str, kind: str, payload: bytes) -> None:
-        self._outflow.note(kind, site, payload)
         await self._ends[site].outbox.put(Message(Header(plain=kind), payload))
 
     async def receive(self, site: str, kind: str) -> bytes:
@@ -172,7 +167,7 @@ class Exchange:
             raise TaskError(site, f"Nothing came for {self._dispatcher.deadline:g} s.", "failed") from None
 
     async def _read(self, end: _End, limit: int) -> None:
-        peer = next((other for other in self._ends.values() if other is not end), None)
+        peer = self._peer_of(end)
         with self.blame(end.site):
             channel: Channel = await channel_of(end.stream_request)
             channel.limit = limit
@@ -188,9 +183,6 @@ class Exchange:
                     reason = _printable(header.failure.reason, _LONGEST_REASON)
                     raise TaskError(end.site, reason, "refused" if header.failure.refused else "failed")
                 if message.body in ("offer", "sealed") and peer:
-                    if message.body == "sealed":
-                        kind = _printable(header.sealed, _LONGEST_KIND)
-                        end.relayed.note(kind, peer.site, message.payload, sealed=True)
                     await peer.outbox.put(message)
                 else:
                     await end.inbox.put(message)
@@ -201,6 +193,19 @@ class Exchange:
         with self.blame(end.site):
             channel = await channel_of(end.stream_request)
             while True:
-                message = await end.outbox.get()
-                await channel.send(message)
-                self._dispatcher.metrics.payload.labels("out").inc(len(message.payload))
+                messages = [await end.outbox.get()]
+                messages += (end.outbox.get_nowait() for _ in range(end.outbox.qsize()))
+                self._outflow.note_each(self._described(end, messages))
+                await channel.send(*messages)
+                self._dispatcher.metrics.payload.labels("out").inc(sum(len(m.payload) for m in messages))
+
+    def _described(self, end: _End, messages: list[Message]) -> Iterator[Outgoing]:
+        for message in messages:
+            if message.body == "plain":
+                yield Outgoing(message.header.plain, end.site, message.payload)
+            elif message.body == "sealed" and (peer := self._peer_of(end)):
+                kind = _printable(message.header.sealed, _LONGEST_KIND)
+                yield Outgoing(kind, end.site, message.payload, True, {"relayed_from": peer.site})
+
+    def _peer_of(self, end: _End) -> _End | None:
+        return next((other for other in self._ends.values() if other is not end), None)

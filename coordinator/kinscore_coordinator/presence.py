@@ -21,6 +21,7 @@ class StreamRequest:
 
     key: str = ""
     """The fingerprint of the site's key."""
+    batches: bool = False
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     channel: Channel | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
@@ -36,6 +37,7 @@ class Session:
     holder: Holder
     steps: Collection[str] = ()
     """The kinds of task that the agent knows. An agent of the first release does not say."""
+    batches: bool = False
     notices: asyncio.Queue[Notice] = field(default_factory=asyncio.Queue)
     """The scheduler bounds how many tasks are open at once."""
     summonses: dict[str, StreamRequest] = field(default_factory=dict)
@@ -52,14 +54,14 @@ class Presence:
         self._arrival = asyncio.Event()
 
     @contextmanager
-    def attend(self, holder: Holder, steps: Collection[str] = ()) -> Iterator[Session]:
+    def attend(self, holder: Holder, steps: Collection[str] = (), batches: bool = False) -> Iterator[Session]:
         """The first connection keeps its place. If it is dead, the transport's pings soon end it."""
         if holder.name in self.online:
             raise RefusedError(
                 f"Another agent is connected as {holder.name}. Run only one, and never from a copy of its "
                 "folder. If that agent has just lost its connection, this one gets in within a minute or two."
             )
-        session = self.online[holder.name] = Session(holder, steps)
+        session = self.online[holder.name] = Session(holder, steps, batches)
         self._arrival.set()
         self._arrival = asyncio.Event()
         try:
@@ -95,7 +97,7 @@ class Presence:
             yield stream_request
             return
         session.summonses[task_id] = stream_request
-        stream_request.key = session.holder.fingerprint
+        stream_request.key, stream_request.batches = session.holder.fingerprint, session.batches
         session.notices.put_nowait(Notice(task=task_id))
         try:
             yield stream_request

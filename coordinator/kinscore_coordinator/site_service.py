@@ -55,11 +55,17 @@ class SiteService:
         signature = sign(self.me.key, tls.welcome_claim(request.nonce, holder.name))
         roster = trust.signed_roster
         welcome = Welcome(
-            protocol=tls.PROTOCOL, certificate=self.me.holder.der, signature=signature, roster=roster
+            protocol=tls.PROTOCOL,
+            certificate=self.me.holder.der,
+            signature=signature,
+            roster=roster,
+            batches=True,
         )
         with ExitStack() as stack:
             try:
-                session = stack.enter_context(self.dispatcher.presence.attend(holder, set(request.steps)))
+                session = stack.enter_context(
+                    self.dispatcher.presence.attend(holder, set(request.steps), request.batches)
+                )
             except RefusedError as error:
                 await access.refuse(
                     context, holder.name, "Attend", str(error), grpc.StatusCode.ALREADY_EXISTS
@@ -100,7 +106,10 @@ class SiteService:
             reason = "No such task waits for this site."
             await access.refuse(context, holder.name, "Work", reason, grpc.StatusCode.NOT_FOUND)
         stream_request.channel = Channel(
-            context, lambda: self.me.trust.check(holder, "site"), self.dispatcher.deadline
+            context,
+            lambda: self.me.trust.check(holder, "site"),
+            self.dispatcher.deadline,
+            batches=stream_request.batches,
         )
         stream_request.answered.set()
         await stream_request.ended.wait()

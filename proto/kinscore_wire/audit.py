@@ -8,7 +8,7 @@ import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -66,22 +66,30 @@ class AuditLog:
         self.head_path = folder / "audit.head"
 
     def record(self, event: str, **details: Any) -> None:
+        self.record_each(event, [details])
+
+    def record_each(self, event: str, events: Sequence[Mapping[str, Any]]) -> None:
+        """An entry for each of these details, for one wait on the disk."""
+        if not events:
+            return
         with self.held() as handle:
             line, end = _last_line(handle)
             number, previous = self._tip(line)
-            time = datetime.now(UTC).isoformat(timespec="milliseconds")
-            entry = {"format": _FORMAT, "number": number + 1, "time": time, "event": event, **details}
-            entry["previous"] = previous
-            entry["hash"] = _hash(entry)
+            time, content = datetime.now(UTC).isoformat(timespec="milliseconds"), b""
+            for details in events:
+                number += 1
+                entry = {"format": _FORMAT, "number": number, "time": time, "event": event, **details}
+                entry["previous"] = previous
+                entry["hash"] = previous = _hash(entry)
+                content += json.dumps(entry).encode() + b"\n"
             if os.fstat(handle).st_size > end:
                 os.ftruncate(handle, end)
-            content = json.dumps(entry).encode() + b"\n"
             while content:
                 written = os.pwrite(handle, content, end)
                 content, end = content[written:], end + written
             if event not in self._unsynced:
                 os.fsync(handle)
-                self._write_head(number + 1, entry["hash"])
+                self._write_head(number, previous)
 
     def entries(self) -> Iterator[Entry]:
         """Yield each entry once it is verified, and raise `BrokenChainError` at the first fault."""
@@ -152,11 +160,37 @@ class AuditLog:
             os.close(handle)
 
 
+@dataclass(frozen=True)
+class Outgoing:
+    """A message as the log describes it."""
+
+    kind: str
+    to: str
+    payload: bytes
+    sealed: bool = False
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
 @dataclass
 class _Run:
+    """Messages of one kind to one recipient."""
+
+    description: Entry
     messages: int = 0
     size: int = 0
     digest: Any = field(default_factory=hashlib.sha256)
+
+    def add(self, payload: bytes) -> None:
+        self.messages += 1
+        self.size += len(payload)
+        self.digest.update(payload)
+
+    def entry(self) -> Entry:
+        return self.description | {
+            "messages": self.messages,
+            "size": self.size,
+            "digest": self.digest.hexdigest(),
+        }
 
 
 class Outflow:
@@ -171,21 +205,20 @@ class Outflow:
         self._runs: dict[tuple[str, str, bool], _Run] = {}
 
     def note(self, kind: str, to: str, payload: bytes, *, sealed: bool = False, **details: Any) -> None:
-        run = self._runs.get((kind, to, sealed))
-        if run is None:
-            self._record(kind, to, sealed, _Run(1, len(payload), hashlib.sha256(payload)), **details)
-            self._runs[kind, to, sealed] = _Run()
-        else:
-            run.messages += 1
-            run.size += len(payload)
-            run.digest.update(payload)
+        self.note_each([Outgoing(kind, to, payload, sealed, details)])
+
+    def note_each(self, messages: Iterable[Outgoing]) -> None:
+        firsts = []
+        for message in messages:
+            key = message.kind, message.to, message.sealed
+            if (run := self._runs.get(key)) is None:
+                described = {"kind": message.kind, "to": message.to, "sealed": message.sealed}
+                run = _Run({**self._details, **described, **message.details})
+                self._runs[key] = _Run(run.description)
+                firsts.append(run)
+            run.add(message.payload)
+        self._log.record_each("sent", [run.entry() for run in firsts])
 
     def close(self) -> None:
         runs, self._runs = self._runs, {}
-        for (kind, to, sealed), run in runs.items():
-            if run.messages:
-                self._record(kind, to, sealed, run)
-
-    def _record(self, kind: str, to: str, sealed: bool, run: _Run, **details: Any) -> None:
-        figures = {"messages": run.messages, "size": run.size, "digest": run.digest.hexdigest()}
-        self._log.record("sent", **self._details, kind=kind, to=to, sealed=sealed, **figures, **details)
+        self._log.record_each("sent", [run.entry() for run in runs.values() if run.messages])

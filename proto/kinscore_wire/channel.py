@@ -1,7 +1,8 @@
 """Messages of any size over a task's stream of chunks, each wait with a deadline."""
 
 import asyncio
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,7 +11,9 @@ import grpc
 from kinscore.errors import KinscoreError, ProtocolError
 from kinscore_wire.v1.site_pb2 import Chunk, Header
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 2 << 20
+"""Enough for the share of two samples of 1,000 rows."""
+_BATCH_BYTES, _BATCH_CHUNKS = 3 << 20, 16
 SMALL_MESSAGE = 32 << 20
 """The limit of a message outside a pair's protocol: moments, a frame, a summary or a result."""
 MAX_MESSAGE = 256 << 20
@@ -35,6 +38,26 @@ class Message:
         return self.header.WhichOneof("body")
 
 
+def _batched(messages: Iterable[Message], most_chunks: int) -> Iterator[Chunk]:
+    batch, size = None, 0
+    for message in messages:
+        for start in range(0, len(message.payload) or 1, CHUNK_BYTES):
+            data = message.payload[start : start + CHUNK_BYTES]
+            added = len(data) + message.header.ByteSize()
+            if batch is not None and len(batch.more) + 1 < most_chunks and size + added <= _BATCH_BYTES:
+                chunk, size = batch.more.add(data=data), size + added
+            else:
+                if batch is not None:
+                    yield batch
+                chunk = batch = Chunk(data=data)
+                size = added
+            if start == 0:
+                chunk.header.CopyFrom(message.header)
+                chunk.header.size = len(message.payload)
+    if batch is not None:
+        yield batch
+
+
 class Stream(Protocol):
     """Either end of a gRPC call."""
 
@@ -46,20 +69,25 @@ class Stream(Protocol):
 class Channel:
     """At most one coroutine may send, and one receive, at a time.
 
-    `check` raises if the other end's certificate is no longer in force. It runs for every chunk.
+    `check` raises if the other end's certificate is no longer in force. It runs for every read and write.
+    With `batches`, the other end takes several chunks in one gRPC message, which costs less than one each.
     """
 
-    def __init__(self, stream: Stream, check: Callable[[], object], deadline: float) -> None:
-        self._stream, self._check, self._deadline = stream, check, deadline
+    def __init__(
+        self, stream: Stream, check: Callable[[], object], deadline: float, *, batches: bool = False
+    ) -> None:
+        self._stream, self._check, self._deadline, self._batches = stream, check, deadline, batches
+        self._unread: deque[Chunk] = deque()
         self.limit = SMALL_MESSAGE
 
-    async def send(self, message: Message) -> None:
-        payload = message.payload
-        first = Chunk(header=message.header, data=payload[:CHUNK_BYTES])
-        first.header.size = len(payload)
-        await self._write(first)
-        for start in range(CHUNK_BYTES, len(payload), CHUNK_BYTES):
-            await self._write(Chunk(data=payload[start : start + CHUNK_BYTES]))
+    @property
+    def has_unread(self) -> bool:
+        """Whether the next message began in a batch that has already arrived."""
+        return bool(self._unread)
+
+    async def send(self, *messages: Message) -> None:
+        for batch in _batched(messages, _BATCH_CHUNKS if self._batches else 1):
+            await self._write(batch)
 
     async def receive(self, *, patient: bool = False) -> Message:
         """`patient` lifts the deadline for the first chunk, for a reader whose caller keeps its own."""
@@ -86,10 +114,15 @@ class Channel:
         await self._within(self._deadline, self._stream.write(chunk))
 
     async def _read(self, deadline: float | None) -> Chunk:
+        if self._unread:
+            return self._unread.popleft()
         chunk = await self._within(deadline, self._stream.read())
         if not isinstance(chunk, Chunk):
             raise InterruptionError("The connection was lost.")
         self._check()
+        if len(chunk.more) >= _BATCH_CHUNKS or any(each.more for each in chunk.more):
+            raise ProtocolError("A batch holds too many chunks.")
+        self._unread.extend(chunk.more)
         return chunk
 
     @staticmethod

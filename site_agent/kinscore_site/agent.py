@@ -99,16 +99,16 @@ class Agent:
     async def _attend(self, channel: grpc.aio.Channel, running: set[asyncio.Task[None]]) -> None:
         site, nonce, stub = self._site, secrets.token_bytes(32), SiteServiceStub(channel)
         dialled_as = site.identity
-        request = AttendRequest(nonce=nonce, roster=site.trust.signed_roster, steps=_STEPS)
+        request = AttendRequest(nonce=nonce, roster=site.trust.signed_roster, steps=_STEPS, batches=True)
         call = stub.Attend(request, metadata=tls.METADATA)
-        coordinator = None
+        coordinator, batches = None, False
         while not site.withdrawn:
             async with asyncio.timeout(3 * tls.HEARTBEAT_SECONDS):
                 notice = await call.read()
             if not isinstance(notice, Notice):
                 raise InterruptionError("The coordinator ended the connection.")
             if coordinator is None:
-                coordinator = self._welcomed(notice, nonce)
+                coordinator, batches = self._welcomed(notice, nonce), notice.welcome.batches
                 recovery.check_mark(site, await last_mark(site, channel))
                 _log.info("connected", extra={"coordinator": coordinator.name})
                 self._pause = _FIRST_PAUSE
@@ -126,7 +126,7 @@ class Agent:
             if notice.task:
                 if len(running) >= _MOST_TASKS:
                     raise ProtocolError(f"The coordinator asks for more than {_MOST_TASKS} tasks at once.")
-                task = asyncio.create_task(self._work(stub, notice.task, coordinator))
+                task = asyncio.create_task(self._work(stub, notice.task, coordinator, batches))
                 running.add(task)
                 task.add_done_callback(running.discard)
 
@@ -151,12 +151,15 @@ class Agent:
             self._warned = time.monotonic()
             warn_of_expiry(self._site.identity.holder)
 
-    async def _work(self, stub: "SiteServiceAsyncStub", task_id: str, coordinator: Holder) -> None:
+    async def _work(
+        self, stub: "SiteServiceAsyncStub", task_id: str, coordinator: Holder, batches: bool
+    ) -> None:
         site = self._site
         call = stub.Work(metadata=(*tls.METADATA, (tls.TASK_KEY, task_id)))
         try:
             deadline = site.config.deadline_seconds
-            await self.tasks.answer(Channel(call, lambda: site.trust.check(coordinator), deadline))
+            check = partial(site.trust.check, coordinator)
+            await self.tasks.answer(Channel(call, check, deadline, batches=batches))
             # Cancelling before the coordinator has closed the stream could drop the last message.
             with suppress(TimeoutError):
                 async with asyncio.timeout(deadline):

@@ -6,7 +6,7 @@ from kinscore.errors import ProtocolError, RefusedError
 from kinscore.study.disclosures import SPENDING_MARK, Disclosure
 from kinscore_site.site import Site
 from kinscore_site.terms import Terms
-from kinscore_wire.audit import Outflow
+from kinscore_wire.audit import Outflow, Outgoing
 from kinscore_wire.certificates import Holder, transcript
 from kinscore_wire.channel import Channel, Message
 from kinscore_wire.sealing import Handshake, Link
@@ -17,16 +17,23 @@ _MOST_SET_ASIDE = 16
 
 
 class Exchange:
+    """What is `put` waits, and leaves in one batch before the site waits for anything."""
+
     def __init__(self, site: Site, terms: Terms, task: Task, channel: Channel) -> None:
         self._site, self._terms, self._task = site, terms, task
         self.channel = channel
-        self.outflow = Outflow(site.audit, study=terms.study, operator=terms.operator.name)
+        self._outflow = Outflow(site.audit, study=terms.study, operator=terms.operator.name)
         self._link: tuple[Holder, Link] | None = None
         self._marked = False
+        self._unsent: list[Message] = []
+        self._unlogged: list[Outgoing] = []
         self._early: dict[bool, deque[Message]] = {True: deque(), False: deque()}
 
-    async def link(self, *purpose: str) -> None:
-        """Open a sealed link to the task's peer. It opens only if both were told the same things."""
+    async def link(self, *purpose: str, answering: bool = False) -> None:
+        """Open a sealed link to the task's peer. It opens only if both were told the same things.
+
+        One of the two may be `answering`: it awaits the other's offer, and sends its own with what follows.
+        """
         site, terms, task = self._site, self._terms, self._task
         if task.peer == site.name or task.peer not in terms.sites:
             raise RefusedError("The peer is not another site of this study.")
@@ -35,8 +42,10 @@ class Exchange:
             terms.study, task.exchange, terms.schema_digest, settings, task.frame_digest, *purpose
         )
         handshake = Handshake(site.identity.holder, site.identity.key, task.peer, context)
-        await self.channel.send(Message(Header(offer=handshake.offer)))
+        offer = Message(Header(offer=handshake.offer))
+        self._unsent += [] if answering else [offer]
         answer = await self._next(from_peer=True)
+        self._unsent += [offer] if answering else []
         if answer.body != "offer":
             raise ProtocolError("The peer did not offer a link.")
         peer = site.peers.check(site.trust.identify(answer.header.offer.certificate), "site")
@@ -47,9 +56,9 @@ class Exchange:
     def note(self, entry: Disclosure, payload: bytes, **details: object) -> None:
         """Log what leaves inside a header or the task's last message."""
         reader = self._terms.operator.name if entry.sealed else "coordinator"
-        self.outflow.note(entry.messages[0], reader, payload, sealed=entry.sealed, **details)
+        self._unlogged.append(Outgoing(entry.messages[0], reader, payload, entry.sealed, details))
 
-    async def send(self, entry: Disclosure, payload: bytes, kind: str | None = None) -> None:
+    def put(self, entry: Disclosure, payload: bytes, kind: str | None = None) -> None:
         """The entry decides who gets it. `kind` is needed where it has several kinds of message."""
         kind, to_peer = kind or entry.messages[0], entry.sealed
         if to_peer:
@@ -57,8 +66,21 @@ class Exchange:
         header = Header(sealed=kind) if to_peer else Header(plain=kind)
         if not self._marked:
             header.mark.CopyFrom(self._mark())
-        self.outflow.note(kind, self._task.peer if to_peer else "coordinator", payload, sealed=to_peer)
-        await self.channel.send(Message(header, payload))
+        self._unlogged.append(Outgoing(kind, self._task.peer if to_peer else "coordinator", payload, to_peer))
+        self._unsent.append(Message(header, payload))
+
+    def logged(self) -> list[Message]:
+        """Log what waits, and hand it over to be sent."""
+        described, messages, self._unlogged, self._unsent = self._unlogged, self._unsent, [], []
+        self._outflow.note_each(described)
+        return messages
+
+    async def flush(self) -> None:
+        await self.channel.send(*self.logged())
+
+    def close(self) -> None:
+        """What still waits never leaves."""
+        self._outflow.close()
 
     def _mark(self) -> SignedMark:
         """A task pays before it sends, so the mark on its first payload covers all of it."""
@@ -81,6 +103,8 @@ class Exchange:
 
     async def _next(self, from_peer: bool) -> Message:
         while not self._early[from_peer]:
+            if not self.channel.has_unread:
+                await self.flush()
             message = await self.channel.receive()
             waiting = self._early[message.body in ("offer", "sealed")]
             if len(waiting) >= _MOST_SET_ASIDE:

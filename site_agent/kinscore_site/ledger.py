@@ -259,6 +259,11 @@ class Ledger(LedgerFile):
     def keep(self, study: str, kind: Received, name: str, content: bytes) -> None:
         self._rows("INSERT OR REPLACE INTO received VALUES (?, ?, ?, ?)", study, kind, name, content)
 
+    def keep_each(self, study: str, name: str, contents: Mapping[Received, bytes]) -> None:
+        with self._transaction():
+            for kind, content in contents.items():
+                self.keep(study, kind, name, content)
+
     def kept(self, study: str, kind: Received, name: str) -> bytes | None:
         query = "SELECT content FROM received WHERE study = ? AND kind = ? AND name = ?"
         return next((content for (content,) in self._rows(query, study, kind, name)), None)

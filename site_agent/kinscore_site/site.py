@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kinscore.errors import InputError, KinscoreError
-from kinscore.result import ColumnDifference, Result
+from kinscore.result import Result
 from kinscore_site.approval import Approval, Scope
 from kinscore_site.config import CONFIG, Offer, SiteConfig
 from kinscore_site.ledger import LEDGER, Amounts, Entry, Ledger, State
@@ -196,11 +196,6 @@ class Site:
     def mark_withdrawn(self) -> None:
         self.audit.record("withdrawn", by=system_user())
         (self.folder / WITHDRAWN).write_text("The agent takes no task while this file exists.\n")
-
-    def keep_columns(self, study: str, peer: str, view: tuple[ColumnDifference, ...]) -> bytes:
-        content = COLUMN_VIEW.dump_json(view)
-        self.ledger.keep(study, "columns", peer, content)
-        return content
 
     def result(self, study: str | None = None) -> Result:
         """The site's own pairs of a study (by default the latest), with the column views that it computed."""

@@ -6,7 +6,7 @@ import logging
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TypeVar
 
 from kinscore.errors import InputError, KinscoreError, ProtocolError, RefusedError
@@ -63,14 +63,32 @@ class Tasks:
         try:
             message = await channel.receive()
             task = message.header.task
-            header = Header(done=await self._run(task, message.payload, channel))
+            last = await self._run(task, message.payload, channel)
         except InterruptionError:
             raise
         except Exception as error:
-            header = Header(failure=self._failure(task, error))
-        await channel.send(Message(header))
+            last = [Message(Header(failure=self._failure(task, error)))]
+        await channel.send(*last)
 
-    async def _run(self, task: Task, payload: bytes, channel: Channel) -> Done:
+    async def _run(self, task: Task, payload: bytes, channel: Channel) -> list[Message]:
+        """Returns the task's last messages, which are logged and yet to be sent."""
+        site, step = self._site, task.WhichOneof("step")
+        steps = {
+            "moments": self._moments,
+            "pool": self._pool,
+            "frame": self._frame,
+            "summarise": self._summarise,
+            "pair": score_pair,
+        }
+        if step not in steps:
+            return [Message(Header(done=await self._reply(task, payload)))]
+        terms = agreed_terms(site, task.study)
+        with closing(Exchange(site, terms, task, channel)) as exchange:
+            done = await steps[step](Releases(site, self.catalogue, terms), task, exchange)
+            return [*exchange.logged(), Message(Header(done=done))]
+
+    async def _reply(self, task: Task, payload: bytes) -> Done:
+        """To a task in which no release leaves."""
         site, step = self._site, task.WhichOneof("step")
         if step == "invite":
             state = await self.read(lambda: consider(site, self.catalogue, task.invite))
@@ -81,30 +99,16 @@ class Tasks:
             return await self.read(lambda: confirm(site, self.catalogue, task))
         if step == "deliver":
             return self._keep_result(task, payload)
-        steps = {
-            "moments": self._moments,
-            "pool": self._pool,
-            "frame": self._frame,
-            "summarise": self._summarise,
-            "pair": score_pair,
-        }
-        if step not in steps:
-            raise RefusedError("This agent does not know the task. It may need an upgrade.")
-        terms = agreed_terms(site, task.study)
-        exchange = Exchange(site, terms, task, channel)
-        try:
-            return await steps[step](Releases(site, self.catalogue, terms), task, exchange)
-        finally:
-            exchange.outflow.close()
+        raise RefusedError("This agent does not know the task. It may need an upgrade.")
 
     async def _moments(self, releases: Releases, task: Task, exchange: Exchange) -> Done:
         round_ = task.moments.round
         if round_ >= FRAME_ROUNDS:
             raise RefusedError("The frame has no such round.")
-        await exchange.link("moments", str(round_))
+        await exchange.link("moments", str(round_), answering=task.moments.send)
         if task.moments.send:
             content = await self.read(lambda: releases.moments(round_, task.frame_digest))
-            await exchange.send(disclosures.ROUND, content)
+            exchange.put(disclosures.ROUND, content)
         else:
             moments = releases.read_round(await exchange.receive("noised moments", from_peer=True), round_)
             self._taken.setdefault(task.study, {})[round_, task.peer] = moments
@@ -126,9 +130,9 @@ class Tasks:
 
     async def _frame(self, releases: Releases, task: Task, exchange: Exchange) -> Done:
         rounds = task.frame.rounds
-        await exchange.link("frame", str(rounds))
+        await exchange.link("frame", str(rounds), answering=task.frame.send)
         if task.frame.send:
-            await exchange.send(disclosures.FRAME, releases.frame_content(rounds, task.frame_digest))
+            exchange.put(disclosures.FRAME, releases.frame_content(rounds, task.frame_digest))
         else:
             content = await exchange.receive("frame", from_peer=True)
             if hashlib.sha256(content).hexdigest() != task.frame_digest:
@@ -138,7 +142,7 @@ class Tasks:
 
     async def _summarise(self, releases: Releases, task: Task, exchange: Exchange) -> Done:
         site = self._site
-        await exchange.send(disclosures.SUMMARY, await self.read(lambda: releases.summary(task.frame_digest)))
+        exchange.put(disclosures.SUMMARY, await self.read(lambda: releases.summary(task.frame_digest)))
         snapshot = site.ledger.snapshot(str(site.entry(task.study).snapshot))
         exchange.note(disclosures.DATA_DATE, snapshot.dated.encode())
         return Done(snapshot=snapshot.dated, shows_class_mix=site.config.policy.show_class_mix)

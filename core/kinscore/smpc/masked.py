@@ -34,6 +34,8 @@ _BLOCK_ENTRIES = 1 << 21
 """Of one message."""
 _TILE_ENTRIES = 1 << 15
 """Of a piece that stays in the cache through several steps."""
+_BAND_ROWS = 128
+"""Of a product that stays in the cache. With fewer, reading the other factor would dominate."""
 
 
 def is_light(shape: PairShape) -> bool:
@@ -61,11 +63,13 @@ def site(role: Role, shape: PairShape, unit: Floats, classes: Ints) -> Party[Non
     yield Send(Role.COORDINATOR, "sample classes", {"classes": classes[order].astype(np.int64)})
     pad = Stream(pad_seed)
     for block in _pieces((shape.rows_a, shape.rows_b), _BLOCK_ENTRIES):
-        share = short_product(rows[block], peer_rows) if role is Role.A else product(peer_rows[block], mask)
-        top = np.empty(share.shape, "<u2")
-        for tile in _pieces(share.shape, _TILE_ENTRIES):
-            top[tile] = (share[tile] + pad.draw(top[tile].shape, np.uint32)) >> 16
-        del share
+        left, right = (rows[block], peer_rows) if role is Role.A else (peer_rows[block], mask)
+        top = np.empty((len(left), shape.rows_b), "<u2")
+        for band in _bands(len(left)):
+            share = (short_product if role is Role.A else product)(left[band], right)
+            share += pad.draw(share.shape, np.uint32)
+            share >>= 16
+            top[band] = share
         yield Send(Role.COORDINATOR, "cosine share", {"share": top.view(np.uint8)})
 
 
@@ -91,11 +95,14 @@ class Shares:
         )
         cosines = np.empty((shape.rows_a, shape.rows_b), np.float32)
         for block in reversed(list(_pieces(cosines.shape, _BLOCK_ENTRIES))):
-            total, difference = product(mask_a[block], mask_b), self.differences.pop()
-            for tile in _pieces(total.shape, _TILE_ENTRIES):
-                total[tile] += difference[tile].astype(np.uint32) << 16
-                scaled = total[tile].view(np.int32).astype(np.float32) * np.float32(1 / SCALE**2)
-                np.clip(scaled, -1, 1, out=cosines[block][tile])
+            difference = self.differences.pop()
+            for band in _bands(len(difference)):
+                total, place = difference[band].astype(np.uint32), cosines[block][band]
+                total <<= 16
+                total += product(mask_a[block][band], mask_b)
+                place[:] = total.view(np.int32)
+                place *= np.float32(1 / SCALE**2)
+                np.clip(place, -1, 1, out=place)
         return cosines, self.classes[Role.A], self.classes[Role.B]
 
 
@@ -135,6 +142,10 @@ def _swap(role: Role, shape: PairShape, rows: Words, mask: Words) -> Party[Words
             message = yield Receive(peer, "masked rows", {"rows": (np.uint32, peer_rows[theirs].shape)})
             peer_rows[theirs] = message["rows"]
     return peer_rows
+
+
+def _bands(rows: int) -> Iterator[slice]:
+    return (slice(start, start + _BAND_ROWS) for start in range(0, rows, _BAND_ROWS))
 
 
 def _pieces(shape: tuple[int, ...], entries: int) -> Iterator[slice]:

@@ -26,9 +26,12 @@ class AttendRequest(_message.Message):
     NONCE_FIELD_NUMBER: _builtins.int
     ROSTER_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
+    BATCHES_FIELD_NUMBER: _builtins.int
     nonce: _builtins.bytes
     roster: _builtins.bytes
     """The newest signed roster that the site holds."""
+    batches: _builtins.bool
+    """Whether the agent reads `Chunk.more`."""
     @_builtins.property
     def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The steps of a Task that the agent knows, by name. The first release sends none."""
@@ -39,10 +42,11 @@ class AttendRequest(_message.Message):
         nonce: _builtins.bytes = ...,
         roster: _builtins.bytes = ...,
         steps: _abc.Iterable[_builtins.str] | None = ...,
+        batches: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["nonce", b"nonce", "roster", b"roster", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "nonce", b"nonce", "roster", b"roster", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -184,11 +188,14 @@ class Welcome(_message.Message):
     CERTIFICATE_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
     ROSTER_FIELD_NUMBER: _builtins.int
+    BATCHES_FIELD_NUMBER: _builtins.int
     protocol: _builtins.int
     certificate: _builtins.bytes
     signature: _builtins.bytes
     """Over the site's nonce and name."""
     roster: _builtins.bytes
+    batches: _builtins.bool
+    """Whether the coordinator reads `Chunk.more`."""
     def __init__(
         self,
         *,
@@ -196,10 +203,11 @@ class Welcome(_message.Message):
         certificate: _builtins.bytes = ...,
         signature: _builtins.bytes = ...,
         roster: _builtins.bytes = ...,
+        batches: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate", "protocol", b"protocol", "roster", b"roster", "signature", b"signature"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "certificate", b"certificate", "protocol", b"protocol", "roster", b"roster", "signature", b"signature"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -213,18 +221,24 @@ class Chunk(_message.Message):
 
     HEADER_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     @_builtins.property
     def header(self) -> Global___Header: ...
+    @_builtins.property
+    def more(self) -> _containers.RepeatedCompositeFieldContainer[Global___Chunk]:
+        """Up to 15 chunks that come next, and have no `more` of their own. Only for a reader that `batches`."""
+
     def __init__(
         self,
         *,
         header: Global___Header | None = ...,
         data: _builtins.bytes = ...,
+        more: _abc.Iterable[Global___Chunk] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["header", b"header"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header", "more", b"more"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
