@@ -22,14 +22,13 @@ def together(*faults):
 
 
 def record(path):
-    """Append each message that this party receives to a file, with the number of its stream."""
-    receive, streams = Channel.receive, itertools.count()
+    """Append each message that this party receives to a file."""
+    receive = Channel.receive
 
     async def recording(self, **options):
         message = await receive(self, **options)
-        number = self.__dict__.setdefault("number", next(streams))
         with Path(path).open("ab") as file:
-            pickle.dump((number, message.header.SerializeToString(), message.payload), file)
+            pickle.dump((message.header.SerializeToString(), message.payload), file)
         return message
 
     Channel.receive = recording
@@ -74,13 +73,23 @@ def at_step(number, action):
 
 def at_message(kind, action):
     """Run `action` just before this party first sends a message of this kind."""
-    send, done = Channel.send, []
+    done = []
 
-    async def sending(self, message):
+    def before(message):
         if kind in (message.header.plain, message.header.sealed) and not done:
             done.append(True)
             action()
-        await send(self, message)
+        return message
+
+    on_sending(before)
+
+
+def on_sending(change):
+    """Pass each message through `change` before its batch is sent."""
+    send = Channel.send
+
+    async def sending(self, *messages):
+        await send(self, *map(change, messages))
 
     Channel.send = sending
 
@@ -111,26 +120,25 @@ def free_disk(process):
 
 def alter(kind, change, times=None):
     """Pass the payloads of this kind through `change` as they are sent: always, or the first few times."""
-    send, count = Channel.send, itertools.count()
+    count = itertools.count()
 
-    async def altering(self, message):
+    def altered(message):
         if kind in (message.header.plain, message.header.sealed) and (times is None or next(count) < times):
-            message = Message(message.header, change(message.payload))
-        await send(self, message)
+            return Message(message.header, change(message.payload))
+        return message
 
-    Channel.send = altering
+    on_sending(altered)
 
 
 def alter_task(change):
     """As the coordinator, pass each task through `change` as it is sent."""
-    send = Channel.send
 
-    async def altering(self, message):
+    def altered(message):
         if message.body == "task":
             change(message.header.task)
-        await send(self, message)
+        return message
 
-    Channel.send = altering
+    on_sending(altered)
 
 
 def flip_a_bit(payload):

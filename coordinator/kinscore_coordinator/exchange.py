@@ -42,6 +42,8 @@ class _End:
     stream_request: StreamRequest
     inbox: asyncio.Queue[Message] = field(default_factory=lambda: asyncio.Queue(MAX_IN_FLIGHT))
     outbox: asyncio.Queue[Message] = field(default_factory=lambda: asyncio.Queue(MAX_IN_FLIGHT))
+    is_writing: bool = False
+    is_done: bool = False
 
 
 class Dispatcher:
@@ -98,6 +100,7 @@ class Dispatcher:
                         for task in finished:
                             task.result()
                         running -= finished
+                    exchange.release()
                     return work.result()
                 except TaskError:
                     self.metrics.retries.inc()
@@ -128,6 +131,11 @@ class Exchange:
     def start(self, limit: int) -> list[asyncio.Task[None]]:
         jobs = (job for end in self._ends.values() for job in (self._read(end, limit), self._write(end)))
         return [asyncio.create_task(job) for job in jobs]
+
+    def release(self) -> None:
+        """The script has ended."""
+        for end in self._ends.values():
+            end.stream_request.is_clean = end.is_done and end.outbox.empty() and not end.is_writing
 
     async def send(self, site: str, kind: str, payload: bytes) -> None:
         await self._ends[site].outbox.put(Message(Header(plain=kind), payload))
@@ -187,6 +195,7 @@ class Exchange:
                 else:
                     await end.inbox.put(message)
                 if message.body == "done":
+                    end.is_done = not channel.has_unread
                     return
 
     async def _write(self, end: _End) -> None:
@@ -196,7 +205,9 @@ class Exchange:
                 messages = [await end.outbox.get()]
                 messages += (end.outbox.get_nowait() for _ in range(end.outbox.qsize()))
                 self._outflow.note_each(self._described(end, messages))
+                end.is_writing = True
                 await channel.send(*messages)
+                end.is_writing = False
                 self._dispatcher.metrics.payload.labels("out").inc(sum(len(m.payload) for m in messages))
 
     def _described(self, end: _End, messages: list[Message]) -> Iterator[Outgoing]:

@@ -12,7 +12,7 @@ from kinscore_wire.certificates import Holder
 from kinscore_wire.channel import Channel, InterruptionError
 from kinscore_wire.v1.site_pb2 import Notice
 
-_ANSWER_SECONDS = 60.0
+_ANSWER_SECONDS, _IDLE_SECONDS = 60.0, 20.0
 
 
 @dataclass
@@ -21,11 +21,16 @@ class StreamRequest:
 
     key: str = ""
     """The fingerprint of the site's key."""
-    batches: bool = False
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     channel: Channel | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     """Set by whichever end is done with the stream first."""
+    is_clean: bool = False
+    """Whether the task ended with nothing left on its way, so that the stream could carry another."""
+
+    def answer(self, channel: Channel) -> None:
+        self.channel = channel
+        self.answered.set()
 
     def end(self) -> None:
         self.answered.set()
@@ -40,11 +45,38 @@ class Session:
     batches: bool = False
     notices: asyncio.Queue[Notice] = field(default_factory=asyncio.Queue)
     """The scheduler bounds how many tasks are open at once."""
-    summonses: dict[str, StreamRequest] = field(default_factory=dict)
+    requests: dict[str, StreamRequest] = field(default_factory=dict)
+    _idle: dict[Channel, asyncio.Future[StreamRequest]] = field(default_factory=dict)
+
+    def ask(self, task_id: str) -> StreamRequest:
+        request = self.requests[task_id] = StreamRequest(self.holder.fingerprint)
+        if self._idle:
+            channel, waiting = self._idle.popitem()
+            request.answer(channel)
+            waiting.set_result(request)
+        else:
+            self.notices.put_nowait(Notice(task=task_id))
+        return request
+
+    async def serve(self, first: StreamRequest, channel: Channel) -> None:
+        """Lend a stream to this task, and then to others, as a new one costs more than most tasks do."""
+        request: StreamRequest | None = first
+        first.answer(channel)
+        while request:
+            await request.ended.wait()
+            request = await self._next_for(channel) if request.is_clean and self.batches else None
+
+    async def _next_for(self, channel: Channel) -> StreamRequest | None:
+        waiting = self._idle[channel] = asyncio.get_running_loop().create_future()
+        try:
+            await asyncio.wait([waiting], timeout=_IDLE_SECONDS)
+        finally:
+            self._idle.pop(channel, None)
+        return waiting.result() if waiting.done() else None
 
     def end(self) -> None:
-        for stream_request in self.summonses.values():
-            stream_request.end()
+        for request in self.requests.values():
+            request.end()
 
 
 class Presence:
@@ -80,36 +112,35 @@ class Presence:
             async with asyncio.timeout(seconds):
                 await self._arrival.wait()
 
-    def unanswered(self, holder: Holder, task_id: str) -> StreamRequest | None:
+    def unanswered(self, holder: Holder, task_id: str) -> tuple[Session, StreamRequest] | None:
         session = self.online.get(holder.name)
         if session is None or session.holder.fingerprint != holder.fingerprint:
             return None
-        stream_request = session.summonses.get(task_id)
-        return stream_request if stream_request and not stream_request.answered.is_set() else None
+        request = session.requests.get(task_id)
+        return (session, request) if request and not request.answered.is_set() else None
 
     @contextmanager
     def request_stream(self, site: str) -> Iterator[StreamRequest]:
         """Ask the site for a stream. `channel_of` waits for it."""
-        stream_request, task_id = StreamRequest(), secrets.token_hex(16)
-        session = self.online.get(site)
+        session, task_id = self.online.get(site), secrets.token_hex(16)
         if session is None:
-            stream_request.end()
-            yield stream_request
+            request = StreamRequest()
+            request.end()
+            yield request
             return
-        session.summonses[task_id] = stream_request
-        stream_request.key, stream_request.batches = session.holder.fingerprint, session.batches
-        session.notices.put_nowait(Notice(task=task_id))
+        request = session.ask(task_id)
         try:
-            yield stream_request
+            yield request
         finally:
-            stream_request.end()
-            del session.summonses[task_id]
+            request.end()
+            del session.requests[task_id]
 
 
 async def channel_of(stream_request: StreamRequest) -> Channel:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_ANSWER_SECONDS):
-            await stream_request.answered.wait()
+    if not stream_request.answered.is_set():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await stream_request.answered.wait()
     if stream_request.channel is None:
         raise InterruptionError("The site went offline, or did not answer.")
     return stream_request.channel

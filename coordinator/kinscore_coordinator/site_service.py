@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import grpc
 
@@ -99,20 +100,17 @@ class SiteService:
     async def Work(self, _: object, context: Context) -> None:
         access = self.dispatcher.access
         holder = await access.caller(context)
-        stream_request = self.dispatcher.presence.unanswered(holder, metadata(context, tls.TASK_KEY))
-        if stream_request is None:
+        asked = self.dispatcher.presence.unanswered(holder, metadata(context, tls.TASK_KEY))
+        if asked is None:
             # Only these count against the rate. The others were asked for, in an admitted session.
             await access.admit(context, "Work", "site")
             reason = "No such task waits for this site."
             await access.refuse(context, holder.name, "Work", reason, grpc.StatusCode.NOT_FOUND)
-        stream_request.channel = Channel(
-            context,
-            lambda: self.me.trust.check(holder, "site"),
-            self.dispatcher.deadline,
-            batches=stream_request.batches,
+        session, request = asked
+        check = partial(self.me.trust.check, holder, "site")
+        await session.serve(
+            request, Channel(context, check, self.dispatcher.deadline, batches=session.batches)
         )
-        stream_request.answered.set()
-        await stream_request.ended.wait()
 
     async def LastMark(self, _: object, context: Context) -> SignedMark:
         holder = await self.dispatcher.access.admit(context, "LastMark", "site")

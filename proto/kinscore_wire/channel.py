@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -84,6 +85,12 @@ class Channel:
     def has_unread(self) -> bool:
         """Whether the next message began in a batch that has already arrived."""
         return bool(self._unread)
+
+    async def has_more(self) -> bool:
+        """Wait until another message begins, or the stream ends or stalls."""
+        with suppress(InterruptionError):
+            self._unread.appendleft(await self._read(self._deadline))
+        return self.has_unread
 
     async def send(self, *messages: Message) -> None:
         for batch in _batched(messages, _BATCH_CHUNKS if self._batches else 1):

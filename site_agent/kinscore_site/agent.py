@@ -117,7 +117,7 @@ class Agent:
             site.peers.check(coordinator, "coordinator")
             if notice.roster:
                 await collect_updates(site, channel)
-            if site.identity is not dialled_as and not (running or notice.task):
+            if site.identity is not dialled_as and not (self.tasks.running or notice.task):
                 _log.info("reconnecting", extra={"cause": "The certificate was renewed."})
                 return
             self._warn_daily()
@@ -159,7 +159,9 @@ class Agent:
         try:
             deadline = site.config.deadline_seconds
             check = partial(site.trust.check, coordinator)
-            await self.tasks.answer(Channel(call, check, deadline, batches=batches))
+            channel = Channel(call, check, deadline, batches=batches)
+            while await self.tasks.answer(channel) and await channel.has_more():
+                pass
             # Cancelling before the coordinator has closed the stream could drop the last message.
             with suppress(TimeoutError):
                 async with asyncio.timeout(deadline):

@@ -76,7 +76,8 @@ class Exchange:
         return messages
 
     async def flush(self) -> None:
-        await self.channel.send(*self.logged())
+        if messages := self.logged():
+            await self.channel.send(*messages)
 
     def close(self) -> None:
         """What still waits never leaves."""

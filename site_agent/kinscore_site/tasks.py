@@ -21,7 +21,7 @@ from kinscore_site.exchange import Exchange
 from kinscore_site.pair import score_pair
 from kinscore_site.releases import Releases
 from kinscore_site.site import Site
-from kinscore_wire.channel import Channel, InterruptionError, Message
+from kinscore_wire.channel import SMALL_MESSAGE, Channel, InterruptionError, Message
 from kinscore_wire.codec import pack
 from kinscore_wire.v1.site_pb2 import Done, Failure, Header, Task
 
@@ -39,6 +39,7 @@ class Tasks:
         self.catalogue = Catalogue(site.folder, site.name)
         # One thread reads data and makes releases, so two tasks never make the same one.
         self._reader = ThreadPoolExecutor(1, "reader")
+        self.running = 0
         self._taken: dict[str, dict[tuple[int, str], Moments]] = {}
 
     def close(self) -> None:
@@ -58,8 +59,16 @@ class Tasks:
             except QueryRunningError as query:
                 answers[query.question] = await asyncio.wrap_future(query.answer)
 
-    async def answer(self, channel: Channel) -> None:
-        task = Task()
+    async def answer(self, channel: Channel) -> bool:
+        """Says whether the task was done. If not, messages for it may still be on their way."""
+        self.running += 1
+        try:
+            return await self._answer(channel)
+        finally:
+            self.running -= 1
+
+    async def _answer(self, channel: Channel) -> bool:
+        task, channel.limit = Task(), SMALL_MESSAGE
         try:
             message = await channel.receive()
             task = message.header.task
@@ -69,6 +78,7 @@ class Tasks:
         except Exception as error:
             last = [Message(Header(failure=self._failure(task, error)))]
         await channel.send(*last)
+        return last[-1].body == "done"
 
     async def _run(self, task: Task, payload: bytes, channel: Channel) -> list[Message]:
         """Returns the task's last messages, which are logged and yet to be sent."""

@@ -13,7 +13,6 @@ from kinscore.study import steps
 from kinscore_site import pair
 from kinscore_site.exchange import Exchange
 from kinscore_site.ledger import Amounts
-from kinscore_wire.channel import Channel
 from tests import tampering
 from tests.federation import COORDINATOR, Federation
 
@@ -37,7 +36,7 @@ def _watch(log, replayed):
     With `replayed`, the sampler gives that log's values. Masks and shuffles are the same in every run.
     """
     randomness.secrets = SimpleNamespace(token_bytes=bytes)
-    add_noise, send, send_header, seal = noise.add_noise, Exchange.send, Channel.send, pair.seal_columns
+    add_noise, put, seal = noise.add_noise, Exchange.put, pair.seal_columns
     recorded = replayed and (entry[1] for entry in tampering.loaded(replayed) if entry[0] == "drawn")
 
     def note(*entry):
@@ -50,24 +49,25 @@ def _watch(log, replayed):
         note("drawn", drawn)
         return drawn
 
-    async def sending(self, entry, payload, kind=None):
+    def putting(self, entry, payload, kind=None):
         note("sent", kind or entry.messages[0], payload)
-        await send(self, entry, payload, kind)
+        put(self, entry, payload, kind)
 
-    async def answering(self, message):
+    def answering(message):
         if message.body in ("done", "failure"):
             header = type(message.header)()
             header.CopyFrom(message.header)
             if header.done.columns:
                 header.done.columns = bytes(len(header.done.columns))
             note("sent", message.body, header.SerializeToString())
-        await send_header(self, message)
+        return message
 
     def sealing(*arguments):
         note("sent", "column view", arguments[-1])
         return seal(*arguments)
 
-    noise.add_noise, Exchange.send, Channel.send, pair.seal_columns = sampling, sending, answering, sealing
+    noise.add_noise, Exchange.put, pair.seal_columns = sampling, putting, sealing
+    tampering.on_sending(answering)
 
 
 def _plant_an_exact_class_count():

@@ -77,7 +77,7 @@ def check_views(folder, sabotage=()):
     assert not (folder / f"{COORDINATOR}.opened").exists()
     for name in fed.folders:
         plain, sealed = defaultdict(list), set()
-        for _, encoded, payload in tampering.loaded(folder / f"{name}.view"):
+        for encoded, payload in tampering.loaded(folder / f"{name}.view"):
             header = Header.FromString(encoded)
             assert {field.name for field, _ in header.done.ListFields()} <= FIELDS
             if header.sealed:

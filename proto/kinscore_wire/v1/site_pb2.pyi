@@ -31,7 +31,7 @@ class AttendRequest(_message.Message):
     roster: _builtins.bytes
     """The newest signed roster that the site holds."""
     batches: _builtins.bool
-    """Whether the agent reads `Chunk.more`."""
+    """Whether the agent reads `Chunk.more`, and takes further tasks on a stream."""
     @_builtins.property
     def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The steps of a Task that the agent knows, by name. The first release sends none."""
