@@ -4,9 +4,11 @@ Each pass does whatever is possible now: invite, build the frame, collect summar
 can be repeated, so after a crash the next pass simply goes on.
 """
 
+import asyncio
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from kinscore.decision.summary import Summary
 from kinscore.errors import SolverError
@@ -23,6 +25,7 @@ from kinscore_wire.v1.site_pb2 import Task
 
 _log = logging.getLogger(__name__)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+_SAVE_SECONDS = 0.5
 
 
 class Runner:
@@ -69,9 +72,7 @@ class Runner:
         if self._study.frame_rounds < FRAME_ROUNDS:
             return self._all_are_here() and await self._next_round()
         summarised = await self._collect_summaries()
-        queue = self._runnable_pairs()
-        scored = await together(self._score_from(queue) for _ in range(self._scorer.slots))
-        return summarised or any(scored)
+        return await self._score_pairs() or summarised
 
     async def _next_round(self) -> bool:
         """The first round is the one that the sites pay for."""
@@ -183,7 +184,29 @@ class Runner:
             if all(run.is_ready(m) and m.summary for m in (run.members[pair.a], run.members[pair.b])):
                 yield pair
 
-    async def _score_from(self, queue: Iterator[Pair]) -> bool:
+    async def _score_pairs(self) -> bool:
+        """Results are stored a few at a time. A pair that a crash takes first is simply scored again."""
+        queue, ended = self._runnable_pairs(), asyncio.Event()
+        unsaved: list[Pair] = []
+
+        async def score() -> bool:
+            scored = await together(self._score_from(queue, unsaved) for _ in range(self._scorer.slots))
+            ended.set()
+            return any(scored)
+
+        async def save() -> bool:
+            while unsaved or not ended.is_set():
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_SAVE_SECONDS):
+                        await ended.wait()
+                pairs, unsaved[:] = unsaved[:], []
+                if pairs:
+                    await self._run.settle(pairs)
+            return False
+
+        return any(await together([score(), save()]))
+
+    async def _score_from(self, queue: Iterator[Pair], unsaved: list[Pair]) -> bool:
         scored = False
         for pair in queue:
             try:
@@ -197,7 +220,7 @@ class Runner:
                 await self._run.settle([pair], str(error) or "The solve passed the coordinator's deadline.")
             else:
                 pair.result, pair.sealed_columns = result.model_dump_json(exclude_none=True), columns or None
-                await self._run.settle([pair])
+                unsaved.append(pair)
                 scored = True
         return scored
 

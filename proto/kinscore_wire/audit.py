@@ -53,6 +53,10 @@ def _last_line(handle: int) -> tuple[bytes, int]:
         span *= 4
 
 
+def _state(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
 class AuditLog:
     """Safe to write from several threads and processes.
 
@@ -64,6 +68,8 @@ class AuditLog:
         self._unsynced = unsynced
         self.path = folder / AUDIT_LOG
         self.head_path = folder / "audit.head"
+        self._written: tuple[object, int, str] = None, 0, _START
+        """The file's state after our last entry, with that entry's number and hash."""
 
     def record(self, event: str, **details: Any) -> None:
         self.record_each(event, [details])
@@ -73,8 +79,11 @@ class AuditLog:
         if not events:
             return
         with self.held() as handle:
-            line, end = _last_line(handle)
-            number, previous = self._tip(line)
+            status, (seen, number, previous) = os.fstat(handle), self._written
+            end = status.st_size
+            if seen != _state(status):
+                line, end = _last_line(handle)
+                number, previous = self._tip(line)
             time, content = datetime.now(UTC).isoformat(timespec="milliseconds"), b""
             for details in events:
                 number += 1
@@ -82,7 +91,7 @@ class AuditLog:
                 entry["previous"] = previous
                 entry["hash"] = previous = _hash(entry)
                 content += json.dumps(entry).encode() + b"\n"
-            if os.fstat(handle).st_size > end:
+            if status.st_size > end:
                 os.ftruncate(handle, end)
             while content:
                 written = os.pwrite(handle, content, end)
@@ -90,6 +99,7 @@ class AuditLog:
             if event not in self._unsynced:
                 os.fsync(handle)
                 self._write_head(number, previous)
+            self._written = _state(os.fstat(handle)), number, previous
 
     def entries(self) -> Iterator[Entry]:
         """Yield each entry once it is verified, and raise `BrokenChainError` at the first fault."""

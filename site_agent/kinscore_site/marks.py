@@ -7,6 +7,7 @@ can withhold a mark but cannot invent one.
 
 import struct
 from dataclasses import astuple, dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 from kinscore_wire.certificates import is_signed, sign, transcript
@@ -15,6 +16,10 @@ from kinscore_wire.v1 import site_pb2
 
 ROUNDING = 1e-9
 """Sums of rho that differ by no more than this are the same."""
+
+
+_signature = lru_cache(maxsize=1)(sign)
+"""All the pairs of a study on stand-ins carry the same mark."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Mark:
 
     def signed(self, me: Identity) -> site_pb2.SignedMark:
         mark = site_pb2.Mark(counter=self.counter, rho=self.rho, rows=self.rows, results=self.results)
-        return site_pb2.SignedMark(mark=mark, signature=sign(me.key, self._claim()))
+        return site_pb2.SignedMark(mark=mark, signature=_signature(me.key, self._claim()))
 
     @classmethod
     def verified(cls, signed: site_pb2.SignedMark, me: Identity) -> Self:

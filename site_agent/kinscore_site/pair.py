@@ -39,17 +39,18 @@ async def score_pair(releases: Releases, task: Task, exchange: Exchange) -> Done
 
     await exchange.link("pair", *names, repr(sizes), answering=not step.first)
     mode, shape = MODES[settings.mode], PairShape(*sizes)
+    is_light = mode.is_light(shape)
     if settings.sample == "real":
         policy = site.config.policy
         site.ledger.open_result(terms.study, task.peer, settings.effort, policy, blind=mode.reruns_open_more)
-    done = await _swap_releases(releases, task, exchange, names)
+    done = await _swap_releases(releases, task, exchange, names, is_light)
 
     async def send(to: Role, kind: str, payload: bytes) -> None:
         entry = disclosures.carried_by(
             kind, settings.mode, settings.sample, sealed=to is not Role.COORDINATOR
         )
         exchange.put(entry, payload, kind)
-        if not mode.is_light(shape):
+        if not is_light:
             await exchange.flush()
 
     exchange.channel.limit = pair_limit(*sizes)
@@ -57,12 +58,14 @@ async def score_pair(releases: Releases, task: Task, exchange: Exchange) -> Done
         mode.site(role, shape, sample, layout, settings),
         send,
         lambda sender, kind: exchange.receive(kind, from_peer=sender is not Role.COORDINATOR),
-        inline=mode.is_light(shape),
+        inline=is_light,
     )
     return done
 
 
-async def _swap_releases(releases: Releases, task: Task, exchange: Exchange, names: tuple[str, str]) -> Done:
+async def _swap_releases(
+    releases: Releases, task: Task, exchange: Exchange, names: tuple[str, str], is_light: bool
+) -> Done:
     """Each site keeps the column view, and its peer's release for its own view of the forecast.
 
     The first seals the column view for the operator, if both allow that.
@@ -92,7 +95,10 @@ async def _swap_releases(releases: Releases, task: Task, exchange: Exchange, nam
         kept["columns"] = COLUMN_VIEW.dump_json(column_view(layout, frame, names[0], a, names[1], b))
         site.ledger.keep_each(terms.study, task.peer, kept)
 
-    await asyncio.to_thread(keep)
+    if is_light:
+        keep()
+    else:
+        await asyncio.to_thread(keep)
     if not (both_allow and task.pair.first):
         return Done()
     # Padded, so that its length tells the coordinator nothing of which columns it names.

@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 from kinscore.errors import InputError, KinscoreError
@@ -20,6 +21,7 @@ from kinscore_wire.audit import AuditLog
 from kinscore_wire.codec import COLUMN_VIEW
 from kinscore_wire.identity import Identity
 from kinscore_wire.signed import PublishedSchema
+from kinscore_wire.trust import Trust
 from kinscore_wire.v1 import study_pb2
 
 WITHDRAWN = "withdrawn"
@@ -43,6 +45,11 @@ def system_user() -> str:
         return getpass.getuser()
     except (KeyError, OSError):
         return "unknown"
+
+
+@lru_cache(maxsize=32)
+def _read_terms(content: bytes, trust: Trust) -> Terms:
+    return Terms.read(study_pb2.Terms.FromString(content), trust)
 
 
 class Site:
@@ -78,7 +85,7 @@ class Site:
         self.trust.adopt(self.identity.credential.roster.encode())
 
     def terms(self, entry: Entry) -> Terms:
-        return Terms.read(study_pb2.Terms.FromString(entry.terms), self.trust)
+        return _read_terms(entry.terms, self.trust)
 
     def entry(self, study: str) -> Entry:
         entry = self.ledger.entry(study)

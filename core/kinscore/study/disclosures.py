@@ -6,6 +6,7 @@ party's view are written from it. An entry that names no message is worked out b
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from kinscore.errors import ProtocolError
@@ -228,6 +229,7 @@ def leaving(modes: Collection[str], samples: Collection[str]) -> list[Disclosure
     return [entry for entry in TABLE if entry.mode in (None, *modes) and entry.sample in (None, *samples)]
 
 
+@cache
 def carried_by(message: str, mode: Mode, sample: SampleKind, *, sealed: bool) -> Disclosure:
     """The entry for a message that a secure protocol asks to send."""
     for entry in leaving([mode], [sample]):
