@@ -46,6 +46,13 @@ def test_concurrent_writers_keep_one_chain(tmp_path):
     assert sorted(entry["size"] for entry in AuditLog(tmp_path).entries()) == list(range(40))
 
 
+def test_two_writers_that_take_turns_with_several_entries_keep_one_chain(tmp_path):
+    logs = AuditLog(tmp_path), AuditLog(tmp_path)
+    for turn in range(6):
+        logs[turn % 3 == 0].record_each("sent", [{"size": 2 * turn}, {"size": 2 * turn + 1}])
+    assert [entry["size"] for entry in logs[0].entries()] == list(range(12))
+
+
 def test_the_first_message_of_a_kind_is_logged_at_once_and_the_rest_together(tmp_path):
     log = AuditLog(tmp_path)
     outflow = Outflow(log, study="s")
