@@ -44,7 +44,7 @@ def _is_right(name, rule, site: Export, mapping: SiteMapping) -> bool:
 
 
 def measure(federation: str, wordings: dict, seed: int, verbose: bool) -> Counter:
-    first, *others = sorted((DATA / federation).glob("*.csv"))
+    first, *others = sorted((DATA / wordings.get("folder", federation)).glob("*.csv"))
     schema, _ = draft([profile("first", first, label=wordings.get("label", "y"))])
     counts = Counter()
     for number, path in enumerate(others[:5]):
