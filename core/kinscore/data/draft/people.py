@@ -2,6 +2,7 @@
 
 import re
 
+from kinscore.data.draft.common_names import is_common_name
 from kinscore.data.draft.tally import ColumnProfile, Seen
 from kinscore.data.schema.spelling import words_of
 
@@ -35,6 +36,8 @@ _A_ROLE = re.compile(
     r"(doctor|physician|surgeon|nurse|clinician|attending|consultant|radiologist|pathologist|therapist|arzt|"
     r"interviewer|investigator|guardian|next of kin|(entered|seen|signed|created|recorded|reviewed) by)$"
 )
+_SAYS_NOTHING = re.compile(r"([a-z]{0,3}|column|field|feature|variable|unnamed) ?\d*")
+_MOST_WORDS_OF_A_NAME = 3
 _FEWEST_PEOPLE = 5
 _TIES_EXPECTED = 9
 """Measurements with this many ties to expect have none once in 8,000 columns."""
@@ -50,12 +53,22 @@ def is_named_as_identifier(name: str) -> bool:
 def holds_names(name: str, seen: Seen) -> bool:
     """Whether a column of words holds people's names or addresses. A doubtful "name" counts as one."""
     words = words_of(name)
-    if _A_NAME.search(words) and not _NAME_OF_A_THING.search(words):
+    if not _NAME_OF_A_THING.search(words) and (_A_NAME.search(words) or _has_common_names(words, seen)):
         return True
     return any(
         column.is_personal or (_A_ROLE.search(words) and not 0 < len(column.values) <= 2)
         for _, column in seen
     )
+
+
+def _has_common_names(words: str, seen: Seen) -> bool:
+    """No list has every name, but among several people some have a common one. Places seldom do."""
+    values = {key for _, column in seen for key in column.values}
+    parts = (re.findall(r"[\w']+", key) for key in values)
+    named = sum(len(each) <= _MOST_WORDS_OF_A_NAME and any(map(is_common_name, each)) for each in parts)
+    if _SAYS_NOTHING.fullmatch(words):
+        return named >= max(2, len(values) / 6)
+    return named >= max(3, len(values) / 3)
 
 
 def holds_identifiers(name: str, seen: Seen, as_given: bool) -> bool:

@@ -103,6 +103,8 @@ def test_a_label_s_code_for_unknown_is_no_class(drafted):
         ("mother_name", RANDOM.choice(["Ashwick", "Belmont", "Cordale"], ROWS)),
         ("attending_physician", RANDOM.choice(["Ashwick", "Belmont", "Cordale"], ROWS)),
         ("who", RANDOM.choice(["Dr. Ashwick", "Dr Belmont"], ROWS)),
+        ("v17", RANDOM.choice(["Ashwick", "Belmont", "Novak", "Quill", "McAdam", "Thorne"], ROWS)),
+        ("carer", RANDOM.choice(["MÜLLER", "Okafor, T.", "Ann Kowalski", "Ashwick", "Quill"], ROWS)),
     ],
 )
 def test_what_names_or_numbers_people_enters_no_draft(name, values, drafted):
@@ -116,6 +118,14 @@ def test_repeated_numbers_without_a_telling_name_are_left_out_where_each_site_is
     schema, warnings = drafted(first, second, label="dead")
     assert list(schema.columns) == ["weight", "age"]
     assert '"x" repeat' in warnings
+
+
+def test_categories_that_could_be_surnames_stay(drafted):
+    frame = ward(
+        v1=RANDOM.choice(["White", "Black", "Brown", "Green"], ROWS),
+        county=RANDOM.choice(["Lee", "Wilson", "Clark"], ROWS),
+    )
+    assert list(drafted(frame, label="dead")[0].columns) == ["weight", "v1", "county"]
 
 
 def test_names_of_things_and_counts_of_visits_stay(drafted):
