@@ -119,9 +119,11 @@ def _judged(end: Sequence[FarValue], rest: _Rest, rows: int) -> list[FarValue]:
     def gap(each: FarValue) -> float:
         return max(rest.least - each.value, each.value - rest.most)
 
+    def is_beyond_a_gap(each: FarValue) -> bool:
+        return regular and gap(each) > _APART * rest.deviation and (gap(each) > 2 or not rest.is_scale)
+
     def is_apart(each: FarValue) -> bool:
-        wide = gap(each) > _APART * rest.deviation and (gap(each) > 2 or not rest.is_scale)
-        return regular and wide and each.count >= max(5, 0.01 * rows)
+        return is_beyond_a_gap(each) and each.count >= max(5, 0.01 * rows)
 
     def is_far(each: FarValue) -> bool:
         return gap(each) > (_FAR if regular else _VERY_FAR) * span
@@ -139,6 +141,8 @@ def _judged(end: Sequence[FarValue], rest: _Rest, rows: int) -> list[FarValue]:
             # A few zeros close by are often real, as the area of no garage is.
             is_odd = each.count >= 0.04 * rows or gap(each) > 2 * _APART * rest.deviation
             return rest.distinct >= 2 * _DENSE and is_odd and is_apart(each)
+        if _NINES.fullmatch(each.text) and len(each.text) > 2 and each.count > 1 and is_beyond_a_gap(each):
+            return True
         if _BESIDE_NINES.fullmatch(each.text) and sole_negatives:
             return rest.distinct >= 5 and each.count >= max(5, 0.01 * rows)
         return each.count > 2 and is_few and regular and rest.distinct > 3 and is_far(each)

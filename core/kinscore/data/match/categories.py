@@ -7,7 +7,15 @@ from kinscore.data.draft.inference import NOT_MEASURED
 from kinscore.data.draft.tally import ColumnProfile
 from kinscore.data.match import names, vocabulary
 from kinscore.data.match.guess import Guess
-from kinscore.data.schema.spelling import BLANK_NUMBERS, Codebook, in_order, is_numeral, listed, value_key
+from kinscore.data.schema.spelling import (
+    BLANK_NUMBERS,
+    Codebook,
+    in_order,
+    is_numeral,
+    listed,
+    name_key,
+    value_key,
+)
 
 _GROUPS = vocabulary.groups(vocabulary.CATEGORIES)
 _MOST_CODES = 200
@@ -18,13 +26,13 @@ _ABOVE = re.compile(r"\b(over|above|more than|or more|and over|plus)\b|\+", re.I
 _NEGATED = re.compile(r"(no|not|non|none|never|without)\b")
 
 
-def _meanings(code: str) -> set[str]:
+def meanings(code: str) -> set[str]:
     phrase = " ".join(names.words(code)) if not is_numeral(value_key(code)) else value_key(code)
     return {group[0] for group in _GROUPS if phrase in group}
 
 
 def _similarity(code: str, category: str) -> float:
-    if _meanings(code) & _meanings(category):
+    if meanings(code) & meanings(category):
         return 0.95
     # Signs and digits are the whole meaning of "<5" and "10-24".
     code, category = (_ABOVE.sub(">", _BELOW.sub("<", text)) for text in (code, category))
@@ -38,7 +46,9 @@ def _similarity(code: str, category: str) -> float:
     # An initial is enough among a few categories, as long as no other has it.
     is_short = "".join(second).startswith("".join(first)) or "".join(first).startswith("".join(second))
     is_initials = "".join(first) == "".join(word[0] for word in second)
-    return max(min(names.similarity(first, second), 0.99), names.SURE * (is_short or is_initials))
+    # Such as "36 months" and "term_36".
+    by_number = names.SURE * any(mark.isdigit() and len(mark) > 1 for mark in marks[0])
+    return max(min(names.similarity(first, second), 0.99), names.SURE * (is_short or is_initials), by_number)
 
 
 def translate(
@@ -72,11 +82,13 @@ def _answers(codes: Collection[str], subjects: Collection[str]) -> dict[str, boo
         return {code: value_key(code) == "t" for code in codes}
     answers = {}
     for code in codes:
-        meanings, own = _meanings(code), names.words(code)
-        if ("no" in meanings and len(meanings) == 1) or _NEGATED.match(" ".join(own)):
+        meant, own = meanings(code), names.words(code)
+        if meant == {"no"} or _NEGATED.match(" ".join(own)):
             answers[code] = False
-        elif "yes" in meanings or any(
-            names.similarity(own, names.words(each)) >= names.SURE for each in subjects
+        elif (
+            "yes" in meant
+            or not meant.isdisjoint(map(name_key, subjects))
+            or any(names.similarity(own, names.words(each)) >= names.SURE for each in subjects)
         ):
             answers[code] = True
     if len(answers) == 1 < len(codes) and not any(is_numeral(value_key(code)) for code in codes):
@@ -105,7 +117,7 @@ def guess_codes(
     counts = {column.spellings.get(key, key): count for key, count in column.by_code().items()}
     meant = {code: book.get(code, "?") for code in counts if book.get(code, "?") != "?"}
     strange = [code for code in counts if code not in meant]
-    missing = [code for code in strange if blanks_unknown and _is_unknown(code, len(counts))]
+    missing = [code for code in strange if blanks_unknown and is_unknown(code, len(counts))]
     strange = [code for code in strange if code not in missing]
     free = [name for name in categories if name not in meant.values()]
     found, doubted = translate(strange, free, (subject, column.name) if len(categories) == 2 else None)
@@ -114,9 +126,13 @@ def guess_codes(
     if found:
         guess.reasons.append("Its codes are matched by spelling and by common meaning.")
     # Once the others are sure, one weak match is settled by there being no other place for it.
-    if doubted and (left or len(doubted) > 1 or len(meant) + len(found) < 2 or len(free) > 1):
+    # So are several, if each code is its category with the same letters before or after.
+    affixes = {code.casefold().replace(found[code].casefold(), " ") for code in doubted}
+    if doubted and (left or len(affixes) > 1 or len(meant) + len(found) < 2 or len(free) > 1):
         guess.doubts.append(f"The match of {listed(doubted)} is weak.")
     own = in_order(code for code in counts if code not in missing)
+    # Where the schema lists only "yes", "no" is rightly "other".
+    is_opposite = len(own) == 2 and len(categories) == len(left) == 1 and not free and bool(_answers(own, ()))
     if left and len(own) == len(categories) and all(is_numeral(value_key(code)) for code in own):
         found = {code: name for code, name in zip(own, categories, strict=True) if code != name}
         guess.doubts.append(
@@ -125,12 +141,12 @@ def guess_codes(
     elif len(left) == 1 == len(free) and len(own) == 2 == len(categories) and not doubted:
         found[left[0]] = free[0]
         guess.reasons.append(f"{listed(left)} is the other of two values.")
-        if counts[left[0]] < _RARE * rows or is_numeral(value_key(left[0])) or "other" in _meanings(left[0]):
+        if counts[left[0]] < _RARE * rows or is_numeral(value_key(left[0])) or "other" in meanings(left[0]):
             guess.doubts.append(f"{listed(left)} may not mean {listed(free)}.")
     elif len(left) == 1 == len(free) or (len(left) == len(free) == len(categories)):
         found |= zip(left, free, strict=True)
         guess.doubts.append(f"Nothing but their order says that {listed(left)} means {listed(free)}.")
-    elif left and (free or sum(counts[code] for code in left) > spare_share * rows):
+    elif left and not is_opposite and (free or sum(counts[code] for code in left) > spare_share * rows):
         guess.doubts.append(
             f'No match for {listed(left)} among {listed(free or categories)}: add it to "values".'
         )
@@ -149,13 +165,13 @@ def guess_codes(
     return guess
 
 
-def _is_unknown(code: str, codes: int) -> bool:
+def is_unknown(code: str, codes: int) -> bool:
     key = value_key(code)
     is_code = bool(_UNKNOWN_CODE.fullmatch(key)) and codes > 2 and not 0 < int(key) <= codes
     return is_code or bool(NOT_MEASURED.fullmatch(key)) or key in BLANK_NUMBERS - {"none", "nil", "-"}
 
 
 def _is_word(code: str) -> bool:
-    if meanings := _meanings(code):
-        return not meanings <= {"yes", "no", *"12345"}
+    if meant := meanings(code):
+        return not meant <= {"yes", "no", *"12345"}
     return len(code) > 2 and not is_numeral(value_key(code))

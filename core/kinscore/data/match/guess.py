@@ -1,7 +1,21 @@
-"""One entry of a mapping in the making."""
+"""A site's column, and one entry of a mapping in the making."""
 
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+
+from kinscore.arrays import Floats
+from kinscore.data.draft.tally import ColumnProfile
+
+SUITS, MAY_FIT = 0.5, 0.3
+"""Levels of `Guess.fit`: values that speak for a match, and values that do not rule it out."""
+
+
+@dataclass
+class SiteColumn(ColumnProfile):
+    sample: Floats = field(default_factory=lambda: np.empty(0))
+    """Some of its distinct numbers, without codes for "not measured"."""
 
 
 @dataclass
@@ -15,3 +29,5 @@ class Guess:
     """How well the column's values suit the schema's, from 0 to 1."""
     is_telling: bool = False
     """Whether the values alone show which column this is."""
+    may_be_another: bool = False
+    """Whether the column that is taken could as well be another entry's."""

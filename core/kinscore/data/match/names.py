@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import product
+from itertools import permutations, product
+from typing import NamedTuple
 
 from rapidfuzz.distance import DamerauLevenshtein
 
@@ -16,8 +17,10 @@ SURE = 0.8
 POSSIBLE = 0.4
 
 Words = tuple[str, ...]
-_MOST_WORDS = 8
-_ENDING = re.compile("e|es|ed|er|or|ing|ion|y|ies|ied|al")
+_MOST_WORDS, _MOST_LETTERS = 8, 30
+_INITIAL, _TWO_LETTERS = 0.6, 0.75
+_CLOSE = 0.93
+_ENDING = re.compile("e|es|ed|er|or|ing|ion|y|ies|ied|al|ism|ive|ment|ance|ence|ant|ent|ity|ful")
 
 
 def words(name: str) -> Words:
@@ -44,45 +47,91 @@ def in_common_words(name: Words) -> Words:
     return name and name[:1] + in_common_words(name[1:])
 
 
-def similarity(first: Words, second: Words) -> float:
+class Likeness(NamedTuple):
+    score: float
     """From 0 to 1."""
+    lacks: Words = ()
+    """The words of the first name that the second has not, less filler."""
+    adds: Words = ()
+    shared: Words = ()
+    """The words of the second name that the first has too. Empty if some match is a stretch."""
+    adds_in_front: bool = False
+
+
+def similarity(first: Words, second: Words) -> float:
+    return likeness(first, second).score
+
+
+@lru_cache(maxsize=65_536)
+def likeness(first: Words, second: Words) -> Likeness:
+    """By the reading that makes the two most alike."""
     if "".join(first) == "".join(second):
-        return 1.0
+        return Likeness(1.0)
     first, second = first[:_MOST_WORDS], second[:_MOST_WORDS]
-    forms = product({first, in_common_words(first)}, {second, in_common_words(second)})
-    return max(0.98 ** ((a != first) + (b != second)) * _best_reading(a, b) for a, b in forms) * 0.99
-
-
-def _best_reading(first: Words, second: Words) -> float:
     return max(
-        _aligned(first, second),
-        *(_aligned(parted, second) for parted in _parted(first, second)),
-        *(_aligned(first, parted) for parted in _parted(second, first)),
-        _as_acronym(first, second),
-        _as_acronym(second, first),
+        reading._replace(score=reading.score * 0.99 * 0.98 ** ((a != first) + (b != second)))
+        for a, b in product({first, in_common_words(first)}, {second, in_common_words(second)})
+        for reading in _readings(a, b)
     )
 
 
-def _as_acronym(short: Words, long: Words) -> float:
-    return 0.85 * (len(long) > 1 and short == ("".join(word[0] for word in long),))
+def _readings(first: Words, second: Words) -> Iterator[Likeness]:
+    yield _aligned(first, second)
+    yield from (_aligned(parted, second) for parted in _parted(first, second))
+    yield from (_aligned(first, parted) for parted in _parted(second, first))
+    if _is_short_for(first, second) or _is_short_for(second, first):
+        yield Likeness(0.85)
+
+
+def _is_short_for(short: Words, long: Words) -> bool:
+    """Whether `short` runs together a piece of each word of `long`, as `dewp` and `pmi` do."""
+    letters = "".join(short)
+    if len(short) >= len(long) or len(letters) > _MOST_LETTERS:
+        return False
+    if letters == "".join(word[0] for word in long):
+        return True
+    plain = tuple(word for word in long if word not in vocabulary.FILLER)
+    orders = permutations(plain) if len(letters) > 4 >= len(plain) else [plain]
+    return len(letters) > 2 and any(len(order) > 1 and _spells(letters, order) for order in (long, *orders))
+
+
+def _spells(letters: str, name: Words) -> bool:
+    if not name or not letters:
+        return not name and not letters
+    return any(
+        (cut <= len(name[0]) and word_similarity(letters[:cut], name[0]) >= _INITIAL)
+        and _spells(letters[cut:], name[1:])
+        for cut in range(1, len(letters) + 1)
+    )
 
 
 def _parted(name: Words, other: Words) -> Iterator[Words]:
     """The name with one word cut in two or three, or initials spelt out, to suit the words of the other."""
 
+    def is_known(piece: str) -> bool:
+        return any(word_similarity(piece, each) for each in other) or piece in vocabulary.FILLER
+
     def pieces(word: str, most: int) -> Iterator[Words]:
-        if any(word_similarity(word, each) for each in other) or word in vocabulary.FILLER:
+        if is_known(word):
             yield (word,)
         for cut in range(1, len(word)) if most > 1 else ():
-            if any(word_similarity(word[:cut], each) for each in other) or word[:cut] in vocabulary.FILLER:
+            if is_known(word[:cut]):
                 yield from ((word[:cut], *rest) for rest in pieces(word[cut:], most - 1))
+
+    def is_whole(piece: str) -> bool:
+        return len(piece) > 3 and any(piece == each or _are_synonyms(piece, each) for each in other)
 
     for at, word in enumerate(name):
         for start in range(len(other) - len(word) + 1) if len(word) > 1 and len(name) > 1 else ():
             if word == "".join(each[0] for each in other[start : start + len(word)]):
                 yield (*name[:at], *other[start : start + len(word)], *name[at + 1 :])
-        if 2 < len(word) < 30 and word not in other:
-            yield from ((*name[:at], *cut, *name[at + 1 :]) for cut in pieces(word, 3) if _is_cut_well(cut))
+        if 2 < len(word) < _MOST_LETTERS and word not in other:
+            cuts = list(pieces(word, 3))
+            # With a piece left over: `famincr` for `family income`, and `yearacc` beside `crash year`.
+            cuts += [(*cut, word[-1]) for cut in pieces(word[:-1], 2) if min(map(len, cut)) > 2 <= len(cut)]
+            halves = ((word[:cut], word[cut:]) for cut in range(1, len(word)))
+            cuts += [cut for cut in halves if any(map(is_whole, cut))]
+            yield from ((*name[:at], *cut, *name[at + 1 :]) for cut in cuts if _is_cut_well(cut))
 
 
 def _is_cut_well(pieces: Words) -> bool:
@@ -90,24 +139,57 @@ def _is_cut_well(pieces: Words) -> bool:
     return len(pieces) > 1 and sum(len(piece) == 1 for piece in pieces) < 2
 
 
-def _aligned(first: Words, second: Words) -> float:
+def _aligned(first: Words, second: Words) -> Likeness:
     pairs = sorted(
         ((word_similarity(a, b), i, j) for (i, a), (j, b) in product(enumerate(first), enumerate(second))),
         reverse=True,
     )
     left, right, scores = dict(enumerate(first)), dict(enumerate(second)), []
-    has_substance = False
+    substance: dict[int, float] = {}
+    cut_off = []
     for score, i, j in pairs:
         if score and i in left and j in right:
-            has_substance |= not {left.pop(i), right.pop(j)} <= vocabulary.FILLER
+            if not {left.pop(i), right.pop(j)} <= vocabulary.FILLER:
+                substance[j] = score
             scores.append(score)
-    if not has_substance:
-        return 0.0
-    spare = [[word for word in side.values() if word not in vocabulary.FILLER] for side in (left, right)]
-    filler = len(left) + len(right) - sum(map(len, spare))
-    score = sum(scores) / (len(scores) + sum(map(len, spare)) / 2) * 0.97**filler
+            rest = first[i].removeprefix(second[j])
+            if len(second[j]) > 3 and 2 < len(rest) < len(first[i]) and not _ENDING.fullmatch(rest):
+                cut_off.append((second[j], rest))
+    if not substance:
+        return Likeness(0.0)
+    lacks, adds = (
+        tuple(word for at, word in side.items() if not _is_filler(name, at))
+        for name, side in ((first, left), (second, right))
+    )
+    measures = tuple(word for word in right.values() if word in vocabulary.MEASURES)
+    # Beside another word, the end of a name that is run together counts: `tumour size` is not `tumourloc`.
+    lacks += tuple(rest for start, rest in cut_off if adds or (measures and len(start) > 4))
+    # And in the place of another word, `size` is no filler.
+    if not vocabulary.MEASURES.issuperset(lacks):
+        adds = tuple(dict.fromkeys(adds + measures))
+    spare = len(lacks) + len(adds)
+    score = sum(scores) / (len(scores) + spare / 2) * 0.97 ** (len(left) + len(right) - spare)
     # A word on one side only may narrow the meaning. A different word on each side sets them apart.
-    return min(score, SURE - 0.02) * (0.7 if all(spare) else 1) if any(spare) else score
+    score = min(score, SURE - 0.02) * (0.7 if lacks and adds else 1) if spare else score
+    in_front = any(word in adds for word in second[: max(substance)])
+    is_sound = min(scores) >= (_TWO_LETTERS if spare else _INITIAL)
+    shared = tuple(second[at] for at, each in substance.items() if each > SURE and is_sound)
+    return Likeness(score, lacks, adds, shared, in_front)
+
+
+def _is_filler(name: Words, at: int) -> bool:
+    is_of_a_period = name[at] in ("last", "past", "history") and "".join(name[at + 1 : at + 2]).isdigit()
+    # As in `day of month`.
+    is_calendar = name[at - 2 : at + 1] in (
+        ("hour", "of", "day"),
+        ("day", "of", "month"),
+        ("month", "of", "year"),
+    )
+    return name[at] in vocabulary.FILLER or is_of_a_period or is_calendar
+
+
+def _are_synonyms(first: str, second: str) -> bool:
+    return first in _MEANINGS and _MEANINGS[first] == _MEANINGS.get(second)
 
 
 @lru_cache(maxsize=65_536)
@@ -115,14 +197,14 @@ def word_similarity(first: str, second: str) -> float:
     short, long = sorted((first, second), key=len)
     if short == long:
         return 1.0
-    if _MEANINGS.get(short, short) == _MEANINGS.get(long):
+    if _are_synonyms(short, long):
         return 0.95
     if short[0] != long[0] or short.isdigit():
         return 0.55 * (len(short) > 2 and long[1:] == short and short.isalpha())
     if long.startswith(short):
-        return (0.6, 0.75, 0.9)[min(len(short), 3) - 1]
+        return (_INITIAL, _TWO_LETTERS, 0.9)[min(len(short), 3) - 1]
     if _drops_vowels(short, long):
-        return 0.88 if len(short) > 2 else 0.75
+        return 0.88 if len(short) > 2 else _TWO_LETTERS
     if len(short) > 4 and DamerauLevenshtein.distance(short, long) == 1:
         return 0.85
     stem = _shared_start(short, long)
@@ -141,43 +223,33 @@ def _drops_vowels(short: str, long: str) -> bool:
     return all(letter not in "aeiou" and letter in letters for letter in short[stem:])
 
 
-def only_says_more(wanted: Words, own: Words, is_measurement: bool) -> bool:
-    """Whether `own` lacks a word of `wanted`, or ends in one more, that does not change the meaning.
-
-    A word in front often does, as in `spouse age`, and so does one after a measurement: `age started`.
-    """
-    shorter = [] if is_measurement else [(own[:-1], wanted, own[-1:])]
-    shorter += [(own, wanted[:at] + wanted[at + 1 :], wanted[at : at + 1]) for at in range(len(wanted))]
-    return any(
-        extra[0].isalpha()
-        and len(extra[0]) > 1
-        and vocabulary.QUALIFIERS.isdisjoint((*extra, extra[0].removesuffix("s"), *in_common_words(extra)))
-        and similarity(first, second) >= SURE
-        for first, second, extra in shorter
-        if first and second
-    )
+def is_qualifier(word: str) -> bool:
+    return not vocabulary.QUALIFIERS.isdisjoint((word, word.removesuffix("s"), *in_common_words((word,))))
 
 
 def best_pairs(scores: Sequence[tuple[float, str, str]]) -> dict[str, tuple[str, float, str | None]]:
     """Pair off left and right names, best first: for each left one, its partner, score and closest rival.
 
-    A rival is a name, not yet paired, that would have done about as well.
+    A rival is a name that would have done about as well, and has no partner of its own that rules it out.
     """
     ranked = sorted(scores, key=lambda entry: -entry[0])
-    paired: dict[str, tuple[str, float, str | None]] = {}
-    taken: set[str] = set()
-    for at, (score, left, right) in enumerate(ranked):
-        if left in paired or right in taken:
-            continue
-        rival = None
-        for other, other_left, other_right in ranked[at + 1 :] if score < 1 else ():
-            if other < 0.93 * score:
-                break
-            if (other_left == left) != (other_right == right) and not (
-                other_left in paired or other_right in taken
+    of_pair = {(left, right): score for score, left, right in ranked}
+    rights: dict[str, str] = {}
+    lefts: dict[str, str] = {}
+    for _, left, right in ranked:
+        if left not in rights and right not in lefts:
+            rights[left], lefts[right] = right, left
+    rivals: dict[str, str] = {}
+    for score, left, right in ranked:
+        own, other = (left, rights.get(left, "")), (lefts.get(right, ""), right)
+        kept = of_pair.get(own, 0) + of_pair.get(other, 0)
+        swapped = score + of_pair.get((other[0], own[1]), 0)
+        for pair, rest, rival in ((own, other, right), (other, own, left)):
+            is_close = pair != (left, right) and _CLOSE * of_pair.get(pair, 1) <= score and pair in of_pair
+            if (
+                is_close
+                and of_pair[pair] < 1
+                and (of_pair.get(rest, 0) < _CLOSE * score or swapped >= 0.97 * kept)
             ):
-                rival = other_right if other_left == left else other_left
-                break
-        paired[left] = (right, score, rival)
-        taken.add(right)
-    return paired
+                rivals.setdefault(pair[0], rival)
+    return {left: (right, of_pair[left, right], rivals.get(left)) for left, right in rights.items()}

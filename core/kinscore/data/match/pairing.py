@@ -6,11 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from rapidfuzz import fuzz, process
 
 from kinscore.data.draft import people
-from kinscore.data.draft.tally import ColumnProfile
 from kinscore.data.encode.coding import Rule
 from kinscore.data.match import names, units, vocabulary
-from kinscore.data.match.categories import guess_codes
-from kinscore.data.match.guess import Guess
+from kinscore.data.match.categories import guess_codes, meanings
+from kinscore.data.match.guess import MAY_FIT, SUITS, Guess, SiteColumn
 from kinscore.data.match.numbers import guess_number
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import (
@@ -20,15 +19,13 @@ from kinscore.data.schema.columns import (
     DateColumn,
     NumberColumn,
 )
-from kinscore.data.schema.spelling import listed, name_key, quoted, words_of
+from kinscore.data.schema.spelling import name_key, quoted, words_of
 
 _MOST_PAIRS = 20_000
 """Past this many pairs of unmatched names, each is compared only with those of the most similar letters."""
-_SUITS = 0.5
-_FEW_VALUES = 20
 
 
-def guess_values(column: ColumnProfile, entry: str, rule: Rule | None) -> Guess:
+def guess_values(column: SiteColumn, entry: str, rule: Rule | None) -> Guess:
     if rule is None:
         return Guess()
     if isinstance(rule, DateColumn):
@@ -47,10 +44,15 @@ def guess_values(column: ColumnProfile, entry: str, rule: Rule | None) -> Guess:
 
 
 def name_similarity(first: str, second: str) -> float:
+    return name_likeness(first, second).score
+
+
+def name_likeness(first: str, second: str) -> names.Likeness:
     """With or without the units that end the names."""
-    whole = names.similarity(names.words(first), names.words(second))
+    whole = names.likeness(names.words(first), names.words(second))
     (a, unit_a), (b, unit_b) = units.split_unit(first), units.split_unit(second)
-    return max(whole, 0.98 * names.similarity(a, b)) if unit_a or unit_b else whole
+    bare = names.likeness(a, b) if unit_a or unit_b else whole
+    return max(whole, bare._replace(score=0.98 * bare.score))
 
 
 def near_pairs(left: Sequence[str], right: Sequence[str]) -> list[tuple[str, str]]:
@@ -63,49 +65,97 @@ def near_pairs(left: Sequence[str], right: Sequence[str]) -> list[tuple[str, str
 
 
 def pair_off(
-    wanted: Mapping[str, Rule | None], columns: Mapping[str, ColumnProfile], schema: Schema
+    wanted: Mapping[str, Rule | None], columns: Mapping[str, SiteColumn], schema: Schema
 ) -> dict[str, tuple[str, Guess]]:
     by_key = {name_key(own): own for own in columns}
     found: dict[str, tuple[str, Guess]] = {}
     free = dict(columns)
     for entry, rule in wanted.items():
         spellings = (entry, *schema.aliases.get(entry, ()))
-        alike = (each if each in columns else by_key.get(name_key(each)) for each in spellings)
-        if own := next((each for each in alike if each in free), None):
+        same = (each if each in columns else by_key.get(name_key(each)) for each in spellings)
+        if own := next((each for each in same if each in free), None):
             found[entry] = own, guess_values(free.pop(own), entry, rule)
     plain = _without_shared_affix(columns)
-    pairs = {
-        (entry, own): (
-            _likeness(entry, wanted[entry], plain[own], schema),
-            guess_values(free[own], entry, wanted[entry]),
-        )
-        for entry, own in near_pairs([entry for entry in wanted if entry not in found], list(free))
-    }
+    pairs = {}
+    for entry, own in near_pairs([entry for entry in wanted if entry not in found], list(free)):
+        alike = _likeness(entry, wanted[entry], plain[own], free[own], schema)
+        if alike.score >= names.POSSIBLE or free[own].words:
+            pairs[entry, own] = alike, guess_values(free[own], entry, wanted[entry])
     # Values that suit decide between names that are equally close.
     scores = [
-        (0.99 * max(score, names.SURE * guess.is_telling) * (0.8 + 0.2 * guess.fit), entry, own)
-        for (entry, own), (score, guess) in pairs.items()
-        if score >= names.SURE or guess.is_telling or (score >= names.POSSIBLE and guess.fit >= 0.3)
+        (_strength(alike, guess) * (0.8 + 0.2 * guess.fit), entry, own)
+        for (entry, own), (alike, guess) in pairs.items()
+        if _strength(alike, guess)
     ]
-    partners = Counter(side for _, entry, own in scores for side in ((entry, None), (None, own)))
-    for entry, (own, _, rival) in names.best_pairs(scores).items():
-        score, guess = pairs[entry, own]
+    best = names.best_pairs(scores)
+    sure = {entry: own for entry, (own, _, _) in best.items() if pairs[entry, own][0].score >= names.SURE}
+    taken = set(sure.values())
+    # What is surely another's is no alternative, and nor is a name that differs in more ways.
+    partners = Counter(
+        side
+        for (entry, own), (alike, guess) in pairs.items()
+        if entry not in sure and own not in taken and _strength(alike, guess)
+        if guess.is_telling or (alike.shared and not (alike.lacks and alike.adds))
+        for side in ((entry, None), (None, own))
+    )
+    habits = Counter(word for entry, (own, _, _) in best.items() for word in pairs[entry, own][0].adds)
+    for entry, (own, _, rival) in best.items():
+        alike, guess = pairs[entry, own]
         guess.keys["name"] = own
-        is_alone = partners[entry, None] == partners[None, own] == 1 and guess.fit >= _SUITS
-        bare = units.split_unit(entry)[0], units.split_unit(plain[own])[0]
-        is_measurement = columns[own].spread is not None and len(columns[own].values) not in range(1, 13)
-        if score >= names.SURE:
+        is_alone = max(partners[entry, None], partners[None, own]) <= 1 and guess.fit >= SUITS
+        if len(columns[own].values) == 2 and is_negated(own) and not _may_be_negated(entry):
+            guess.doubts.insert(0, f"{quoted(own)} is taken, but its name may say the opposite.")
+        elif entry in sure:
             guess.reasons.insert(0, f"{quoted(own)} is taken, as its name means the same.")
-        elif guess.is_telling and (score >= names.POSSIBLE or is_alone) and not _is_qualified(own):
+        elif guess.is_telling and (alike.score >= names.POSSIBLE or is_alone) and not _is_qualified(own):
             guess.reasons.insert(0, f"{quoted(own)} is taken, as it has the schema's categories.")
-        elif is_alone and names.only_says_more(*bare, is_measurement):
+        elif is_alone and _means_the_same(alike, columns[own], habits):
             guess.reasons.insert(0, f"{quoted(own)} is taken, as no other name is near, and its values suit.")
         else:
             guess.doubts.insert(0, f"{quoted(own)} is taken, but its name is only partly alike.")
+            guess.may_be_another = True
         if rival:
             guess.doubts.insert(0, f"The match with {quoted(own)} is close to one with {quoted(rival)}.")
+            guess.may_be_another = True
         found[entry] = own, guess
     return found
+
+
+def _strength(alike: names.Likeness, guess: Guess) -> float:
+    """Below 1, so that a rival is always looked for. A name that is partly alike is none to a sure one."""
+    if alike.score >= names.SURE or guess.is_telling:
+        return 0.99 * max(alike.score, names.SURE)
+    return 0.9 * alike.score * (alike.score >= names.POSSIBLE and guess.fit >= MAY_FIT)
+
+
+def _means_the_same(alike: names.Likeness, column: SiteColumn, habits: Counter[str]) -> bool:
+    """Whether the words that a site's name lacks or adds leave its meaning as it is.
+
+    An added word in front often changes it, as in `spouse age`, and so does one after a measurement, as in
+    `age started`. It does not if it only says what is measured, or if the site adds it to several names.
+    """
+    lacks, adds = (
+        [word for word in side if word not in vocabulary.MEASURES] for side in (alike.lacks, alike.adds)
+    )
+    if vocabulary.MEASURES.issuperset(alike.shared) or (alike.lacks and alike.adds and (lacks or adds)):
+        return False
+    if any(names.is_qualifier(word) or word.isdigit() for word in (*lacks, *adds)):
+        return False
+    if len(lacks) > len(alike.shared) + 1 or (lacks and all(map(units.named_unit, alike.shared))):
+        return False
+    is_measurement = column.spread is not None and len(column.values) not in range(1, 13)
+    unexplained = [word for word in adds if habits[word] < 2]
+    return not unexplained or not (is_measurement or alike.adds_in_front or len(unexplained) > 1)
+
+
+def is_negated(name: str) -> bool:
+    words = names.words(name)
+    return "of" not in words and any(word in ("no", "not", "non", "never", "without") for word in words[:-1])
+
+
+def _may_be_negated(name: str) -> bool:
+    """Also as `nwhite` and `uninsured` are."""
+    return is_negated(name) or name_key(name).startswith(("n", "un"))
 
 
 def _without_shared_affix(own: Collection[str]) -> dict[str, str]:
@@ -128,52 +178,27 @@ def _is_qualified(name: str) -> bool:
     return not vocabulary.QUALIFIERS.isdisjoint(names.in_common_words(names.words(name)))
 
 
-def _likeness(entry: str, rule: Rule | None, own: str, schema: Schema) -> float:
-    spellings = [entry, *schema.aliases.get(entry, ())]
+def _likeness(entry: str, rule: Rule | None, own: str, column: SiteColumn, schema: Schema) -> names.Likeness:
+    # The label `y` is not short for `year`.
+    spellings = ["label" if entry == schema.label_name == "y" else entry, *schema.aliases.get(entry, ())]
     if isinstance(rule, CategoryColumn) and len(rule.categories) == 2:
         # A flag named "female" is the column "sex".
         spellings += [category for category in rule.categories if len(category) > 3]
-    score = max(name_similarity(spelling, own) for spelling in spellings)
     is_identifier = entry == schema.identifier and people.is_named_as_identifier(own)
-    is_label = entry == schema.label_name and name_similarity("outcome", own) >= names.SURE
-    return max(score, names.POSSIBLE * (is_identifier or is_label))
+    is_label = entry == schema.label_name and says_only_label(own)
+    by_role = names.Likeness(names.POSSIBLE * (is_identifier or is_label))
+    # And the column "sex" holds the flag "female".
+    values = (
+        {each for code in column.values for each in (code, *meanings(code))}
+        if len(column.values) == 2
+        else ()
+    )
+    is_a_value = len(entry) > 3 and name_key(entry) in values and not _is_qualified(own)
+    by_name = max(name_likeness(spelling, own) for spelling in spellings)
+    if (is_a_value and not by_name.score) or (is_label and says_only_label(entry)):
+        by_role = names.Likeness(names.SURE)
+    return max(by_role, by_name)
 
 
-def unmatched(entry: str, rule: Rule | None, unused: Mapping[str, ColumnProfile], is_feature: bool) -> Guess:
-    suited = [
-        own
-        for own, column in list(unused.items())[:200]
-        if rule is None or (not _is_identifier(column) and guess_values(column, entry, rule).fit >= _SUITS)
-    ]
-    if len(suited) == 1 and rule is not None and not is_feature:
-        guess = guess_values(unused[suited[0]], entry, rule)
-        guess.keys["name"] = suited[0]
-        guess.doubts.insert(0, f"{quoted(suited[0])} is taken, only because no other unused column suits.")
-        return guess
-    guess = Guess({"absent": is_feature}, ["No column has a name like it."])
-    others = [
-        own
-        for own, column in unused.items()
-        if not (_is_identifier(column) or column.is_date) and (not is_feature or _may_hold(column, rule))
-    ]
-    if candidates := suited or others:
-        guess.doubts.append(
-            f'If it is {listed(candidates, 4)} or another unused column, give that as its "name".'
-        )
-    elif not is_feature:
-        guess.doubts.append("No column is left for it, and the study needs it. Add it to the export.")
-    return guess
-
-
-def _is_identifier(column: ColumnProfile) -> bool:
-    return people.is_named_as_identifier(column.name) and not 0 < len(column.values) <= _FEW_VALUES
-
-
-def _may_hold(column: ColumnProfile, rule: Rule | None) -> bool:
-    """Values in an unknown unit or coding suit nothing, but there are about as many of them."""
-    if isinstance(rule, CategoryColumn):
-        return len(rule.categories) / 2 < len(column.values) <= 2 * len(rule.categories) + 20 * rule.other
-    spread = (column.measured or column).spread
-    if isinstance(rule, NumberColumn) and rule.high - rule.low == 1:
-        return 0 < len(column.values) <= 3 or (spread is not None and not spread.whole) or bool(column.units)
-    return spread is not None and spread.distinct > 2
+def says_only_label(name: str) -> bool:
+    return name_similarity("outcome", name) >= names.SURE or name_key(name) == "class"

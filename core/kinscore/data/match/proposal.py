@@ -3,21 +3,23 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import tomli_w
 
-from kinscore.data.draft.tally import ColumnProfile, Tally, tally_rows
+from kinscore.data.draft.tally import Tally, tally_rows
 from kinscore.data.encode.coding import Rule
 from kinscore.data.encode.encoding import name_columns
 from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import ColumnMapping, SiteMapping
-from kinscore.data.match.guess import Guess
-from kinscore.data.match.pairing import guess_values, pair_off, unmatched
+from kinscore.data.match.categories import meanings
+from kinscore.data.match.guess import Guess, SiteColumn
+from kinscore.data.match.leftovers import settle_leftovers
+from kinscore.data.match.pairing import guess_values, pair_off
 from kinscore.data.schema import Schema
-from kinscore.data.schema.columns import (
-    EventLabel,
-)
+from kinscore.data.schema.columns import CategoryColumn, EventLabel
 from kinscore.data.schema.documents import comment
 from kinscore.data.schema.spelling import listed, name_key, quoted
 from kinscore.data.source import Source
@@ -25,6 +27,7 @@ from kinscore.data.sources.gallery import Gallery
 from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import Table
 
+_SAMPLE = 200
 _PREFACE = (
     "DRAFT of this site's private mapping. It quotes the data, so keep it at the site. Settle each line that "
     "starts with CHECK, then run `kinscore schema check`. A column that needs no entry has none."
@@ -88,9 +91,9 @@ def propose_mapping(
     wanted = {entry: rule for entry, rule in rules.items() if entry not in guesses}
     for entry, (own, guess) in pair_off(wanted, columns, schema).items():
         guesses[entry] = guess
-        del wanted[entry], columns[own]
-    for entry, rule in wanted.items():
-        guesses[entry] = unmatched(entry, rule, columns, entry in schema.columns)
+        if not guess.may_be_another:
+            del columns[own]
+    guesses |= settle_leftovers(rules, guesses, columns, schema)
     options = table.dialect | reading.model_dump(mode="json", exclude={"columns"}, exclude_defaults=True)
     if set(table.marks) - {None} == {","}:
         options["decimal"] = ","
@@ -100,7 +103,14 @@ def propose_mapping(
 
 
 def _open(name: str, source: Source, schema: Schema, reading: SiteMapping) -> Table:
-    expected = [reading.of(entry).name or entry for entry in schema.names]
+    # The header may have none of the schema's names, so a cell such as "Y" must not pass for one.
+    categories = (each.categories for each in schema.columns.values() if isinstance(each, CategoryColumn))
+    cells = set(map(name_key, chain.from_iterable(categories)))
+    expected = [
+        reading.of(entry).name or entry
+        for entry in schema.names
+        if reading.of(entry).name or not (name_key(entry) in cells or meanings(entry))
+    ]
     # Without the schema, a file's value labels arrive as words, which say more than their codes.
     table = open_source(name, source, expected, reading, schema=schema if schema.images else None)
     if isinstance(table, Gallery):
@@ -112,7 +122,7 @@ def _open(name: str, source: Source, schema: Schema, reading: SiteMapping) -> Ta
     return table
 
 
-def _profiles(table: Table) -> dict[str, ColumnProfile]:
+def _profiles(table: Table) -> dict[str, SiteColumn]:
     """Of the columns that a mapping can name."""
     counts = Counter(table.names)
     tallies = {
@@ -121,7 +131,16 @@ def _profiles(table: Table) -> dict[str, ColumnProfile]:
         if own and counts[own] == 1
     }
     tally_rows(table, tallies)
-    return {table.names[at]: tally.finish() for at, tally in tallies.items()}
+    return {table.names[at]: _with_sample(tally) for at, tally in tallies.items()}
+
+
+def _with_sample(tally: Tally) -> SiteColumn:
+    column = SiteColumn(**vars(tally.finish()))
+    if column.spread and column.numbers > column.words:
+        numbers = tally.sampled()[0]
+        distinct = np.setdiff1d(numbers[np.isfinite(numbers)], [each.value for each in column.far])
+        column.sample = distinct[:: 1 + len(distinct) // _SAMPLE].copy()
+    return column
 
 
 def _rules(schema: Schema) -> dict[str, Rule | None]:

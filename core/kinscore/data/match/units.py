@@ -1,8 +1,8 @@
 """The units that a column may be in, and the conversions between them."""
 
 import re
-from functools import cache
-from itertools import product
+from functools import cache, lru_cache
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kinscore.data.match import names
@@ -22,7 +22,7 @@ _SPELLINGS = {
     "ft": "ft feet",
     "km": "km",
     "mile": "mi mile",
-    "m^2": "m2 sqm",
+    "m^2": "m2 m² sqm",
     "ft^2": "ft2 sqft sf",
     "year": "y yr year",
     "month": "mo mth month",
@@ -43,7 +43,8 @@ _SPELLINGS = {
     "m/s": "m/s mp",
     "knot": "kt knot",
     "percent": "% pct percent",
-    "dimensionless": "fraction frac",
+    "dimensionless": "fraction frac proportion",
+    "thousand": "k thousand 000 1000",
     "mg/dL": "mg/dl mgdl",
     "g/dL": "g/dl gdl",
     "g/L": "g/l gl",
@@ -60,20 +61,23 @@ _USUAL = {
     "weight": "kg lb g",
     "height": "cm m inch",
     "age": "year month day",
-    "temperature": "degC degF kelvin",
+    "temperature dew": "degC degF kelvin",
     "bp": "mmHg kPa",
     "pressure": "mmHg kPa hPa inHg",
-    "distance": "km mile m",
     "area": "m^2 ft^2",
-    "speed": "km/hour mile/hour m/s",
-    "wind": "km/hour mile/hour m/s",
+    "speed wind": "km/hour mile/hour m/s",
+    "distance visibility": "km mile m",
     "precipitation": "mm inch",
     "stay": "day hour",
+    "time wait delay": "hour minute day",
+    "term": "year month week day",
+    "length width depth circumference diameter altitude": "m ft cm inch mm",
     "cholesterol": "mg/dL mmol/L",
     "glucose": "mg/dL mmol/L",
     "creatinine": "mg/dL umol/L",
     "haemoglobin": "g/dL g/L mmol/L",
 }
+"""Words in a name, and the units of such a measurement. The first is the most usual."""
 _GRAMS_PER_MOLE = {"cholesterol": 386.65, "glucose": 180.16, "creatinine": 113.12, "haemoglobin": 16_114.5}
 
 
@@ -83,17 +87,17 @@ class Conversion(NamedTuple):
     text: str = ""
 
 
-POWERS_OF_TEN = [Conversion(10.0**power, 0, f"by {10.0**power:g}") for power in (1, -1, 2, -2, 3, -3, 6, -6)]
+AS_IT_IS = Conversion()
+_OF_ITS_KIND, _RARE, _ANY = 0.2, 0.03, 0.003
+"""How likely a conversion is, beside none: to or from the most usual unit of the measurement, between two
+others of its units, and between any common pair of units."""
+_POWERS_OF_TEN = {1: 0.02, 2: 0.02, 3: 0.05, 6: 0.05}
+"""How likely each is."""
 _COMMON_PAIRS = (
-    "year month, year day, week day, day hour, hour minute, "
-    "kg lb, inch cm, mile km, m ft, m^2 ft^2, degC degF"
+    "year month, year week, year day, week day, day hour, hour minute, kg lb, inch cm, inch mm, mile km, "
+    "m ft, m^2 ft^2, degC degF, inHg hPa"
 )
-
-
-def common_conversions() -> list[Conversion]:
-    """For a column that could be in any unit."""
-    pairs = [pair.split()[::step] for pair in _COMMON_PAIRS.split(", ") for step in (1, -1)]
-    return [conversion for source, target in pairs if (conversion := _convert(source, target, None))]
+_HEAVIEST_MEAN_KG = 120
 
 
 def split_unit(name: str) -> tuple[names.Words, str | None]:
@@ -104,43 +108,73 @@ def split_unit(name: str) -> tuple[names.Words, str | None]:
     words = names.words(name)
     for length in (2, 1):
         ending = "".join(words[-length:])
-        if len(words) > length and ending not in _ALSO_WORDS and (unit := named_unit(ending)):
+        # After a number it belongs to that number: `visits_12m`.
+        is_free = len(words) > length and not words[-length - 1].isdigit()
+        if is_free and ending not in _ALSO_WORDS and (unit := named_unit(ending)):
             return words[:-length], unit
     # Such as `years_in_job`.
-    return words, next((word[:-1] for word in words if word.endswith("s") and word[:-1] in _PERIODS), None)
+    free = (word for before, word in pairwise(("", *words)) if not before.isdigit())
+    return words, next((word[:-1] for word in free if word.endswith("s") and word[:-1] in _PERIODS), None)
 
 
 def named_unit(text: str) -> str | None:
     return _UNITS.get(unit_key(text))
 
 
-def conversions(own: str | None, wanted: str | None, name: names.Words) -> list[Conversion]:
-    """From the site's unit to the schema's. Where one is not known, from or to each that is likely."""
-    subject = next((each for each in _USUAL if any(_is_about(word, each) for word in name)), None)
-    usual = _USUAL[subject].split() if subject else []
-    mass = _GRAMS_PER_MOLE.get(subject or "")
-    if (stated := own or wanted) and not any(_convert(stated, unit, mass) for unit in usual):
-        usual = list(_SPELLINGS)
-    if not usual:
-        return []
-    found: dict[tuple[float, float], Conversion] = {}
-    for source, target in product([own] if own else [*usual, wanted], [wanted] if wanted else [*usual, own]):
-        # With nothing stated, one side at least is taken to have the most usual unit.
-        is_likely = stated or source == target or usual[0] in (source, target)
-        if source and target and is_likely and (conversion := _convert(source, target, mass)):
-            found.setdefault(conversion[:2], conversion)
-    return list(found.values())
+def stated_conversion(own: str | None, wanted: str | None, name: names.Words) -> Conversion | None:
+    return _convert(own, wanted, _GRAMS_PER_MOLE.get(_subject(name))) if own and wanted else None
+
+
+def likely_conversions(
+    own: str | None, wanted: str | None, name: names.Words, mean: float
+) -> dict[Conversion, float]:
+    """From the site's unit to the schema's, where at most one is stated. The likeliest have the value 1."""
+    subject, stated = _subject(name), own or wanted
+    usual, mass = _USUAL.get(subject, "").split(), _GRAMS_PER_MOLE.get(subject)
+    common = [pair.split()[::step] for pair in _COMMON_PAIRS.split(", ") for step in (1, -1)]
+    # A measurement that is known has its own units, so any other factor is less likely.
+    found = [(_convert(source, target, None), _ANY * (_RARE if subject else 1)) for source, target in common]
+    found += [
+        (Conversion(factor, 0, f"by {factor:g}"), _ANY if subject else prior)
+        for power, prior in _POWERS_OF_TEN.items()
+        for factor in (10.0**power, 10.0**-power)
+    ]
+    if stated:
+        if not any(_convert(stated, unit, mass) for unit in usual):
+            usual = [target for source, target in common if source == stated] + ["dimensionless", "percent"]
+        others = dict.fromkeys(_SPELLINGS, _RARE * (_ANY if subject else 1)) | dict.fromkeys(usual, 1.0)
+        found = [(option, prior * _RARE) for option, prior in found]
+        found += [(_convert(own or unit, wanted or unit, mass), prior) for unit, prior in others.items()]
+    else:
+        for pair in product(usual, usual):
+            found.append((_convert(*pair, mass), _OF_ITS_KIND if usual[0] in pair else _RARE))
+    # Loose bounds hold pounds as well as kilograms, and no check would tell afterwards.
+    is_in_pounds = subject == "weight" and not stated and mean > _HEAVIEST_MEAN_KG
+    found = [(AS_IT_IS, _RARE if is_in_pounds else 1.0)] + [each for each in found if each[0] != AS_IT_IS]
+    likeliest = {
+        option[:2]: (option, prior) for option, prior in sorted(found, key=lambda each: each[1]) if option
+    }
+    return dict(likeliest.values())
+
+
+@lru_cache(maxsize=4096)
+def _subject(name: names.Words) -> str:
+    about = (each for each in _USUAL if any(_is_about(*pair) for pair in product(name, each.split())))
+    return next(about, "")
 
 
 def _is_about(word: str, subject: str) -> bool:
-    return names.word_similarity(word, subject) > 0.85 or (subject == "bp" and word.endswith("bp"))
+    is_alike = names.word_similarity(word, subject) > 0.85 and len(word) >= min(len(subject), 4)
+    return is_alike or (subject == "bp" and word.endswith("bp"))
 
 
 @cache
 def _registry() -> "pint.UnitRegistry[Any]":
     import pint
 
-    return pint.UnitRegistry()
+    registry: pint.UnitRegistry[Any] = pint.UnitRegistry()
+    registry.define("thousand = 1000")
+    return registry
 
 
 @cache
@@ -148,7 +182,7 @@ def _convert(source: str, target: str, grams_per_mole: float | None) -> Conversi
     import pint
 
     if source == target:
-        return Conversion()
+        return AS_IT_IS
     quantity = _registry().Quantity
     options = {"mw": quantity(grams_per_mole, "g/mol")} if grams_per_mole else {}
     try:

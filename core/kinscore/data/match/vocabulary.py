@@ -5,6 +5,8 @@ Plain abbreviations, such as `temp` or `wgt`, need no entry: they are found by t
 
 NAMES = """
 sex, gender, geschlecht, sexe, sexo, sesso
+female, woman, weiblich
+male, man, maennlich
 age, alter, edad, eta, leeftijd, years old
 weight, wt, body weight, body mass, mass, gewicht, poids, peso
 height, ht, stature, body height, groesse, grosse, taille, altura, talla
@@ -112,12 +114,19 @@ other, others, misc, andere, sonstige
 5, v, five, fifth
 """
 
-_FILLER = """
-the of at in on for to as by about with is has had was any patient pt pat subject respondent person val
-value flag flg ind indicator code cd cat category group grp type status level class score num number no nr
-count cnt total size body current baseline bl admission raw var col yn
+_MEASURES = """
+amount area band duration frequency index length measure measurement quantity range rating reading scale
+speed time
 """
-FILLER = frozenset(_FILLER.split())
+_KINDS = "category group grp type status level class score num number count cnt total size"
+MEASURES = frozenset((_MEASURES + _KINDS).split())
+"""Words that say what is measured of a thing, and not of which: `wait time` is `wait`."""
+_FILLER = """
+the of at in on for to as by via about with is has have had was does did any patient pt pat subject
+respondent person val value flag flg ind indicator code cd cat no nr body current baseline bl admission raw
+var col yn
+"""
+FILLER = frozenset((_FILLER + _KINDS).split())
 """Words that a name may have or lack, and still mean the same."""
 _QUALIFIERS = """
 no not non never without ex former history family mother father parent maternal paternal spouse partner

@@ -72,6 +72,11 @@ def test_a_foreign_export_reads_as_the_schema_s_own(read, saved):
         ("length_of_stay", "LOS"),
         ("annual_income", "yearly salary"),
         ("creatinine", "Kreatinin"),
+        ("lvef", "left ventricular ejection fraction"),
+        ("restbp", "resting blood pressure"),
+        ("visits_last_12m", "visits 12m"),
+        ("qrs", "QRS duration"),
+        ("tumour_volume_on_scan", "tumour vol"),
     ],
 )
 def test_names_are_matched_abbreviated_reordered_and_in_synonyms(wanted, own):
@@ -92,7 +97,13 @@ def test_names_are_matched_abbreviated_reordered_and_in_synonyms(wanted, own):
         ("sex = { low = 0, high = 1 }", {"sex": words(FLAG, "F", "M")}, "their order"),
         ("smoker = { low = 0, high = 1 }", {"smoker": FLAG + 1}, "shifted"),
         ("smoker.categories = [0, 1]", {"smoker": FLAG + 1}, "in that order"),
-        ("share = { low = 0, high = 110 }", {"share": AGE / 100}, "another unit"),
+        ("share = { low = 0, high = 110 }", {"share": AGE / 7000}, "unit"),
+        ("wind = { low = 0, high = 300 }", {"wind": AGE}, "Which unit"),
+        ("stay_days = { low = 0, high = 4 }", {"stay_days": AGE}, "another unit than stated"),
+        ("baths = { low = 0, high = 2 }", {"baths": FLAG + 1}, "no 0"),
+        ("insurance = { low = 0, high = 1 }", {"no_insurance": FLAG}, "the opposite"),
+        ("tumourloc = { low = 0, high = 2 }", {"tumour_size": THREE}, '"tumour_size"'),
+        ("dew = { low = -30, high = 90 }", {"dew": np.append(np.arange(-30, 80), [-99] * 3)}, "-99 stands"),
         ("weight = { low = 0, high = 300 }", {"weight": WEIGHT * 2.2}, "Which unit"),
         ("age = { low = 18, high = 100 }", {"age": np.where(AGE > 75, 300, AGE)}, "300 stands apart"),
     ],
@@ -130,3 +141,60 @@ def test_only_a_column_of_two_values_is_read_as_yes_and_no():
     schema = "columns.degree.categories = ['A Levels', 'No degree', 'Other']"
     _, proposal = proposed(schema, degree=words(THREE, "A-level", "None", "Other"))
     assert proposal.mapping.of("degree").values == {"A-level": "A Levels", "None": "No degree"}
+
+
+@pytest.mark.parametrize(
+    ("entry", "column", "scale"),
+    [
+        ("share = { low = 0, high = 110 }", {"share": AGE / 100}, 100),
+        ("fee = { low = 0, high = 100000 }", {"fee": AGE}, 1000),
+        ("fee = { low = 0, high = 100000 }", {"fee_k": AGE}, 1000),
+        ("weight = { low = 20, high = 150 }", {"weight": WEIGHT}, 1),
+        # Only that these are whole feet and whole years tells the unit.
+        ("drop = { low = 0, high = 110 }", {"drop": (AGE.round() * 0.3048).round(2)}, 1 / 0.3048),
+        ("service = { low = 0, high = 110 }", {"service": AGE.round() * 12}, 1 / 12),
+        # A site may simply differ.
+        ("fee = { low = 0, high = 70 }", {"fee": AGE}, 1),
+    ],
+)
+def test_a_unit_is_settled_where_one_conversion_clearly_fits_best(entry, column, scale):
+    _, proposal = proposed(f"columns.{entry}", **column)
+    assert proposal.mapping.of(entry.split()[0]).scale == pytest.approx(scale)
+    assert proposal.questions == []
+
+
+def test_a_label_that_the_schema_calls_y_is_the_only_column_left_that_suits():
+    schema = 'label = { name = "y", classes = [0, 1] }\ncolumns.age = { low = 18, high = 100 }'
+    _, proposal = proposed(schema, age=AGE, weight=WEIGHT, readmitted=FLAG)
+    assert (proposal.mapping.of("y").name, proposal.questions) == ("readmitted", [])
+    (question,) = proposed(schema, age=AGE, insured=FLAG, readmitted=FLAG)[1].questions
+    assert '"insured", "readmitted"' in question
+
+
+@pytest.mark.parametrize(
+    ("own", "cells", "is_asked"), [("q7", AGE, True), ("q7", FLAG, False), ("spouse_age", AGE, False)]
+)
+def test_an_absent_column_is_doubted_only_if_another_could_be_it(own, cells, is_asked):
+    schema = "[columns]\nage = { low = 18, high = 100 }\npulse = { low = 20, high = 120 }"
+    _, proposal = proposed(schema, age=AGE, **{own: cells})
+    assert (proposal.mapping.of("pulse").absent, bool(proposal.questions)) == (True, is_asked)
+
+
+def test_a_column_that_is_taken_in_doubt_may_still_be_an_absent_one():
+    schema = "[columns]\nage = { low = 18, high = 100 }\npulse = { low = 20, high = 120 }"
+    _, proposal = proposed(schema, age_started=AGE)
+    assert ['"age_started"' in question for question in proposal.questions] == [True, True]
+
+
+def test_a_flag_is_found_among_another_column_s_values(read):
+    schema = "columns.female = { low = 0, high = 1 }"
+    frame, proposal = proposed(schema, gender=words(FLAG, "M", "F"))
+    assert proposal.questions == []
+    np.testing.assert_array_equal(read(frame, schema, proposal.to_toml()).x[:, 0], FLAG)
+
+
+def test_a_cell_that_spells_one_of_the_schema_s_names_is_no_header(read, saved):
+    schema = 'label = { name = "y", classes = [0, 1] }\ncolumns.age = { low = 18, high = 100 }'
+    path = saved(pl.DataFrame({"alter": AGE, "outcome": words(FLAG, "N", "Y")}).write_csv())
+    proposal = propose_mapping("site", path, Schema.from_toml(schema, ""))
+    assert read(path, schema, proposal.to_toml()).y == FLAG.tolist()
