@@ -23,6 +23,10 @@ _RARE = 0.05
 _UNKNOWN_CODE = re.compile(r"-\d+|9+|9+[78]")
 _BELOW = re.compile(r"\b(under|below|less than|up to)\b", re.IGNORECASE)
 _ABOVE = re.compile(r"\b(over|above|more than|or more|and over|plus)\b|\+", re.IGNORECASE)
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_CODE_AND_LABEL = re.compile(r"\d+\W+([^\W\d]\D*)")
+_NARROW_BAND = 4
+"""In a band as narrow as this, an end that is off by one is another band."""
 _NEGATED = re.compile(r"(no|not|non|none|never|without)\b")
 
 
@@ -34,8 +38,12 @@ def meanings(code: str) -> set[str]:
 def _similarity(code: str, category: str) -> float:
     if meanings(code) & meanings(category):
         return 0.95
+    if (labelled := _CODE_AND_LABEL.fullmatch(code)) and not re.search(r"\d", category):
+        return _similarity(labelled[1], category)
     # Signs and digits are the whole meaning of "<5" and "10-24".
-    code, category = (_ABOVE.sub(">", _BELOW.sub("<", text)) for text in (code, category))
+    code, category = (_ABOVE.sub(">", _BELOW.sub("<", _THOUSANDS.sub("", text))) for text in (code, category))
+    if _is_same_band(code, category):
+        return 0.9
     marks = [sorted(re.findall(r"[<>≤≥]", text)) + re.findall(r"\d+", text) for text in (code, category)]
     if marks[0] != marks[1] or is_numeral(value_key(code)) or is_numeral(value_key(category)):
         return 0.85 * (marks[0] == marks[1] and len(marks[0]) == 1 and "-" not in code + category)
@@ -49,6 +57,19 @@ def _similarity(code: str, category: str) -> float:
     # Such as "36 months" and "term_36".
     by_number = names.SURE * any(mark.isdigit() and len(mark) > 1 for mark in marks[0])
     return max(min(names.similarity(first, second), 0.99), names.SURE * (is_short or is_initials), by_number)
+
+
+def _is_same_band(code: str, category: str) -> bool:
+    """Such as "10-19 kg" and "10 to 20", or "<20" and "0-19"."""
+    bands = []
+    for text in (code, category):
+        ends = [int(each) for each in re.findall(r"\d+", text)]
+        if "." in text or len(ends) + ("<" in text) != 2:
+            return False
+        bands.append(ends if len(ends) == 2 else [0, *ends])
+    (low, high), (other_low, other_high) = bands
+    is_wide = min(high - low, other_high - other_low) > _NARROW_BAND
+    return is_wide and abs(low - other_low) <= 1 and abs(high - other_high) <= 1
 
 
 def translate(
@@ -83,7 +104,8 @@ def _answers(codes: Collection[str], subjects: Collection[str]) -> dict[str, boo
     answers = {}
     for code in codes:
         meant, own = meanings(code), names.words(code)
-        if meant == {"no"} or _NEGATED.match(" ".join(own)):
+        is_opposite = value_key(code) in (f"un{value_key(other)}" for other in codes)
+        if meant == {"no"} or _NEGATED.match(" ".join(own)) or is_opposite:
             answers[code] = False
         elif (
             "yes" in meant
@@ -152,7 +174,11 @@ def guess_codes(
         )
     elif left:
         guess.reasons.append(f'{listed(left)} will count as "other".')
-    if missing:
+    if missing and (unknown := [name for name in free if is_unknown(name, len(categories))]):
+        guess.doubts.append(
+            f'{listed(missing)} is taken as missing. If it is {listed(unknown)}, move it to "values".'
+        )
+    elif missing:
         guess.reasons.append(f'{listed(missing)} usually means "not recorded".')
     guess.keys = {"values": found, "missing": missing}
     sure = [code for code in own if code not in left and code not in doubted]

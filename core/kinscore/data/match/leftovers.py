@@ -26,13 +26,15 @@ def settle_leftovers(
 ) -> dict[str, Guess]:
     """A guess for each entry not yet found. `columns` are those that are unused, or taken only in doubt."""
     wanted = {entry: rule for entry, rule in rules.items() if entry not in found}
-    variants = (
-        _variants({entry: rules[entry] for entry in rules if entry in found}, columns) if wanted else ()
-    )
-    taken = {guess.keys.get("name") for guess in found.values()}
+    if not wanted:
+        return {}
+    taken = {guess.keys.get("name"): entry for entry, guess in found.items()}
+    # A column whose name holds all of its own entry's is hardly another's, unless the names suggest so.
+    spoken_for = {own for own in columns if own in taken and _holds_name(own, taken[own])}
+    variants = spoken_for | _variants({entry: rules[entry] for entry in rules if entry in found}, columns)
     left, guesses = dict(columns), {}
     for entry, rule in wanted.items():
-        candidates = _candidates(entry, rule, left, variants)
+        candidates = _candidates(entry, rule, left, variants if entry in schema.columns else spoken_for)
         if entry in schema.columns:
             guesses[entry] = _not_found(candidates, is_absent=True)
         elif rule is not None and len(candidates) == 1 and candidates[0] not in taken:
@@ -94,8 +96,8 @@ def _may_hold(column: SiteColumn, rule: Rule, fit: float) -> bool:
     spread = (column.measured or column).spread_without_codes
     if isinstance(rule, CategoryColumn | ClassLabel):
         wanted = len(rule.categories if isinstance(rule, CategoryColumn) else rule.classes)
-        spare = _FEW_VALUES * (isinstance(rule, CategoryColumn) and rule.other)
-        is_as_many = min(wanted / 2, wanted - 1) < count <= max(1.5 * wanted, 2) + spare
+        spare = _FEW_VALUES * (isinstance(rule, CategoryColumn) and (rule.other or wanted == 1))
+        is_as_many = min(wanted / 2, wanted - 1) < count <= 1.5 * wanted + spare
         return is_as_many or (fit > SUITS and (spread is None or count == 1))
     if isinstance(rule, ContinuousLabel):
         return spread is not None and spread.distinct > 2 and fit >= MAY_FIT
@@ -118,12 +120,12 @@ def _variants(matched: Mapping[str, Rule | None], columns: Mapping[str, SiteColu
     }
 
 
-def _has_words_in_front(own: str, entry: str) -> bool:
+def _holds_name(own: str, entry: str) -> bool:
     alike = pairing.name_likeness(entry, own)
-    if alike.lacks or not alike.adds:
-        return False
+    return bool(alike.shared and not alike.lacks)
+
+
+def _has_words_in_front(own: str, entry: str) -> bool:
+    words, end = (names.in_common_words(units.split_unit(name)[0]) for name in (own, entry))
     # `hospital days` is no kind of `day`.
-    last = units.split_unit(own)[0][-1:]
-    return set(names.in_common_words(last)) <= set(
-        names.in_common_words(alike.shared)
-    ) and not units.named_unit(last[0])
+    return 0 < len(end) < len(words) and words[-len(end) :] == end and not units.named_unit(words[-1])

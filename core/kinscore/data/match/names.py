@@ -19,6 +19,7 @@ POSSIBLE = 0.4
 Words = tuple[str, ...]
 _MOST_WORDS, _MOST_LETTERS = 8, 30
 _INITIAL, _TWO_LETTERS = 0.6, 0.75
+_STEM = 0.85
 _CLOSE = 0.93
 _ENDING = re.compile("e|es|ed|er|or|ing|ion|y|ies|ied|al|ism|ive|ment|ance|ence|ant|ent|ity|ful")
 
@@ -79,6 +80,10 @@ def _readings(first: Words, second: Words) -> Iterator[Likeness]:
     yield _aligned(first, second)
     yield from (_aligned(parted, second) for parted in _parted(first, second))
     yield from (_aligned(first, parted) for parted in _parted(second, first))
+    spelt_out = [_aligned(each, second) for each in _spelt_out(first, second)]
+    spelt_out += [_aligned(first, each) for each in _spelt_out(second, first)]
+    # Initials fit many words, so they are no ground for letting another word go.
+    yield from (each._replace(shared=()) if each.lacks or each.adds else each for each in spelt_out)
     if _is_short_for(first, second) or _is_short_for(second, first):
         yield Likeness(0.85)
 
@@ -86,30 +91,54 @@ def _readings(first: Words, second: Words) -> Iterator[Likeness]:
 def _is_short_for(short: Words, long: Words) -> bool:
     """Whether `short` runs together a piece of each word of `long`, as `dewp` and `pmi` do."""
     letters = "".join(short)
-    if len(short) >= len(long) or len(letters) > _MOST_LETTERS:
+    if (
+        len(short) >= len(long)
+        or len(letters) > _MOST_LETTERS
+        or any(word.startswith(letters) for word in long)
+    ):
         return False
     if letters == "".join(word[0] for word in long):
         return True
     plain = tuple(word for word in long if word not in vocabulary.FILLER)
-    orders = permutations(plain) if len(letters) > 4 >= len(plain) else [plain]
-    return len(letters) > 2 and any(len(order) > 1 and _spells(letters, order) for order in (long, *orders))
-
-
-def _spells(letters: str, name: Words) -> bool:
-    if not name or not letters:
-        return not name and not letters
-    return any(
-        (cut <= len(name[0]) and word_similarity(letters[:cut], name[0]) >= _INITIAL)
-        and _spells(letters[cut:], name[1:])
-        for cut in range(1, len(letters) + 1)
+    if len(letters) < 3 or len(plain) < 2:
+        return len(letters) > 2 and _spells(letters, long, 1)
+    # In another order, single letters would spell too much.
+    orders = permutations(plain) if len(plain) <= 3 else ()
+    return (
+        _spells(letters, long, 1)
+        or _spells(letters, plain, 1)
+        or any(_spells(letters, each, 3) for each in orders)
     )
 
 
+def _spells(letters: str, name: Words, fewest: int) -> bool:
+    if not name or not letters:
+        return not name and not letters
+    return any(
+        (
+            name[0].startswith(letters[:cut])
+            or word_similarity(letters[:cut], name[0]) > (_STEM if len(letters) > 3 else _INITIAL)
+        )
+        and _spells(letters[cut:], name[1:], fewest)
+        for cut in range(fewest, min(len(letters), len(name[0])) + 1)
+    )
+
+
+def _spelt_out(name: Words, other: Words) -> Iterator[Words]:
+    """The name with one word as the words of the other whose initials it is."""
+    for at, word in enumerate(name):
+        for start in range(len(other) - len(word) + 1) if len(word) > 1 and len(name) > 1 else ():
+            if word == "".join(each[0] for each in other[start : start + len(word)]):
+                yield (*name[:at], *other[start : start + len(word)], *name[at + 1 :])
+
+
 def _parted(name: Words, other: Words) -> Iterator[Words]:
-    """The name with one word cut in two or three, or initials spelt out, to suit the words of the other."""
+    """The name with one word cut in two or three, to suit the words of the other."""
 
     def is_known(piece: str) -> bool:
-        return any(word_similarity(piece, each) for each in other) or piece in vocabulary.FILLER
+        # A piece may be a word cut short or its plural, but a word is not short for a piece.
+        near = (each for each in other if len(piece) <= len(each) + 1 or not piece.startswith(each))
+        return any(word_similarity(piece, each) for each in near) or piece in vocabulary.FILLER
 
     def pieces(word: str, most: int) -> Iterator[Words]:
         if is_known(word):
@@ -122,9 +151,6 @@ def _parted(name: Words, other: Words) -> Iterator[Words]:
         return len(piece) > 3 and any(piece == each or _are_synonyms(piece, each) for each in other)
 
     for at, word in enumerate(name):
-        for start in range(len(other) - len(word) + 1) if len(word) > 1 and len(name) > 1 else ():
-            if word == "".join(each[0] for each in other[start : start + len(word)]):
-                yield (*name[:at], *other[start : start + len(word)], *name[at + 1 :])
         if 2 < len(word) < _MOST_LETTERS and word not in other:
             cuts = list(pieces(word, 3))
             # With a piece left over: `famincr` for `family income`, and `yearacc` beside `crash year`.
@@ -170,9 +196,9 @@ def _aligned(first: Words, second: Words) -> Likeness:
     spare = len(lacks) + len(adds)
     score = sum(scores) / (len(scores) + spare / 2) * 0.97 ** (len(left) + len(right) - spare)
     # A word on one side only may narrow the meaning. A different word on each side sets them apart.
-    score = min(score, SURE - 0.02) * (0.7 if lacks and adds else 1) if spare else score
+    score = min(score, SURE - 0.02) * (0.82 if lacks and adds else 1) if spare else score
     in_front = any(word in adds for word in second[: max(substance)])
-    is_sound = min(scores) >= (_TWO_LETTERS if spare else _INITIAL)
+    is_sound = min(scores) >= _TWO_LETTERS
     shared = tuple(second[at] for at, each in substance.items() if each > SURE and is_sound)
     return Likeness(score, lacks, adds, shared, in_front)
 
@@ -209,7 +235,7 @@ def word_similarity(first: str, second: str) -> float:
         return 0.85
     stem = _shared_start(short, long)
     are_endings = _ENDING.fullmatch(short[stem:]) and _ENDING.fullmatch(long[stem:])
-    return 0.85 if (stem >= 5 and len(short) - stem <= 3) or (stem >= 3 and are_endings) else 0.0
+    return _STEM if (stem >= 5 and len(short) - stem <= 3) or (stem >= 3 and are_endings) else 0.0
 
 
 def _shared_start(short: str, long: str) -> int:

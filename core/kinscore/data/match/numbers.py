@@ -101,9 +101,11 @@ def _convert(guess: Guess, column: SiteColumn, spread: Spread, name: str, rule: 
         if (own or wanted) and not stated:
             guess.doubts.append('Only one side states its unit. Set "scale" if the other differs.')
     elif stated:
-        best = stated
-        guess.fit = _as_fit(weight := scales.weigh({stated: 1}, spread, column.sample, rule)[stated])
-        if weight < _CLEAR_LEAD * _UNKNOWN_UNIT:
+        weights = scales.weigh(
+            units.likely_conversions(own, wanted, about, spread.mean), spread, column.sample, rule
+        )
+        best, guess.fit = stated, _as_fit(weights[stated])
+        if weights.pop(stated) < _CLEAR_LEAD * max(_UNKNOWN_UNIT, *weights.values()):
             guess.doubts.append(f"{_extent(spread, rule)} Is it in another unit than stated?")
     else:
         is_zero = spread.least == spread.most == 0
@@ -124,7 +126,8 @@ def _choose(guess: Guess, weights: dict[Conversion, float], spread: Spread, rule
     is_within = (
         rule.low <= spread.low and rule.low + _SLIVER * (rule.high - rule.low) < spread.high <= rule.high
     )
-    if best != AS_IT_IS and ((is_within and weights[best] < _BY_FIT_ALONE) or spread.low == spread.high):
+    is_unproven = (is_within and weights[best] < _BY_FIT_ALONE) or spread.low == spread.high
+    if best != AS_IT_IS and (is_unproven or weights[AS_IT_IS] > _BY_FIT_ALONE):
         rivals.append(AS_IT_IS)
     if weights[best] < _CLEAR_LEAD * _UNKNOWN_UNIT:
         guess.doubts.append(f"{_extent(spread, rule)} Is it in another unit?")

@@ -23,6 +23,8 @@ from kinscore.data.schema.spelling import name_key, quoted, words_of
 
 _MOST_PAIRS = 20_000
 """Past this many pairs of unmatched names, each is compared only with those of the most similar letters."""
+_MOST_AFFIXES = 3
+_PLAINLY_THE_SAME = 0.86
 
 
 def guess_values(column: SiteColumn, entry: str, rule: Rule | None) -> Guess:
@@ -51,6 +53,8 @@ def name_likeness(first: str, second: str) -> names.Likeness:
     """With or without the units that end the names."""
     whole = names.likeness(names.words(first), names.words(second))
     (a, unit_a), (b, unit_b) = units.split_unit(first), units.split_unit(second)
+    if unit_a and len(b) > 1 and b[-1] in vocabulary.MEASURES and b[-1] not in a:
+        b, unit_b = b[:-1], unit_a  # The unit in `deck_sqft` says what `area` does in `deck area`.
     bare = names.likeness(a, b) if unit_a or unit_b else whole
     return max(whole, bare._replace(score=0.98 * bare.score))
 
@@ -75,7 +79,7 @@ def pair_off(
         same = (each if each in columns else by_key.get(name_key(each)) for each in spellings)
         if own := next((each for each in same if each in free), None):
             found[entry] = own, guess_values(free.pop(own), entry, rule)
-    plain = _without_shared_affix(columns)
+    plain = _without_shared_affix(columns, wanted)
     pairs = {}
     for entry, own in near_pairs([entry for entry in wanted if entry not in found], list(free)):
         alike = _likeness(entry, wanted[entry], plain[own], free[own], schema)
@@ -103,20 +107,21 @@ def pair_off(
         alike, guess = pairs[entry, own]
         guess.keys["name"] = own
         is_alone = max(partners[entry, None], partners[None, own]) <= 1 and guess.fit >= SUITS
+        # `second_payer` has the categories of `payer`.
+        is_narrower = _is_qualified(own) or (alike.shared and alike.adds_in_front and not alike.lacks)
         if len(columns[own].values) == 2 and is_negated(own) and not _may_be_negated(entry):
             guess.doubts.insert(0, f"{quoted(own)} is taken, but its name may say the opposite.")
         elif entry in sure:
             guess.reasons.insert(0, f"{quoted(own)} is taken, as its name means the same.")
-        elif guess.is_telling and (alike.score >= names.POSSIBLE or is_alone) and not _is_qualified(own):
+        elif guess.is_telling and (alike.score >= names.POSSIBLE or is_alone) and not is_narrower:
             guess.reasons.insert(0, f"{quoted(own)} is taken, as it has the schema's categories.")
         elif is_alone and _means_the_same(alike, columns[own], habits):
             guess.reasons.insert(0, f"{quoted(own)} is taken, as no other name is near, and its values suit.")
         else:
             guess.doubts.insert(0, f"{quoted(own)} is taken, but its name is only partly alike.")
-            guess.may_be_another = True
         if rival:
             guess.doubts.insert(0, f"The match with {quoted(own)} is close to one with {quoted(rival)}.")
-            guess.may_be_another = True
+        guess.may_be_another = bool(rival or (guess.doubts and alike.score < _PLAINLY_THE_SAME))
         found[entry] = own, guess
     return found
 
@@ -143,7 +148,9 @@ def _means_the_same(alike: names.Likeness, column: SiteColumn, habits: Counter[s
         return False
     if len(lacks) > len(alike.shared) + 1 or (lacks and all(map(units.named_unit, alike.shared))):
         return False
-    is_measurement = column.spread is not None and len(column.values) not in range(1, 13)
+    is_measurement = column.spread is not None and not (
+        column.spread.whole and len(column.values) in range(1, 13)
+    )
     unexplained = [word for word in adds if habits[word] < 2]
     return not unexplained or not (is_measurement or alike.adds_in_front or len(unexplained) > 1)
 
@@ -158,19 +165,22 @@ def _may_be_negated(name: str) -> bool:
     return is_negated(name) or name_key(name).startswith(("n", "un"))
 
 
-def _without_shared_affix(own: Collection[str]) -> dict[str, str]:
-    """Each name less a first or last word that most have, such as a table's name."""
+def _without_shared_affix(own: Collection[str], wanted: Collection[str]) -> dict[str, str]:
+    """Each name less a first or last word that most have, or that several have and the schema never does."""
     parts = {name: words_of(name).split() for name in own}
     plain = {name: name for name in own}
+    known = {word for name in wanted for word in names.words(name)}
     for end, rest in ((0, slice(1, None)), (-1, slice(-1))):
         ends = Counter(words[end] for words in parts.values() if len(words) > 1)
-        for affix, count in ends.most_common(1):
-            if count > max(2, len(own) / 2) and not units.named_unit(affix):
-                parts = {
-                    name: words[rest] if words[1:] and words[end] == affix else words
-                    for name, words in parts.items()
-                }
-                plain = {name: " ".join(words) for name, words in parts.items()}
+        for affix, count in ends.most_common(_MOST_AFFIXES):
+            is_known = any(names.similarity((affix,), (word,)) or affix in word for word in known)
+            is_habit = count > len(own) / 2 or not (is_known or names.is_qualifier(affix) or affix.isdigit())
+            bare = {name: words[rest] for name, words in parts.items() if words[1:] and words[end] == affix}
+            # Beside `age`, the word in `donor age` is there to tell the two apart.
+            is_needless = not any(words in bare.values() for words in parts.values())
+            if count > 2 and is_habit and is_needless and not units.named_unit(affix):
+                parts |= bare
+                plain |= {name: " ".join(words) for name, words in bare.items()}
     return plain
 
 

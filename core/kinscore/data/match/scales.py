@@ -40,7 +40,7 @@ def weigh(
     tolerance = _SIZE_SPREAD * max(math.log(tail), 1)
     # One wild value moves the extreme, and the percentile falls short of a bound: take what lies between.
     ends = ((least + spread.low) / 2, (most + spread.high) / 2)
-    shares = {100: max(-spread.low, spread.high), 0.01: max(-rule.low, rule.high, spread.high / 100)}
+    shares = {100: max(-spread.low, spread.high), 0.01: max(-rule.low, rule.high, spread.most / 100)}
     weights = {}
     for option, prior in likely.items():
         if 0 < shares.get(option.scale, 0) <= _LARGEST_SHARE:

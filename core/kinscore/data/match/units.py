@@ -22,6 +22,8 @@ _SPELLINGS = {
     "ft": "ft feet",
     "km": "km",
     "mile": "mi mile",
+    "nautical_mile": "nmi",
+    "acre": "acre",
     "m^2": "m2 m² sqm",
     "ft^2": "ft2 sqft sf",
     "year": "y yr year",
@@ -64,9 +66,10 @@ _USUAL = {
     "temperature dew": "degC degF kelvin",
     "bp": "mmHg kPa",
     "pressure": "mmHg kPa hPa inHg",
-    "area": "m^2 ft^2",
+    "area": "m^2 ft^2 acre",
     "speed wind": "km/hour mile/hour m/s",
-    "distance visibility": "km mile m",
+    "distance": "km mile m nautical_mile",
+    "visibility": "km mile m",
     "precipitation": "mm inch",
     "stay": "day hour",
     "time wait delay": "hour minute day",
@@ -128,7 +131,7 @@ def stated_conversion(own: str | None, wanted: str | None, name: names.Words) ->
 def likely_conversions(
     own: str | None, wanted: str | None, name: names.Words, mean: float
 ) -> dict[Conversion, float]:
-    """From the site's unit to the schema's, where at most one is stated. The likeliest have the value 1."""
+    """From the site's unit to the schema's. The likeliest have the value 1."""
     subject, stated = _subject(name), own or wanted
     usual, mass = _USUAL.get(subject, "").split(), _GRAMS_PER_MOLE.get(subject)
     common = [pair.split()[::step] for pair in _COMMON_PAIRS.split(", ") for step in (1, -1)]
@@ -139,6 +142,11 @@ def likely_conversions(
         for power, prior in _POWERS_OF_TEN.items()
         for factor in (10.0**power, 10.0**-power)
     ]
+    if agreed := stated_conversion(own, wanted, name):
+        # A name may have outlived its unit.
+        return {option: _ANY * _RARE for option, _ in found if option and option[:2] != agreed[:2]} | {
+            agreed: 1.0
+        }
     if stated:
         if not any(_convert(stated, unit, mass) for unit in usual):
             usual = [target for source, target in common if source == stated] + ["dimensionless", "percent"]

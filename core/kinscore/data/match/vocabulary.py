@@ -124,7 +124,7 @@ MEASURES = frozenset((_MEASURES + _KINDS).split())
 _FILLER = """
 the of at in on for to as by via about with is has have had was does did any patient pt pat subject
 respondent person val value flag flg ind indicator code cd cat no nr body current baseline bl admission raw
-var col yn
+var col yn from currently participant individual
 """
 FILLER = frozenset((_FILLER + _KINDS).split())
 """Words that a name may have or lack, and still mean the same."""

@@ -100,6 +100,12 @@ def test_names_are_matched_abbreviated_reordered_and_in_synonyms(wanted, own):
         ("share = { low = 0, high = 110 }", {"share": AGE / 7000}, "unit"),
         ("wind = { low = 0, high = 300 }", {"wind": AGE}, "Which unit"),
         ("stay_days = { low = 0, high = 4 }", {"stay_days": AGE}, "another unit than stated"),
+        (
+            "payer.categories = ['state', 'private']",
+            {"backup_payer": words(FLAG, "state", "private")},
+            "partly",
+        ),
+        ("x.categories = ['high', 'Unknown']", {"x": words(FLAG, "high", "don't know")}, 'is "Unknown"'),
         ("baths = { low = 0, high = 2 }", {"baths": FLAG + 1}, "no 0"),
         ("insurance = { low = 0, high = 1 }", {"no_insurance": FLAG}, "the opposite"),
         ("tumourloc = { low = 0, high = 2 }", {"tumour_size": THREE}, '"tumour_size"'),
@@ -181,9 +187,9 @@ def test_an_absent_column_is_doubted_only_if_another_could_be_it(own, cells, is_
 
 
 def test_a_column_that_is_taken_in_doubt_may_still_be_an_absent_one():
-    schema = "[columns]\nage = { low = 18, high = 100 }\npulse = { low = 20, high = 120 }"
-    _, proposal = proposed(schema, age_started=AGE)
-    assert ['"age_started"' in question for question in proposal.questions] == [True, True]
+    schema = "[columns]\nlung_volume = { low = 18, high = 100 }\npulse = { low = 20, high = 120 }"
+    _, proposal = proposed(schema, lung_beats=AGE)
+    assert ['"lung_beats"' in question for question in proposal.questions] == [True, True]
 
 
 def test_a_flag_is_found_among_another_column_s_values(read):
@@ -198,3 +204,51 @@ def test_a_cell_that_spells_one_of_the_schema_s_names_is_no_header(read, saved):
     path = saved(pl.DataFrame({"alter": AGE, "outcome": words(FLAG, "N", "Y")}).write_csv())
     proposal = propose_mapping("site", path, Schema.from_toml(schema, ""))
     assert read(path, schema, proposal.to_toml()).y == FLAG.tolist()
+
+
+@pytest.mark.parametrize(
+    ("wanted", "own"),
+    [
+        ("hour", "hourly_rainfall"),
+        ("deck_sf", "street_frontage"),
+        ("racerare", "angry_racism_exists"),
+        ("racerare", "resp_race"),
+    ],
+)
+def test_letters_that_happen_to_spell_a_name_are_no_sure_match(wanted, own):
+    _, proposal = proposed(f"columns.{wanted} = {{ low = 20, high = 100 }}", **{own: AGE})
+    (question,) = proposal.questions
+    assert f'"{own}"' in question
+
+
+def test_a_stated_unit_is_doubted_if_the_numbers_are_round_in_another():
+    _, proposal = proposed("columns.drop_ft = { low = 0, high = 100 }", drop_ft=AGE.round() * 0.3048)
+    (question,) = proposal.questions
+    assert "another unit than stated" in question
+
+
+def test_a_word_that_several_of_a_site_s_names_have_is_ignored_unless_it_tells_two_apart():
+    schema = "[columns]\n" + "\n".join(f"{name} = {{ low = 0, high = 1 }}" for name in ("fever", "rash"))
+    flags = {f"sx_{name}": FLAG for name in ("fever", "cough", "itch")} | dict.fromkeys("uvwx", AGE)
+    assert proposed(schema, **flags, sx_rash=FLAG)[1].questions == []
+    assert "partly alike" in proposed(schema, **flags, cough=FLAG, rash=FLAG)[1].questions[0]
+
+
+@pytest.mark.parametrize(
+    "meant",
+    [
+        {"<$1000": "0-999", "$1,000 to $5,000": "1000-4999", "5,000+": "over 5000"},
+        {"1 MALE": "male", "2 FEMALE": "female"},
+        {"Unrestrained": "no", "Restrained": "yes"},
+        {"36 months": "term_36", "60 months": "term_60"},
+    ],
+)
+def test_bands_labelled_codes_and_opposites_are_matched(meant):
+    schema = f"columns.x.categories = {sorted(meant.values())}"
+    _, proposal = proposed(schema, x=np.resize(list(meant), ROWS))
+    assert (proposal.mapping.of("x").values, proposal.questions) == (meant, [])
+
+
+def test_narrow_bands_with_other_ends_are_not_the_same():
+    _, proposal = proposed("columns.x.categories = ['0-2', '3-5']", x=words(FLAG, "1-3", "4-6"))
+    assert len(proposal.questions) == 1
