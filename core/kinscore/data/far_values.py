@@ -137,6 +137,9 @@ def _judged(end: Sequence[FarValue], rest: _Rest, rows: int) -> list[FarValue]:
         return regular and each.count > 2 and gap(each) > _ABSURD * span
 
     def is_doubtful(each: FarValue) -> bool:
+        is_impossible = each.value <= 0 < rest.least and gap(each) > 2 * _APART * rest.deviation
+        if is_impossible and each.count > 2 and rest.distinct >= 2 * _DENSE:
+            return True
         if each.text == "0":
             # A few zeros close by are often real, as the area of no garage is.
             is_odd = each.count >= 0.04 * rows or gap(each) > 2 * _APART * rest.deviation

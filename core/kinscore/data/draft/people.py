@@ -20,7 +20,10 @@ _MAY_NUMBER_PEOPLE = re.compile(
     r"|^(index|idx|row|no|nr|key|level 0)$"
     rf"|({_UNIT_OF_RECORD}) ?(id|no|nr|num|nbr|number|key|code)$"
 )
-_IS_A_PERSON = re.compile("patient|pat|pt|subject|person|participant|case|record|member|customer|client")
+_IS_A_PERSON = re.compile(
+    "patient|pat|pt|subject|subj|sbj|person|individual|indiv|participant|respondent|volunteer|case|record|member|"
+    "customer|client|employee|student|user"
+)
 _A_NAME = re.compile(
     r"(\b|first|last|full|given|family|middle|maiden|patient|pat|pt|user|sur|fore|nick|vor|nach|familien|[fl])"
     r"names?\d?\b|\b(nom|prenom|prénom|apellidos?|nombre|cognome|nome|naam|achternaam|initials)\b"

@@ -61,6 +61,13 @@ def test_a_far_value_that_may_be_real_is_kept_and_named(values, code, drafted):
     assert f'column "x": {code} stands apart' in warnings
 
 
+@pytest.mark.parametrize("code", [0, -1])
+def test_a_rare_value_that_a_positive_measurement_cannot_have_is_named(code, drafted):
+    pressure = np.random.default_rng(1).normal(120, 16, ROWS).round()
+    _, warnings = drafted(ward(x=holed(pressure, [code], 150)), label="dead")
+    assert f'column "x": {code} stands apart' in warnings
+
+
 @pytest.mark.parametrize(
     "values",
     [
@@ -95,6 +102,9 @@ def test_a_label_s_code_for_unknown_is_no_class(drafted):
         ("patient_id", np.arange(ROWS) // 40),
         ("SubjectNo", [f"S{at % 25}" for at in range(ROWS)]),
         ("patient", np.arange(ROWS) % 30),
+        ("subj", np.arange(ROWS) // 8),
+        ("Respondent", np.arange(ROWS) // 4),
+        ("attending", RANDOM.choice(["John Smith", "Mary Jones", "Wei Chen"], ROWS)),
         ("n", np.arange(ROWS) + 1),
         ("obs", RANDOM.permutation(3 * ROWS)[:ROWS]),
         ("ref", RANDOM.integers(10**9, 2 * 10**9, ROWS)),
