@@ -107,7 +107,9 @@ def _may_hold(column: SiteColumn, rule: Rule, fit: float) -> bool:
         return steps <= 2
     if spread is None:
         return steps <= _FEW_VALUES and steps / 2 < count <= steps + 2
-    return fit >= MAY_FIT
+    # Years counted from 1 at one site may be calendar years at another.
+    is_shifted = spread.whole and 2 < steps / 2 < spread.most - spread.least <= steps <= _FEW_VALUES
+    return fit >= MAY_FIT or is_shifted
 
 
 def _variants(matched: Mapping[str, Rule | None], columns: Mapping[str, SiteColumn]) -> set[str]:

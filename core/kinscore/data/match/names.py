@@ -78,8 +78,11 @@ def likeness(first: Words, second: Words) -> Likeness:
 
 def _readings(first: Words, second: Words) -> Iterator[Likeness]:
     yield _aligned(first, second)
-    yield from (_aligned(parted, second) for parted in _parted(first, second))
-    yield from (_aligned(first, parted) for parted in _parted(second, first))
+    cut = [_aligned(parted, second) for parted in _parted(first, second)]
+    cut += [_aligned(first, parted) for parted in _parted(second, first)]
+    # A cut that leaves two letters over is an accident.
+    whole = {*first, *second}
+    yield from (each for each in cut if all(len(word) != 2 for word in {*each.lacks, *each.adds} - whole))
     spelt_out = [_aligned(each, second) for each in _spelt_out(first, second)]
     spelt_out += [_aligned(first, each) for each in _spelt_out(second, first)]
     # Initials fit many words, so they are no ground for letting another word go.

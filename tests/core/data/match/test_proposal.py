@@ -252,3 +252,9 @@ def test_bands_labelled_codes_and_opposites_are_matched(meant):
 def test_narrow_bands_with_other_ends_are_not_the_same():
     _, proposal = proposed("columns.x.categories = ['0-2', '3-5']", x=words(FLAG, "1-3", "4-6"))
     assert len(proposal.questions) == 1
+
+
+def test_a_short_scale_that_starts_elsewhere_may_be_an_absent_column():
+    _, proposal = proposed("columns.wave = { low = 1, high = 10 }", survey=1982 + np.arange(ROWS) % 10)
+    (question,) = proposal.questions
+    assert '"survey"' in question
