@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -21,6 +21,8 @@ class StreamRequest:
 
     key: str = ""
     """The fingerprint of the site's key."""
+    documents: object = None
+    """What the site has been sent by the time that it opens a stream for this task."""
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     channel: Channel | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
@@ -43,19 +45,24 @@ class Session:
     steps: Collection[str] = ()
     """The kinds of task that the agent knows. An agent of the first release does not say."""
     batches: bool = False
+    documents: Callable[[], object] = tuple
+    """The roster and the updates that the site must hold before it gets a task."""
     notices: asyncio.Queue[Notice] = field(default_factory=asyncio.Queue)
     """The scheduler bounds how many tasks are open at once."""
     requests: dict[str, StreamRequest] = field(default_factory=dict)
-    _idle: dict[Channel, asyncio.Future[StreamRequest]] = field(default_factory=dict)
+    _idle: dict[Channel, tuple[object, asyncio.Future[StreamRequest | None]]] = field(default_factory=dict)
 
     def ask(self, task_id: str) -> StreamRequest:
-        request = self.requests[task_id] = StreamRequest(self.holder.fingerprint)
-        if self._idle:
-            channel, waiting = self._idle.popitem()
-            request.answer(channel)
-            waiting.set_result(request)
-        else:
-            self.notices.put_nowait(Notice(task=task_id))
+        request = self.requests[task_id] = StreamRequest(self.holder.fingerprint, self.documents())
+        while self._idle:
+            channel, (documents, waiting) = self._idle.popitem()
+            if documents == request.documents:
+                request.answer(channel)
+                waiting.set_result(request)
+                return request
+            # On an older stream the task would overtake the roster, which travels with the notices.
+            waiting.set_result(None)
+        self.notices.put_nowait(Notice(task=task_id))
         return request
 
     async def serve(self, first: StreamRequest, channel: Channel) -> None:
@@ -64,10 +71,12 @@ class Session:
         first.answer(channel)
         while request:
             await request.ended.wait()
-            request = await self._next_for(channel) if request.is_clean and self.batches else None
+            is_reusable = request.is_clean and self.batches
+            request = await self._next_for(channel, first.documents) if is_reusable else None
 
-    async def _next_for(self, channel: Channel) -> StreamRequest | None:
-        waiting = self._idle[channel] = asyncio.get_running_loop().create_future()
+    async def _next_for(self, channel: Channel, documents: object) -> StreamRequest | None:
+        waiting = asyncio.Future[StreamRequest | None]()
+        self._idle[channel] = documents, waiting
         try:
             await asyncio.wait([waiting], timeout=_IDLE_SECONDS)
         finally:
@@ -86,14 +95,20 @@ class Presence:
         self._arrival = asyncio.Event()
 
     @contextmanager
-    def attend(self, holder: Holder, steps: Collection[str] = (), batches: bool = False) -> Iterator[Session]:
+    def attend(
+        self,
+        holder: Holder,
+        steps: Collection[str] = (),
+        batches: bool = False,
+        documents: Callable[[], object] = tuple,
+    ) -> Iterator[Session]:
         """The first connection keeps its place. If it is dead, the transport's pings soon end it."""
         if holder.name in self.online:
             raise RefusedError(
                 f"Another agent is connected as {holder.name}. Run only one, and never from a copy of its "
                 "folder. If that agent has just lost its connection, this one gets in within a minute or two."
             )
-        session = self.online[holder.name] = Session(holder, steps, batches)
+        session = self.online[holder.name] = Session(holder, steps, batches, documents)
         self._arrival.set()
         self._arrival = asyncio.Event()
         try:

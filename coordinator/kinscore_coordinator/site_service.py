@@ -17,7 +17,7 @@ from kinscore_coordinator.presence import Session
 from kinscore_coordinator.scheduler import Scheduler, describe
 from kinscore_coordinator.store import StoreError
 from kinscore_wire import tls
-from kinscore_wire.certificates import sign
+from kinscore_wire.certificates import Holder, sign
 from kinscore_wire.channel import Channel
 from kinscore_wire.identity import Identity
 from kinscore_wire.v1.enrolment_pb2 import Updates
@@ -65,7 +65,9 @@ class SiteService:
         with ExitStack() as stack:
             try:
                 session = stack.enter_context(
-                    self.dispatcher.presence.attend(holder, set(request.steps), request.batches)
+                    self.dispatcher.presence.attend(
+                        holder, set(request.steps), request.batches, partial(self._documents, holder)
+                    )
                 )
             except RefusedError as error:
                 await access.refuse(
@@ -77,6 +79,9 @@ class SiteService:
             await context.write(Notice(welcome=welcome))
             await self._notify(session, roster, context)
 
+    def _documents(self, site: Holder) -> tuple[bytes, Updates]:
+        return self.me.trust.signed_roster, self.mailbox.updates(site)
+
     async def _notify(self, session: Session, roster: bytes, context: Context) -> None:
         last_sent, updates = time.monotonic(), Updates()
         while True:
@@ -86,7 +91,7 @@ class SiteService:
                     notices.append(await session.notices.get())
             await self.dispatcher.access.check(context, session.holder, "Attend")
             # A roster also tells the agent to collect its updates.
-            current = self.me.trust.signed_roster, self.mailbox.updates(session.holder)
+            current = self._documents(session.holder)
             if (roster, updates) != current:
                 roster, updates = current
                 notices.insert(0, Notice(roster=roster))

@@ -9,10 +9,12 @@ from kinscore_coordinator.presence import Presence, channel_of
 SITE = SimpleNamespace(name="a", fingerprint="key")
 
 
-def second_task_shares_the_stream(*, batches=True, is_clean=True, meanwhile=lambda serving: None):
+def second_task_shares_the_stream(
+    *, batches=True, is_clean=True, documents=tuple, meanwhile=lambda serving: None
+):
     async def run():
         sites, channel = Presence(), object()
-        with sites.attend(SITE, batches=batches) as session:
+        with sites.attend(SITE, batches=batches, documents=documents) as session:
             with sites.request_stream("a") as first:
                 assert sites.unanswered(SITE, session.notices.get_nowait().task) == (session, first)
                 serving = asyncio.create_task(session.serve(first, channel))
@@ -23,6 +25,7 @@ def second_task_shares_the_stream(*, batches=True, is_clean=True, meanwhile=lamb
             await asyncio.sleep(0.01)
             with sites.request_stream("a") as second:
                 is_shared = second.channel is channel
+                await asyncio.sleep(0.01)
                 assert session.notices.empty() == is_shared != serving.done()
                 with sites.request_stream("a") as beside:
                     assert beside.channel is None
@@ -48,3 +51,10 @@ def test_a_new_stream_is_asked_for_after(case):
 def test_an_idle_stream_is_closed_in_time(monkeypatch):
     monkeypatch.setattr(presence, "_IDLE_SECONDS", 0)
     assert not second_task_shares_the_stream()
+
+
+def test_a_task_does_not_overtake_a_new_roster_on_an_older_stream():
+    roster = ["two sites"]
+    assert not second_task_shares_the_stream(
+        documents=lambda: roster[-1], meanwhile=lambda _: roster.append("three sites")
+    )
