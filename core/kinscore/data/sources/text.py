@@ -66,12 +66,14 @@ class TextFile:
 
     def __init__(self, path: Path, stated: str | None) -> None:
         self._path = path
-        sample = bytearray()
+        sample, start = bytearray(), b""
         with self._bytes() as file:
             # Plain ASCII says nothing of the encoding, and the first accent may stand in the last row.
             while block := file.read(_SAMPLE_BLOCK):
+                start = start or block[:4]
                 if len(sample) < _MOST_SAMPLED and (not block.isascii() or 0 in block):
-                    sample += block
+                    # Only the file's own start can be a byte-order mark.
+                    sample += block if sample or block.startswith(start) else start + block
         self.digest, self.lines, self.is_ascii = file.digest.hexdigest(), file.lines, sample.isascii()
         found = _detected(sample) if sample else "utf-8"
         self.encoding = stated if stated and found not in _MARKED else found

@@ -159,6 +159,14 @@ def test_a_byte_order_mark_outranks_the_mapping(encoding, read, saved):
     assert_is_the_table(read(saved(CLEAN.encode(encoding)), SCHEMA, 'encoding = "cp1252"'))
 
 
+@pytest.mark.parametrize("mark", [b"\xff\xfe", b"\xef\xbb\xbf"])
+def test_a_row_that_starts_like_a_byte_order_mark_does_not_outrank_the_mapping(mark, read, saved):
+    first_block = b"note,age\n".ljust(2**16 - len(",40\n"), b"x") + b",40\n"
+    path = saved(first_block + mark + b",50\n" + b"caf\xe9,60\n")
+    found = read(path, "columns.age = { low = 0, high = 110 }", 'encoding = "cp1252"')
+    assert found.x[:, 0].tolist() == [40, 50, 60]
+
+
 @pytest.mark.parametrize("note", [b"\x81", b"caf\xc3", "Москва".encode("cp1251"), "東京".encode("shift_jis")])
 @pytest.mark.parametrize("most_sampled", [2**16, 2**24])
 def test_the_bytes_of_a_column_that_is_not_wanted_do_not_matter(note, most_sampled, read, saved, monkeypatch):
