@@ -58,7 +58,7 @@ TAKING_PART = Disclosure(
     "whether the site passed its own checks and took part, and what its policy allows",
     _EVERYONE,
     "exact",
-    "Outside rho. A refusal that depends on the data does not give its cause.",
+    "Outside rho. A failed check of the data does not give its cause.",
     fields=("awaits_approval", "shows_class_mix", "samples"),
 )
 SPENDING_MARK = Disclosure(
