@@ -2,6 +2,7 @@
 
 import enum
 import gc
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -101,13 +102,15 @@ def compare(
     from kinscore_wire.heap import keep_freed_memory
 
     keep_freed_memory()
-    sites, destination = name_sites(files), Destination(json, report, csv, files)
+    sites = name_sites(files)
+    mappings = by_site("--mapping", mapping or (), sites)
+    destination = Destination(json, report, csv, _inputs(files, schema, mappings.values()))
     with progress_bar() as advance:
         result = kinscore.compare(
             sites,
             label,
             schema=schema,
-            mappings=by_site("--mapping", mapping or (), sites),
+            mappings=mappings,
             drop=drop or (),
             no_label=no_label,
             time=time,
@@ -170,8 +173,9 @@ def simulate(
         solver=solver.value,
         effort=effort,
     )
-    sites, destination = name_sites(files), Destination(json, report, csv, files)
+    sites = name_sites(files)
     mappings = {site: Path(path) for site, path in by_site("--mapping", mapping or (), sites).items()}
+    destination = Destination(json, report, csv, _inputs(files, schema, mappings.values()))
 
     from kinscore_cli.simulation.study import Simulation
 
@@ -181,6 +185,10 @@ def simulate(
         ),
         destination,
     )
+
+
+def _inputs(files: list[Path], schema: Path | None, mappings: Iterable[str | Path]) -> list[Path]:
+    return [Path(path) for path in (*files, schema, *mappings) if path]
 
 
 def _simulate(simulation: "Simulation", destination: "Destination", synthetic: bool | None = None) -> None:

@@ -184,10 +184,17 @@ def result(
 ) -> None:
     """Show this site's own view of a study: its forecast, its pairs, and which columns differ."""
     from kinscore_cli.output import Destination
+    from kinscore_site.config import SiteConfig
     from kinscore_site.own_view import own_result
     from kinscore_site.site import Site
 
-    Destination(json, report, csv).send(own_result(Site(folder), study))
+    inputs = [
+        folder / path
+        for offer in SiteConfig.load(folder).datasets.values()
+        for path in (offer.path, offer.schema_path, offer.mapping)
+        if path
+    ]
+    Destination(json, report, csv, inputs).send(own_result(Site(folder), study))
 
 
 @app.command()
@@ -198,11 +205,14 @@ def export(
     folder: Folder = HERE,
 ) -> None:
     """Write this site's rows for training, under a study's schema and in its scale. Nothing is sent."""
+    from kinscore.errors import InputError
     from kinscore_cli.commands.schema import refuse_to_replace
     from kinscore_cli.output import remark
     from kinscore_site.export import export_rows
     from kinscore_site.site import Site
 
+    if out.suffix.lower() not in (".parquet", ".pq"):
+        raise InputError(f"{out} would hold Parquet. Give it a name that ends in .parquet.")
     refuse_to_replace([out], force)
     for line in export_rows(Site(folder), study, out):
         remark(line)
