@@ -200,7 +200,9 @@ def _aligned(first: Words, second: Words) -> Likeness:
     score = sum(scores) / (len(scores) + spare / 2) * 0.97 ** (len(left) + len(right) - spare)
     # A word on one side only may narrow the meaning. A different word on each side sets them apart.
     score = min(score, SURE - 0.02) * (0.82 if lacks and adds else 1) if spare else score
-    in_front = any(word in adds for word in second[: max(substance)])
+    # `sex of interviewer` is `interviewer sex`.
+    owners = second[second.index("of") :] if "of" in second else ()
+    in_front = any(word in adds for word in second[: max(substance)] + owners)
     is_sound = min(scores) >= _TWO_LETTERS
     shared = tuple(second[at] for at, each in substance.items() if each > SURE and is_sound)
     return Likeness(score, lacks, adds, shared, in_front)

@@ -115,7 +115,7 @@ def pair_off(
             guess.reasons.insert(0, f"{quoted(own)} is taken, as its name means the same.")
         elif guess.is_telling and (alike.score >= names.POSSIBLE or is_alone) and not is_narrower:
             guess.reasons.insert(0, f"{quoted(own)} is taken, as it has the schema's categories.")
-        elif is_alone and _means_the_same(alike, columns[own], habits):
+        elif is_alone and _means_the_same(alike, habits):
             guess.reasons.insert(0, f"{quoted(own)} is taken, as no other name is near, and its values suit.")
         else:
             guess.doubts.insert(0, f"{quoted(own)} is taken, but its name is only partly alike.")
@@ -133,11 +133,11 @@ def _strength(alike: names.Likeness, guess: Guess) -> float:
     return 0.9 * alike.score * (alike.score >= names.POSSIBLE and guess.fit >= MAY_FIT)
 
 
-def _means_the_same(alike: names.Likeness, column: SiteColumn, habits: Counter[str]) -> bool:
+def _means_the_same(alike: names.Likeness, habits: Counter[str]) -> bool:
     """Whether the words that a site's name lacks or adds leave its meaning as it is.
 
-    An added word in front often changes it, as in `spouse age`, and so does one after a measurement, as in
-    `age started`. It does not if it only says what is measured, or if the site adds it to several names.
+    An added word often changes it, as in `spouse age` and `age started`. It does not if it only says what is
+    measured, or if the site adds it to several names.
     """
     lacks, adds = (
         [word for word in side if word not in vocabulary.MEASURES] for side in (alike.lacks, alike.adds)
@@ -148,11 +148,7 @@ def _means_the_same(alike: names.Likeness, column: SiteColumn, habits: Counter[s
         return False
     if len(lacks) > len(alike.shared) + 1 or (lacks and all(map(units.named_unit, alike.shared))):
         return False
-    is_measurement = column.spread is not None and not (
-        column.spread.whole and len(column.values) in range(1, 13)
-    )
-    unexplained = [word for word in adds if habits[word] < 2]
-    return not unexplained or not (is_measurement or alike.adds_in_front or len(unexplained) > 1)
+    return all(habits[word] > 1 for word in adds)
 
 
 def is_negated(name: str) -> bool:

@@ -106,6 +106,8 @@ def test_names_are_matched_abbreviated_reordered_and_in_synonyms(wanted, own):
             "partly",
         ),
         ("x.categories = ['high', 'Unknown']", {"x": words(FLAG, "high", "don't know")}, 'is "Unknown"'),
+        ("health = { low = 0, high = 1 }", {"has_health_insurance": FLAG}, "partly"),
+        ("sex.categories = ['F', 'M']", {"sex_of_interviewer": words(FLAG, "F", "M")}, "partly"),
         ("baths = { low = 0, high = 2 }", {"baths": FLAG + 1}, "no 0"),
         ("insurance = { low = 0, high = 1 }", {"no_insurance": FLAG}, "the opposite"),
         ("tumourloc = { low = 0, high = 2 }", {"tumour_size": THREE}, '"tumour_size"'),
