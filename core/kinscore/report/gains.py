@@ -9,6 +9,8 @@ from kinscore.text import count, listing
 
 _MOST_NAMED = 3
 _MOST_OPTIONS = 12
+_SLIGHT = 0.005
+"""A gain below half a per cent is not called a better model."""
 KEY = "The change in error against training alone (90% interval). Below 0 is a gain."
 
 
@@ -55,9 +57,13 @@ def headline(result: Result) -> str:
         partners = _named(site.forecast.recommended, site.forecast)
         return f"{site.name} should train its {model(result)} with {partners}."
     each = forecasts(result)
-    gaining = [name for name, forecast in each.items() if forecast.recommended]
+    best = {name: option for name, forecast in each.items() if (option := _recommended(forecast))}
+    gaining = [
+        name for name, option in best.items() if min(option.loss, option.flexible_loss or 0) <= -_SLIGHT
+    ]
     if not gaining:
-        return f"This study found no partner that gives any site a better {model(result)}."
+        better = "clearly better" if best else "better"
+        return f"This study found no partner that gives any site a {better} {model(result)}."
     if len(gaining) == len(each):
         who = "Both sites" if len(each) == 2 else f"All {len(each)} sites"
     else:
@@ -99,6 +105,11 @@ def letter(result: Result) -> list[str]:
         paragraphs.append(
             f"The study could not confirm that the labels of {listing(forecast.unconfirmed, 8)} follow the "
             "features as yours do, so do not count on the figures for them alone."
+        )
+    if forecast.view == "shared":
+        paragraphs.append(
+            "This advice rests on noised statistics alone. Your site's own view, from "
+            "`kinscore site result`, also uses your exact data. Where the two differ, follow that one."
         )
     return paragraphs
 

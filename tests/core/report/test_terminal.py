@@ -157,3 +157,22 @@ def test_a_forecast_names_every_member_within_the_width(study, forecast, printed
     for shown in (result, view_for(result, "region_01")):
         assert max(map(cell_len, printed(shown, width).splitlines())) <= width
     assert all(site.name in printed(result) for site in result.sites)
+
+
+def with_each_forecast(result, change):
+    return result.replace(sites=[site.replace(forecast=change(site.forecast)) for site in result.sites])
+
+
+def test_a_slight_gain_is_not_called_a_better_model(study, forecast, printed):
+    def slight(each):
+        return each.replace(options=[one.replace(loss=0.0, flexible_loss=-0.001) for one in each.options])
+
+    assert "no partner that gives any site a clearly better model" in words(
+        printed(with_each_forecast(forecast(study("AB")), slight))
+    )
+
+
+@pytest.mark.parametrize("view", ["own", "shared"])
+def test_a_letter_from_the_shared_forecast_points_to_the_site_s_own(study, forecast, printed, view):
+    result = with_each_forecast(forecast(study("AB")), lambda each: each.replace(view=view))
+    assert ("kinscore site result" in words(printed(view_for(result, "A")))) == (view == "shared")
