@@ -22,7 +22,10 @@ from kinscore_wire.roster import Roster
 from kinscore_wire.v1 import study_pb2
 from kinscore_wire.v1.operator_pb2 import SubmitRequest
 
-_HOW_SITES_APPEAR = "A new site appears when its agent first connects, or with `kinscore operator publish`."
+_HOW_SITES_APPEAR = (
+    "An invited site appears after `kinscore federation admit`. One that was admitted by files appears when "
+    "its agent first connects, or with `kinscore operator publish`."
+)
 
 
 def request_digest(request: SubmitRequest) -> str:

@@ -68,7 +68,7 @@ class Identity:
     def load(cls, folder: Path, role: PartyRole | None = None, credential_path: Path | None = None) -> Self:
         key, path = _key(folder, role), credential_path or folder / CREDENTIAL
         hint = (
-            "The running agent collects it once you are admitted. Without an invitation, "
+            "You are not admitted yet. The running agent collects it once you are. Without an invitation, "
             f"send {folder / REQUEST} to the authority, and save its answer under this name."
         )
         return cls.checked(folder, role, key, files.read_json(path, Credential, hint), str(path))

@@ -86,7 +86,9 @@ class SiteConfig(_Section):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return files.read_config(folder / CONFIG, cls, "Run `kinscore site init`, or give --dir.")
+        return files.read_config(
+            folder / CONFIG, cls, "Run `kinscore site join` or `site init`, or give --dir."
+        )
 
     def commented(self) -> str:
         values = self.model_dump(mode="python", include={"coordinator", "proxy", "deadline_seconds"})

@@ -71,7 +71,8 @@ def columns(schema: Schema, layout: Layout) -> list[str]:
 
 def coordinator(roster: Roster | None, samples: Collection[str]) -> list[str]:
     points = [
-        f"The coordinator {member.name} is run by {member.run_by or 'a party that the roster does not name'}."
+        f"The coordinator, named {member.name}, is run by "
+        f"{member.run_by or 'a party that the roster does not name'}."
         + (" THAT IS A MEMBER SITE." if member.run_by in roster.names("site") else "")
         for member in (roster.members if roster else ())
         if roster and member.role == "coordinator"
@@ -97,7 +98,8 @@ def what_leaves(modes: Collection[str], samples: Collection[str], policy: Policy
         'the one who receives it. "Exact" means neither. The "frame" is the common scale on which the '
         'sites put their columns, and a "cosine" says how alike two rows are.',
         *(f"To {who}: {'; '.join(what)}." for who, what in disclosure.by_reader(leaving(modes, samples))),
-        f"The operator {allowed(policy.show_columns)} see which columns differ, and "
+        "Two of these need this site's consent. Under its policy, the operator "
+        f"{allowed(policy.show_columns)} see which columns differ, and "
         f"{allowed(policy.show_class_mix)} see this site's class mix, such as its death rate.",
     ]
 
