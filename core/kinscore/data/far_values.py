@@ -18,8 +18,8 @@ _DENSE = 10
 """With this many distinct values, a gap beside them says something."""
 _FAR, _VERY_FAR, _ABSURD = 2, 10, 100
 """Distances from the rest, in its ranges."""
-_APART = 1.5
-"""A distance from the rest, in its standard deviations."""
+_APART, _IMPOSSIBLE = 1.5, 5
+"""Distances from the rest, in its standard deviations."""
 _NINES = re.compile(r"-?9+(\.9+)?")
 _BESIDE_NINES = re.compile(r"-?(9+(\.9*)?\d|9+0\d|([5-8])\3+(\.\3+)?|[78]|3276[78]|65535|214748364[78])|-\d")
 """Codes such as 98, 997, 888 and -7, as for "refused" or "does not apply", and the ends of integer types."""
@@ -137,7 +137,7 @@ def _judged(end: Sequence[FarValue], rest: _Rest, rows: int) -> list[FarValue]:
         return regular and each.count > 2 and gap(each) > _ABSURD * span
 
     def is_doubtful(each: FarValue) -> bool:
-        is_impossible = each.value <= 0 < rest.least and gap(each) > 2 * _APART * rest.deviation
+        is_impossible = each.value <= 0 < rest.least and gap(each) > _IMPOSSIBLE * rest.deviation
         if is_impossible and each.count > 2 and rest.distinct >= 2 * _DENSE:
             return True
         if each.text == "0":

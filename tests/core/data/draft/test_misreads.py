@@ -63,7 +63,7 @@ def test_a_far_value_that_may_be_real_is_kept_and_named(values, code, drafted):
 
 @pytest.mark.parametrize("code", [0, -1])
 def test_a_rare_value_that_a_positive_measurement_cannot_have_is_named(code, drafted):
-    pressure = np.random.default_rng(1).normal(120, 16, ROWS).round()
+    pressure = np.random.default_rng(1).normal(120, 12, ROWS).round()
     _, warnings = drafted(ward(x=holed(pressure, [code], 150)), label="dead")
     assert f'column "x": {code} stands apart' in warnings
 
@@ -72,6 +72,7 @@ def test_a_rare_value_that_a_positive_measurement_cannot_have_is_named(code, dra
     "values",
     [
         AGE + 10,
+        holed(np.linspace(1.1, 2.1, ROWS).round(2), [0], 150),
         RANDOM.choice([3, 6, 7], ROWS),
         RANDOM.choice([1, 10, 20, 100, 500, 1000, 5000, 10000], ROWS),
         RANDOM.geometric(0.5, ROWS) - 1,
