@@ -148,3 +148,20 @@ def test_a_stop_leaves_no_process_and_no_key(tmp_path, stop):
     assert "Traceback" not in errors
     until(lambda: all(map(_is_gone, children)))
     assert not list(scratch.iterdir())
+
+
+def test_a_stop_that_falls_inside_a_finaliser_still_stops():
+    program = """
+import signal, time
+from kinscore_cli.simulation.processes import nursery
+
+class Interrupted:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+with nursery():
+    Interrupted()
+    time.sleep(20)
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert (run.returncode, run.stderr) == (130, "")

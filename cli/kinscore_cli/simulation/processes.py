@@ -79,6 +79,7 @@ class Nursery:
 @contextmanager
 def nursery() -> Iterator[Nursery]:
     handlers = {number: signal.signal(number, _stop) for number in _STOPS}
+    hook, sys.unraisablehook = sys.unraisablehook, _stop_again
     parent = Nursery(Path(tempfile.mkdtemp(prefix="kinscore-")))
     try:
         yield parent
@@ -92,13 +93,30 @@ def nursery() -> Iterator[Nursery]:
         shutil.rmtree(parent.folder, ignore_errors=True)
         for number, handler in handlers.items():
             signal.signal(number, handler)
+        sys.unraisablehook = hook
+
+
+class _Stop(SystemExit):
+    def __init__(self, number: int) -> None:
+        super().__init__(128 + number)
+        self.number = number
 
 
 def _stop(number: int, _: object) -> None:
     # A second signal must not cut the clean-up short.
     for other in _STOPS:
         signal.signal(other, signal.SIG_IGN)
-    raise SystemExit(128 + number)
+    raise _Stop(number)
+
+
+def _stop_again(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception that a signal handler raises inside a finaliser."""
+    if isinstance(stop := dropped.exc_value, _Stop):
+        signal.signal(stop.number, _stop)
+        # Not at once, or the handler would run inside this hook.
+        threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), stop.number)).start()
+    else:
+        sys.__unraisablehook__(dropped)
 
 
 @contextmanager
