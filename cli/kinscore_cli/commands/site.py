@@ -205,13 +205,14 @@ def export(
     folder: Folder = HERE,
 ) -> None:
     """Write this site's rows for training, under a study's schema and in its scale. Nothing is sent."""
+    from kinscore.data.sources.formats import PARQUET
     from kinscore.errors import InputError
     from kinscore_cli.commands.schema import refuse_to_replace
     from kinscore_cli.output import remark
     from kinscore_site.export import export_rows
     from kinscore_site.site import Site
 
-    if out.suffix.lower() not in (".parquet", ".pq"):
+    if out.suffix.lower() not in PARQUET.extensions:
         raise InputError(f"{out} would hold Parquet. Give it a name that ends in .parquet.")
     refuse_to_replace([out], force)
     for line in export_rows(Site(folder), study, out):

@@ -84,12 +84,13 @@ def pair_off(
     for entry, own in near_pairs([entry for entry in wanted if entry not in found], list(free)):
         alike = _likeness(entry, wanted[entry], plain[own], free[own], schema)
         if alike.score >= names.POSSIBLE or free[own].words:
-            pairs[entry, own] = alike, guess_values(free[own], entry, wanted[entry])
+            guess = guess_values(free[own], entry, wanted[entry])
+            if _strength(alike, guess):
+                pairs[entry, own] = alike, guess
     # Values that suit decide between names that are equally close.
     scores = [
         (_strength(alike, guess) * (0.8 + 0.2 * guess.fit), entry, own)
         for (entry, own), (alike, guess) in pairs.items()
-        if _strength(alike, guess)
     ]
     best = names.best_pairs(scores)
     sure = {entry: own for entry, (own, _, _) in best.items() if pairs[entry, own][0].score >= names.SURE}
@@ -98,7 +99,7 @@ def pair_off(
     partners = Counter(
         side
         for (entry, own), (alike, guess) in pairs.items()
-        if entry not in sure and own not in taken and _strength(alike, guess)
+        if entry not in sure and own not in taken
         if guess.is_telling or (alike.shared and not (alike.lacks and alike.adds))
         for side in ((entry, None), (None, own))
     )
