@@ -9,9 +9,16 @@ from kinscore.privacy.release import column_release
 from kinscore.settings import Settings
 from kinscore.study import local
 from tests.generated_sites import LAYOUT, site
+from tests.linear_sites import seeded_noise
 
 A, B = site(0, 1500, name="a"), site(1, 1500, name="b")
 both_modes = pytest.mark.parametrize("rho", [math.inf, 2.0])
+
+
+@pytest.fixture(autouse=True)
+def same_noise_in_each_run():
+    with seeded_noise():
+        yield
 
 
 def view(a, b, rho=math.inf):
