@@ -5,7 +5,6 @@ move a little between runs of this study.
 """
 
 import argparse
-from collections import Counter
 
 import numpy as np
 
@@ -55,12 +54,10 @@ def whole_sites(arguments):
 def halves(arguments):
     for folder in arguments.folders:
         found, real = (run(folder, arguments, sample, halves=True) for sample in ("stand-in", "real"))
-        verdicts = Counter(trial.found.verdict for trial in found).most_common()
         yield [
             *(name(folder), str(found[0].summaries[0].rows), score_error(found), score_error(real)),
             signed([trial.found.excess for trial in found]),
             *intervals(found, real),
-            ", ".join(f"{count} {verdict}" for verdict, count in verdicts),
         ]
 
 
@@ -78,9 +75,7 @@ def main():
         rhos = [f"rho {rho:g}" for rho in (RHO, *arguments.other_rhos)]
         table(["data", *rhos, f"real rows, rho {RHO}", *interval, "pairs warned"], whole_sites(arguments))
     if "halves" in arguments.parts:
-        table(
-            ["halves of", "rows", "score", "on real rows", "excess", *interval, "verdicts"], halves(arguments)
-        )
+        table(["halves of", "rows", "score", "on real rows", "excess", *interval], halves(arguments))
 
 
 if __name__ == "__main__":

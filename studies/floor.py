@@ -29,7 +29,7 @@ RHOS = (1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.5, 2.0, 100.0)
 
 
 def assessed(a, b, settings):
-    return local.score_pair(*local.prepare([a, b], settings), settings)
+    return local.run([replace(a, name="a"), replace(b, name="b")], settings).pairs[0]
 
 
 def halves(data, share, runs):

@@ -1,7 +1,7 @@
 """Generated sites in memory, for tests of the statistics."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,3 +54,8 @@ def site(seed, rows=300, *, shift=0.0, mix=(0.5, 0.3, 0.2), missing=0.1, wards=(
 
 def pair(a, b, settings=OPEN):
     return local.score_pair(*local.prepare([a, b], settings), settings)
+
+
+def verdict(a, b, settings=OPEN):
+    sites = [replace(a, name="a"), replace(b, name="b")]
+    return local.run(sites, settings.model_copy(update={"forecast": True})).pairs[0].verdict

@@ -45,13 +45,12 @@ def show_plan(
         return
     say(f"The width of the excess's 90% interval at rho {settings.rho:g}, if the two sites are alike:")
     show_table(
-        ("a", "b", "width", "from sampling", "from noise", "can give pool"),
+        ("a", "b", "width", "from sampling", "from noise"),
         (
             (
                 p.a,
                 p.b,
                 *(f"{x:.3f}" for x in (p.width, p.sampling_width, p.noise_width)),
-                "yes" if p.can_pool else "no",
             )
             for p in predicted.pairs
         ),

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from threadpoolctl import threadpool_limits
 
-from kinscore.decision.forecast.constants import Constants
+from kinscore.advice.forecast.constants import Constants
 from studies.forecast import cases, fitting, members, pairs
 from studies.real_sites import table
 from studies.training import cache
@@ -46,7 +46,7 @@ def main() -> None:
 
     one_cut, all_cut = list(cases.one_member_cut()), list(cases.all_members_cut())
     by_prior = {prior: fitting.examples(one_cut + all_cut, prior) for prior in fitting.PRIORS}
-    print("Fitted on all federations, for kinscore/decision/forecast/constants.py:")
+    print("Fitted on all federations, for kinscore/advice/forecast/constants.py:")
     pprint.pprint(fitting.fit(by_prior), width=110)
     constants = fitting.left_out(by_prior)
     _members(one_cut, constants)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import least_squares, linprog
 
-from kinscore.decision.forecast import calibration
-from kinscore.decision.forecast.changes import Changes, Federation
-from kinscore.decision.forecast.constants import CONSTANTS, Constants, Flexible, Margin, Prior
+from kinscore.advice.forecast import calibration
+from kinscore.advice.forecast.changes import Changes, Federation
+from kinscore.advice.forecast.constants import CONSTANTS, Constants, Flexible, Margin, Prior
 from kinscore.result import ForecastView
 from studies.forecast import runs, truth
 from studies.forecast.cases import FEDERATIONS, Case

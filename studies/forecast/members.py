@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import spearmanr
 
-from kinscore.decision.forecast.constants import Constants
-from kinscore.decision.forecast.members import own_view, shared_forecast
+from kinscore.advice.forecast.constants import Constants
+from kinscore.advice.forecast.members import own_view, shared_forecast
 from kinscore.result import Forecast, ForecastView, Option
 from studies.forecast import runs, truth
 from studies.forecast.cases import Case

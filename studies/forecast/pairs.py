@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinscore.decision.forecast.constants import Constants
-from kinscore.decision.forecast.members import own_view, shared_forecast
-from kinscore.decision.forecast.verdicts import judged
+from kinscore.advice.forecast.constants import Constants
+from kinscore.advice.forecast.members import own_view, shared_forecast
+from kinscore.advice.forecast.verdicts import judged
 from kinscore.result import PairResult
 from studies.forecast import runs, truth
 from studies.forecast.cases import FEDERATIONS, Case, uncut

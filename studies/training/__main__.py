@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from studies.training import cache, findings, fitting, plots, sensitivity
+from studies.training import cache, findings, plots, sensitivity
 from studies.training.cases import cases
 from studies.training.records import Record
 from studies.training.sites import DATA, RELABELLED
@@ -40,21 +40,11 @@ def main() -> None:
 
     records = _records("Pairs", [Record(case) for case in cases()], federated=True)
     fresh = _records("Other labels", [Record(case) for case in cases(tuple(RELABELLED))], federated=False)
-    rules, overall = fitting.left_out(records), fitting.fit(records)
-    found = findings.measures(records, rules)
+    found = findings.measures(records)
     varied = sensitivity.varied(sensitivity.chosen(records))
 
-    _section("Rank correlations, left out", findings.correlations(records, found, fresh, fitting.SHIPPED))
-    _section("Verdicts, left out", findings.verdicts(records, rules, federated=True))
-    shipped = dict.fromkeys(RELABELLED, fitting.SHIPPED)
-    _section("Verdicts on other labels, as shipped", findings.verdicts(fresh, shipped, federated=False))
-    _section("Shuffled labels", findings.shuffled_labels())
-    named = {f"without {name}": rule for name, rule in rules.items()}
-    named |= {"on all": overall, "shipped": fitting.SHIPPED}
-    _section("Rules", "\n".join(f"{name}: {rule}" for name, rule in named.items()))
+    _section("Rank correlations", findings.correlations(records, found, fresh))
     _section("The paper's claims", findings.paper(records))
-    _section("The label space", findings.principal_directions_only(records))
-    _section("Groups, left out", findings.groups(rules))
     _section("Transfer", findings.transfers())
     _section("Settings", findings.settings(varied))
     _section("CPU minutes", ", ".join(f"{stage} {cache.seconds(stage) / 60:.1f}" for stage in _STAGES))

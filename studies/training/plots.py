@@ -25,12 +25,11 @@ def _figure(columns: int, rows: int = 1, **shared: bool) -> tuple[Figure, list[A
     return figure, axes
 
 
-def _loss_axis(axes: Axes, which: str) -> None:
-    getattr(axes, f"set_{which}scale")("asinh", linear_width=0.03)
-    ticks = _LOSS_TICKS if which == "y" else (-0.1, 0, 0.1, 1)
-    getattr(axes, f"set_{which}ticks")(ticks, [f"{tick:g}" for tick in ticks])
+def _loss_axis(axes: Axes) -> None:
+    axes.set_yscale("asinh", linear_width=0.03)
+    axes.set_yticks(_LOSS_TICKS, [f"{tick:g}" for tick in _LOSS_TICKS])
     axes.minorticks_off()
-    (axes.axhline if which == "y" else axes.axvline)(0, color="#bbbbbb", linewidth=0.8, zorder=0)
+    axes.axhline(0, color="#bbbbbb", linewidth=0.8, zorder=0)
 
 
 def _scatter(
@@ -51,12 +50,10 @@ def _legend(figure: Figure, axes: Axes) -> None:
 
 def measure(records: Sequence[Record], found: findings.Measures, path: Path) -> None:
     figure, axes = _figure(3, sharey=True)
-    for one, name in zip(axes, ("predicted loss, open", "predicted loss, private", "OTDD"), strict=True):
-        _loss_axis(one, "y")
-        if name != "OTDD":
-            _loss_axis(one, "x")
-        _scatter(one, records, found[name], [record.loss for record in records], name.split()[-1])
-        one.set_xlabel(name.split(",")[0])
+    for one, name in zip(axes, ("published score", "excess", "OTDD"), strict=True):
+        _loss_axis(one)
+        _scatter(one, records, found[name], [record.loss for record in records], name)
+        one.set_xlabel(name)
     axes[0].set_ylabel("real loss from pooling")
     _legend(figure, axes[0])
     figure.savefig(path, dpi=90)
@@ -64,9 +61,9 @@ def measure(records: Sequence[Record], found: findings.Measures, path: Path) -> 
 
 def paper(records: Sequence[Record], path: Path) -> None:
     figure, axes = _figure(3, 2, sharex=True)
-    score = [record.scored["open"].pair.score for record in records]
+    score = [record.pair.score for record in records]
     for one, method in zip(axes, METHODS, strict=False):
-        _loss_axis(one, "y")
+        _loss_axis(one)
         _scatter(one, records, score, [record.truth.loss(method) for record in records], method)
         one.set(ylabel="loss against training alone", ylim=(-0.6, 6))
     _scatter(axes[4], records, score, [record.truth.diversity for record in records], "FedAvg")

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kinscore.result import PairResult
 from studies.training import scores
 from studies.training.cases import Case
 from studies.training.sites import Site
@@ -43,14 +44,12 @@ class Record:
         return truth(self.case)
 
     @cached_property
-    def scored(self) -> dict[str, scores.Scored]:
-        name = self.case.name
-        return {mode: scores.scored(name, self.sites, settings)[0] for mode, settings in scores.MODES.items()}
+    def pair(self) -> PairResult:
+        return scores.scored(self.case.name, self.sites, scores.OPEN)[0]
 
     @cached_property
     def distances(self) -> dict[str, float]:
-        """Every open distance but the predicted loss, which needs a fitted constant."""
-        pair = self.scored["open"].pair
+        pair = self.pair
         return {
             "excess + label conflict": pair.excess + pair.label_conflict,
             "excess": pair.excess,

@@ -1,23 +1,18 @@
 """kinscore's figures for the study's sites, from the steps that a real study runs.
 
-Summaries and transports are cached. What follows from them, up to the verdict, is worked out afresh.
-Privacy noise is never seeded, so private figures differ a little from one study to the next.
+Summaries and transports are cached. What follows from them is worked out afresh.
 """
 
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from unittest import mock
+from dataclasses import replace
 
 from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
-from kinscore.decision.measure import PoolingLoss, pooling_loss
-from kinscore.decision.pair import assess, weigh
+from kinscore.decision.pair import assess
 from kinscore.decision.summary import Summary
-from kinscore.decision.verdict import Evidence
 from kinscore.metric.distances import distance
-from kinscore.privacy import directions
 from kinscore.result import PairResult
 from kinscore.rows import Dataset, Layout
 from kinscore.settings import Settings
@@ -27,16 +22,7 @@ from studies.training.cache import cached
 from studies.training.sites import LABEL, Site
 
 OPEN = Settings(mode="open", rho=math.inf, seed=0)
-PRIVATE = Settings(seed=0)
-MODES = {"open": OPEN, "private": PRIVATE}
 OTHER_DISTANCES = {"OTDD": "otdd", "AAD": "aad", "Wasserstein": "wasserstein", "KL": "kl"}
-
-
-@dataclass(frozen=True)
-class Scored:
-    pair: PairResult
-    evidence: Evidence
-    loss: PoolingLoss
 
 
 def datasets(sites: Sequence[Site]) -> list[Dataset]:
@@ -50,18 +36,14 @@ def _solved(sites: Sequence[Site], settings: Settings) -> tuple[Layout, list[Sum
     return prepared[0].frame.layout, [site.summary for site in prepared], transports
 
 
-def scored(name: str, sites: Sequence[Site], settings: Settings) -> list[Scored]:
-    """Every pair of these sites, as one study. A new `name` draws new noise."""
+def scored(name: str, sites: Sequence[Site], settings: Settings) -> list[PairResult]:
+    """Every pair of these sites, as one study."""
     weights = f"{settings.feature_weight:g}-{settings.label_weight:g}"
     key = f"{name} rho {settings.rho:g} rows {settings.rows} epsilon {settings.epsilon:g} weights {weights}"
     layout, summaries, transports = cached("scores", key, lambda: _solved(sites, settings))
     pairs = itertools.combinations(zip(sites, summaries, strict=True), 2)
     return [
-        Scored(
-            assess(first.name, second.name, a, b, solves, layout, settings),
-            weigh(a, b, solves, layout, settings),
-            pooling_loss(a, b, layout),
-        )
+        assess(first.name, second.name, a, b, solves, layout, settings)
         for ((first, a), (second, b)), solves in zip(pairs, transports, strict=True)
     ]
 
@@ -79,16 +61,3 @@ def other_distances(name: str, sites: Sequence[Site]) -> dict[str, float]:
         }
 
     return cached("distances", name, compute)
-
-
-def predicted(name: str, sites: Sequence[Site], rho: float, *, class_directions: bool = True) -> PoolingLoss:
-    """The predicted loss alone, which needs no transport. Without `class_directions` the label space is
-    the five principal directions."""
-
-    def compute() -> tuple[Summary, Summary, Layout]:
-        count = directions._CLASS_DIRECTIONS if class_directions else 0
-        with mock.patch.object(directions, "_CLASS_DIRECTIONS", count):
-            a, b = local.prepare(datasets(sites), Settings(rho=rho, rows=2, seed=0))
-        return a.summary, b.summary, a.frame.layout
-
-    return pooling_loss(*cached("scores", f"{name} rho {rho:g} directions {class_directions}", compute))

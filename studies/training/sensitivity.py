@@ -25,7 +25,7 @@ def chosen(records: Sequence[Record]) -> list[Record]:
     for data_set in dict.fromkeys(record.case.data_set for record in records):
         own = [record for record in records if record.case.data_set == data_set]
         others = [record for record in own if record.case.kind != "split"]
-        order = np.argsort([record.scored["open"].pair.score for record in others])
+        order = np.argsort([record.pair.score for record in others])
         found += [
             next(record for record in own if record.case.kind == "split"),
             others[order[len(order) // 2]],
@@ -36,7 +36,7 @@ def chosen(records: Sequence[Record]) -> list[Record]:
 def varied(records: Sequence[Record]) -> dict[str, dict[str, list[PairResult]]]:
     def pairs(change: dict[str, float]) -> list[PairResult]:
         settings = _BASE.model_copy(update=change)
-        return [scores.scored(record.case.name, record.sites, settings)[0].pair for record in records]
+        return [scores.scored(record.case.name, record.sites, settings)[0] for record in records]
 
     return {
         name: {level: pairs(change) for level, change in levels.items()} for name, levels in CHANGES.items()

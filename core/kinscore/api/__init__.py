@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 
+from kinscore.advice.groups import conclude
 from kinscore.api.other_methods import scored_otherwise
 from kinscore.api.reading import DRAFTED, FilePath, read_sites
 from kinscore.data.dataset import open_dataset
@@ -12,7 +13,6 @@ from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source, site_name
-from kinscore.decision.groups import conclude
 from kinscore.decision.pair import scored
 from kinscore.decision.warnings import study_warnings
 from kinscore.errors import InputError

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from kinscore.decision.groups import conclude
+from kinscore.advice.groups import conclude
 from kinscore.decision.pair import scored
 from kinscore.decision.warnings import study_warnings
 from kinscore.errors import InputError

@@ -1,7 +1,6 @@
-"""What a site tells of its follow-up, and what a result may say where that is too short for the horizon."""
+"""What a site tells of its follow-up, and the warnings where that is too short for the horizon."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +9,7 @@ import numpy as np
 from kinscore.arrays import Floats
 from kinscore.errors import ProtocolError
 from kinscore.privacy.column_sums import MOST_ROWS
-from kinscore.result import PairResult, StudyWarning
+from kinscore.result import StudyWarning
 
 
 @dataclass(frozen=True)
@@ -51,19 +50,6 @@ class FollowUp:
             )
             return [StudyWarning(code="heavy-censoring", sites=(name,), text=text)]
         return []
-
-
-def within_follow_up(pair: PairResult, sites: Mapping[str, FollowUp | None]) -> PairResult:
-    """The pair, less all that rests on the classes if one of its sites cannot know them."""
-    short = [name for name in (pair.a, pair.b) if (site := sites[name]) and site.is_short]
-    if not short:
-        return pair
-    advice = (
-        f"Follow-up at {' and '.join(short)} is too short for the horizon: too few rows are followed that "
-        "long. A shorter horizon would help."
-    )
-    figures = pair.model_dump(include={"a", "b", "score", "marginal_error", "columns"})
-    return PairResult(**figures, verdict="inconclusive", advice=advice)
 
 
 def _rounded_down(number: float) -> float:

@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinscore.arrays import Floats
-from kinscore.decision.measure import pooling_loss
 from kinscore.decision.summary import Summary
 from kinscore.decision.uncertainty import baseline
-from kinscore.decision.verdict import Evidence, decide
 from kinscore.metric.gaussians import class_distances
 from kinscore.metric.weights import cost_shares, weighted_costs
 from kinscore.result import PairResult
@@ -57,53 +55,26 @@ def assess(
     layout: Layout,
     settings: Settings,
 ) -> PairResult:
-    """`transports` answers `pair_costs`. The columns are left out: the coordinator may not see them."""
+    """`transports` answers `pair_costs`.
+
+    The columns are left out, as the coordinator may not see them. So is the verdict, which needs all sites.
+    """
     distances = class_distances(a.gaussians, b.gaussians)
-    transport = baseline(a, b, *cost_shares(layout, settings)).as_real(transports[0])
-    pair = scored(name_a, name_b, transport, distances, layout, settings)
-    found = weigh(a, b, transports, layout, settings)
-    verdict, advice = decide(found)
-    fields: dict[str, object] = {
-        "floor": pair.score - found.excess,
-        "excess": found.excess,
-        "excess_interval": found.excess_interval,
-        "pooling_loss": found.pooling_loss,
-        "pooling_loss_interval": found.pooling_loss_interval,
-        "verdict": verdict,
-        "advice": advice,
-    }
-    if found.labelled:
-        swapped = _swapped(a, b) if found.swapped else []
-        fields["label_conflict"] = found.label_conflict
-        fields["swapped_classes"] = tuple((layout.classes[i], layout.classes[j]) for i, j in swapped)
-    return pair.replace(**fields)
-
-
-def weigh(
-    a: Summary, b: Summary, transports: Sequence[Transport], layout: Layout, settings: Settings
-) -> Evidence:
-    """What the verdict rests on."""
     feature_share, label_share = cost_shares(layout, settings)
     alike = baseline(a, b, feature_share, label_share)
-    excess = alike.excess(transports[0])
-    interval = alike.excess_interval(excess, transports[0].label_cost)
+    pair = scored(name_a, name_b, alike.as_real(transports[0]), distances, layout, settings)
+    excess, label_cost = alike.excess(transports[0]), transports[0].label_cost
+    interval = alike.excess_interval(excess, label_cost)
+    pair = pair.replace(
+        floor=pair.score - excess, excess=excess, excess_interval=(interval.low, interval.high)
+    )
+    if label_share == 0:
+        return pair
     conflict = alike.conflict(transports[0], transports[-1])
-    conflict_interval = alike.conflict_interval(conflict, transports[0].label_cost)
-    held = _held(a) | _held(b)
-    loss = pooling_loss(a, b, layout) if label_share > 0 else None
-    return Evidence(
-        excess=excess,
-        excess_interval=(interval.low, interval.high),
+    swapped = _swapped(a, b) if alike.conflict_interval(conflict, label_cost)[0] > 0 else []
+    return pair.replace(
         label_conflict=max(conflict, 0.0),
-        label_conflict_interval=conflict_interval,
-        noise_width=interval.noise_width,
-        sampling_width=interval.sampling_width,
-        rows=(a.rows, b.rows),
-        smallest_class=(float(a.rows * a.mix[held].min()), float(b.rows * b.mix[held].min())),
-        labelled=label_share > 0,
-        pooling_loss=loss.value() if loss else None,
-        pooling_loss_interval=loss.interval() if loss else None,
-        swapped=conflict_interval[0] > 0 and bool(_swapped(a, b)),
+        swapped_classes=tuple((layout.classes[i], layout.classes[j]) for i, j in swapped),
     )
 
 

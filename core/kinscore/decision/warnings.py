@@ -2,10 +2,11 @@
 
 from kinscore.decision.pair import BLURRED, has_bands
 from kinscore.decision.summary import Summary
-from kinscore.decision.verdict import FEWEST_IN_CLASS
 from kinscore.result import StudyWarning
 from kinscore.rows import Layout
 from kinscore.settings import Settings
+
+FEWEST_IN_CLASS = 10
 
 
 def site_warnings(name: str, summary: Summary, layout: Layout) -> list[StudyWarning]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from kinscore.decision.groups import conclude, gap, pairs_by_site, rank_partners, standing
+from kinscore.advice.groups import conclude, gap, pairs_by_site, rank_partners, standing
 from kinscore.report import gains
 from kinscore.report.wording import measure
 from kinscore.result import PairResult, Result, Verdict

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinscore.decision.groups import gap, pairs_by_site, standing
+from kinscore.advice.groups import gap, pairs_by_site, standing
 from kinscore.report.gains import forecasts
 from kinscore.report.wording import error_change
 from kinscore.result import Histogram, Option, PairResult, Result

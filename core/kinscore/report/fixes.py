@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from kinscore.decision.groups import pairs_by_site
+from kinscore.advice.groups import pairs_by_site
 from kinscore.result import PairResult, Result
 from kinscore.text import listing
 

@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from kinscore import text
-from kinscore.decision.groups import conclude, pairs_by_site, standing
+from kinscore.advice.groups import conclude, pairs_by_site, standing
 from kinscore.report import charts, disclosure, gains, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
 from kinscore.report.fixes import fixes

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from kinscore.decision.groups import pairs_by_site, standing
+from kinscore.advice.groups import pairs_by_site, standing
 from kinscore.report import disclosure, gains, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
 from kinscore.report.fixes import fixes

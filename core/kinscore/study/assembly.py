@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from kinscore.decision.follow_up import within_follow_up
-from kinscore.decision.forecast.members import shared_forecast
-from kinscore.decision.forecast.verdicts import judged
-from kinscore.decision.groups import conclude
+from kinscore.advice.follow_up import within_follow_up
+from kinscore.advice.forecast.members import shared_forecast
+from kinscore.advice.forecast.verdicts import judged
+from kinscore.advice.groups import conclude
+from kinscore.advice.verdict import by_excess
 from kinscore.decision.summary import Summary
 from kinscore.decision.warnings import site_warnings, study_warnings
 from kinscore.privacy import accounting
@@ -28,6 +29,9 @@ def assemble(
         shared = shared_forecast(releases, layout, "own" if settings.mode == "open" else "shared")
         sites = [site.replace(forecast=shared.forecasts.get(site.name)) for site in sites]
         pairs, coalitions = judged(pairs, shared, layout), shared.coalitions
+    elif not accounting.is_forecast(layout, settings):
+        # A study stored by version 1 keeps the verdicts that it gave.
+        pairs = [pair if pair.verdict else by_excess(pair, noised=settings.rho < math.inf) for pair in pairs]
     result = Result(
         mode=settings.mode,
         sample=settings.sample,

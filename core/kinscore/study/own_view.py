@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from kinscore.advice.forecast.members import own_forecast
 from kinscore.arrays import Arrays
-from kinscore.decision.forecast.members import own_forecast
 from kinscore.decision.histograms import histograms_beside
 from kinscore.metric.frame import Frame
 from kinscore.privacy.gradient import ForecastRelease

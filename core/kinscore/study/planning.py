@@ -9,12 +9,11 @@ import numpy as np
 
 from kinscore.arrays import Floats
 from kinscore.decision.floor import Floor
-from kinscore.decision.measure import pooling_loss
 from kinscore.decision.model_error import ModelError
 from kinscore.decision.pair import BLURRED
 from kinscore.decision.summary import Summary
 from kinscore.decision.uncertainty import baseline
-from kinscore.decision.verdict import FEWEST_IN_CLASS, Evidence, decide
+from kinscore.decision.warnings import FEWEST_IN_CLASS
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
 from kinscore.metric.classes import ClassStatistics
@@ -53,8 +52,6 @@ class PlannedPair(Record):
     width: float
     noise_width: float
     sampling_width: float
-    can_pool: bool
-    """Whether an excess of 0 would be enough for the verdict `pool`."""
 
 
 class Plan(Record):
@@ -104,14 +101,6 @@ def plan(
             warnings.append(
                 f"{site.name}: its stand-in rows will be coarse, and its scores may be off by 0.03 or more. "
                 "A larger rho, or fewer columns, would help."
-            )
-        own = [pair for pair in pairs if site.name in (pair.a, pair.b)]
-        if not any(pair.can_pool for pair in own):
-            best = min(own, key=lambda pair: pair.width)
-            remedy = "A larger rho" if best.noise_width > best.sampling_width else "More rows"
-            warnings.append(
-                f"{site.name}: even a site just like it would not get the verdict pool, as its narrowest "
-                f"interval is {best.width:.2f} wide. {remedy} would help."
             )
     return Plan(sites=sites, pairs=pairs, warnings=tuple(warnings))
 
@@ -225,27 +214,10 @@ def _pair(
     # of a normal error has a mean of about a quarter of the 90% half-width.
     seen = -interval.low / 4
     typical = alike.excess_interval(seen, alike.label_share * alike.class_floor + seen / 2)
-    loss = pooling_loss(first, second, layout) if alike.label_share > 0 else None
-    # The signal in these summaries is assumed, so no benefit is counted on.
-    loss = replace(loss, harm=0.0, benefit=0.0) if loss else None
-    evidence = Evidence(
-        excess=0.0,
-        excess_interval=(interval.low, interval.high),
-        label_conflict=0.0,
-        label_conflict_interval=alike.conflict_interval(0.0, 0.0),
-        noise_width=interval.noise_width,
-        sampling_width=interval.sampling_width,
-        rows=(first.rows, second.rows),
-        smallest_class=(float(first.classes.counts.min()), float(second.classes.counts.min())),
-        labelled=alike.label_share > 0,
-        pooling_loss=loss.value() if loss else None,
-        pooling_loss_interval=loss.interval() if loss else None,
-    )
     return PlannedPair(
         a=a,
         b=b,
         width=typical.high - typical.low,
         noise_width=typical.noise_width,
         sampling_width=typical.sampling_width,
-        can_pool=decide(evidence)[0] == "pool",
     )

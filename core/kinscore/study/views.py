@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kinscore.decision.groups import rank_partners
+from kinscore.advice.groups import rank_partners
 from kinscore.errors import InputError
 from kinscore.result import Option, PairResult, Record, Result, SiteResult
 from kinscore.text import listing, plain

@@ -11,7 +11,7 @@ from kinscore.decision.warnings import site_warnings
 from kinscore.result import PairResult
 from kinscore.settings import Settings
 from kinscore.study import local
-from tests.generated_sites import LAYOUT, NUMBERS, OPEN, pair, site
+from tests.generated_sites import LAYOUT, NUMBERS, OPEN, pair, site, verdict
 
 SAMPLED = OPEN.model_copy(update={"rows": 60})
 seeds = st.integers(0, 10**6)
@@ -91,7 +91,7 @@ def test_swapped_labels_are_a_conflict_and_are_named(rho):
     result = pair(a, replace(b, y=np.array([1, 0, 2])[b.y]), Settings(rho=rho))
     assert result.label_conflict > 0.05
     assert result.swapped_classes == (("well", "ill"), ("ill", "well"))
-    assert result.verdict != "pool"
+    assert result.verdict is None
 
 
 def test_another_class_mix_is_not_called_a_swap():
@@ -103,20 +103,13 @@ def test_the_interval_reaches_the_open_excess_however_much_noise_hides(rho):
     a, b = site(0), site(1, shift=5)
     result = pair(a, b, Settings(rho=rho))
     assert result.excess_interval[1] > pair(a, b).excess - 0.05
-    assert result.verdict != "pool"
 
 
 def test_too_little_budget_is_inconclusive_and_warned_of():
     starved = Settings(rho=1e-6)
     a, b = local.prepare([site(0), site(1)], starved)
-    result = local.score_pair(a, b, starved)
-    assert result.verdict == "inconclusive"
-    assert "rho" in result.advice
+    assert verdict(a.dataset, b.dataset, starved) == "inconclusive"
     assert ["noise dominates" in line.text for line in site_warnings("a", a.summary, LAYOUT)] == [True, True]
-
-
-def test_sites_too_small_to_split_are_inconclusive():
-    assert pair(site(0, 5), site(1, 6)).verdict == "inconclusive"
 
 
 def test_weights_divide_by_twice_the_features_plus_the_labels():

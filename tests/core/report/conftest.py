@@ -6,7 +6,7 @@ import itertools
 import pytest
 from rich.console import Console
 
-from kinscore.decision.groups import conclude
+from kinscore.advice.groups import conclude
 from kinscore.report.terminal import show
 from kinscore.result import (
     Coalition,

@@ -1,6 +1,6 @@
 import pytest
 
-from kinscore.decision.groups import conclude
+from kinscore.advice.groups import conclude
 from kinscore.errors import InputError
 from kinscore.report.page import render
 from kinscore.result import MissingPair, StudyWarning

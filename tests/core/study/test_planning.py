@@ -36,13 +36,12 @@ def test_a_site_with_three_events_learns_it_early():
     assert planned.sites[0].weak_classes == ()
     assert "dead" in planned.sites[1].weak_classes
     assert any(line.startswith("small:") and '3 of "dead"' in line for line in planned.warnings)
-    assert not planned.pairs[0].can_pool
 
 
 def test_features_alone_can_be_planned():
     layout = replace(LAYOUT, classes=("all",), labelled=False)
     planned = plan(layout, {"a": 2000, "b": 2000}, None, Settings())
-    assert planned.pairs[0].can_pool
+    assert planned.pairs[0].width < 0.15
     assert planned.warnings == ()
 
 

@@ -11,7 +11,7 @@ from kinscore.privacy import noise
 from kinscore.settings import Settings
 from kinscore.study import local, steps
 from studies.trials import numpy_noise
-from tests.generated_sites import LAYOUT, OPEN, pair, site
+from tests.generated_sites import LAYOUT, OPEN, pair, site, verdict
 
 SETTINGS = Settings(sample="stand-in", rows=200)
 LAYOUTS = {
@@ -98,7 +98,7 @@ def test_a_late_joiner_is_scored_like_a_member():
 def test_too_little_budget_is_inconclusive_even_for_a_copy(layout, rho):
     dataset = under(layout, site(0, 200))
     with numpy_noise(0):
-        assert pair(dataset, dataset, Settings(sample="stand-in", rho=rho)).verdict == "inconclusive"
+        assert verdict(dataset, dataset, Settings(sample="stand-in", rho=rho)) == "inconclusive"
 
 
 def test_a_site_too_small_for_its_budget_is_not_pooled_for_looking_like_the_federation():
@@ -106,7 +106,7 @@ def test_a_site_too_small_for_its_budget_is_not_pooled_for_looking_like_the_fede
     large, small = under(layout, site(0, 20_000)), under(layout, site(1, 20, shift=4))
     with numpy_noise(0):
         verdicts = {
-            pair(replace(large, batch=20_000), small, SETTINGS.model_copy(update={"rho": 0.02})).verdict
+            verdict(replace(large, batch=20_000), small, SETTINGS.model_copy(update={"rho": 0.02}))
             for _ in range(4)
         }
     assert "pool" not in verdicts
@@ -115,7 +115,7 @@ def test_a_site_too_small_for_its_budget_is_not_pooled_for_looking_like_the_fede
 def test_flipped_labels_are_kept_apart():
     a, b = site(0, 800), site(1, 800)
     with numpy_noise(0):
-        assert pair(a, replace(b, y=(b.y + 1) % 3), SETTINGS).verdict == "separate"
+        assert verdict(a, replace(b, y=(b.y + 1) % 3), SETTINGS) == "separate"
 
 
 def test_a_summary_survives_the_wire_and_must_be_of_the_studys_kind():

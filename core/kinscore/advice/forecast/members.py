@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from kinscore.arrays import Floats
-from kinscore.decision.forecast.calibration import estimates, flexible_loss, linear_loss
-from kinscore.decision.forecast.changes import Federation
-from kinscore.decision.forecast.constants import CONSTANTS, Constants
-from kinscore.decision.forecast.fits import Sets
-from kinscore.decision.forecast.partners import (
+from kinscore.advice.forecast.calibration import estimates, flexible_loss, linear_loss
+from kinscore.advice.forecast.changes import Federation
+from kinscore.advice.forecast.constants import CONSTANTS, Constants
+from kinscore.advice.forecast.fits import Sets
+from kinscore.advice.forecast.partners import (
     BLURRED,
     DROWNED,
     NEGLIGIBLE_LOSS,
@@ -20,6 +19,7 @@ from kinscore.decision.forecast.partners import (
     Search,
     doubted,
 )
+from kinscore.arrays import Floats
 from kinscore.metric.frame import Frame
 from kinscore.privacy.gradient import ForecastRelease, exact_release
 from kinscore.result import Coalition, Forecast, ForecastView, Option

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kinscore.decision.forecast.members import SharedForecast
-from kinscore.decision.forecast.partners import NEGLIGIBLE_LOSS
+from kinscore.advice.forecast.members import SharedForecast
+from kinscore.advice.forecast.partners import NEGLIGIBLE_LOSS
 from kinscore.result import Option, PairResult, Verdict
 from kinscore.rows import Layout
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
 
-from kinscore.decision.forecast.members import shared_forecast
+from kinscore.advice.forecast.members import shared_forecast
 from kinscore.study.views import view_for
 from tests.linear_sites import OPEN, PRIVATE, SLOPES, prepared, site, study
 

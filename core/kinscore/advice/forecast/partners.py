@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from kinscore.advice.forecast.calibration import flexible_loss, linear_loss
+from kinscore.advice.forecast.changes import Federation
+from kinscore.advice.forecast.constants import Constants
+from kinscore.advice.forecast.fits import Sets
 from kinscore.arrays import Floats, Ints
-from kinscore.decision.forecast.calibration import flexible_loss, linear_loss
-from kinscore.decision.forecast.changes import Federation
-from kinscore.decision.forecast.constants import Constants
-from kinscore.decision.forecast.fits import Sets
 
 NEGLIGIBLE_LOSS = 0.005
 """A large site can hardly gain, so its loss lies on either side of 0 by chance. This much counts as none."""

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kinscore.advice.forecast.observations import JITTER
+from kinscore.advice.forecast.posterior import Posterior
 from kinscore.arrays import Floats, Ints
-from kinscore.decision.forecast.observations import JITTER
-from kinscore.decision.forecast.posterior import Posterior
 from kinscore.metric.symmetric import inverses
 
 Sets: TypeAlias = NDArray[np.bool_]

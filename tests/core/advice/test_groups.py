@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinscore.decision.groups import conclude
+from kinscore.advice.groups import conclude
 from kinscore.result import PairResult, Result, SiteResult
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kinscore.decision.forecast.partners import NEGLIGIBLE_LOSS
+from kinscore.advice.forecast.partners import NEGLIGIBLE_LOSS
 from tests.linear_sites import OPEN, PRIVATE, SLOPES, site, study
 
 

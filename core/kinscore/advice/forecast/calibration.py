@@ -4,9 +4,9 @@ from dataclasses import astuple
 
 import numpy as np
 
+from kinscore.advice.forecast.changes import Changes
+from kinscore.advice.forecast.constants import Constants
 from kinscore.arrays import Floats
-from kinscore.decision.forecast.changes import Changes
-from kinscore.decision.forecast.constants import Constants
 
 _CLEAR_RISE = 0.05
 

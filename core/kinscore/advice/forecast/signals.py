@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kinscore.advice.forecast.random_effects import Model
 from kinscore.arrays import Floats
-from kinscore.decision.forecast.random_effects import Model
 from kinscore.metric.symmetric import inverses
 
 

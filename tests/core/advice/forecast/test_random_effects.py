@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import sqrtm
 
-from kinscore.decision.forecast.random_effects import Departures
+from kinscore.advice.forecast.random_effects import Departures
 
 
 @pytest.mark.parametrize("outputs", [1, 3, 7])

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from kinscore.advice.forecast.constants import Prior
+from kinscore.advice.forecast.fits import Fits, Sets, Trial
+from kinscore.advice.forecast.posterior import infer
 from kinscore.arrays import Floats, Ints
-from kinscore.decision.forecast.constants import Prior
-from kinscore.decision.forecast.fits import Fits, Sets, Trial
-from kinscore.decision.forecast.posterior import infer
 from kinscore.privacy.gradient import ForecastRelease
 
 _USUAL_ROWS = 200

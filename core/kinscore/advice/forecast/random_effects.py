@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from kinscore.advice.forecast.constants import Prior
+from kinscore.advice.forecast.observations import Observations
 from kinscore.arrays import Floats, Ints
-from kinscore.decision.forecast.constants import Prior
-from kinscore.decision.forecast.observations import Observations
 from kinscore.metric.symmetric import bounded, diagonals, inverses
 
 _UPDATES = 10

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinscore.advice.forecast.constants import Prior
+from kinscore.advice.forecast.observations import Observations
+from kinscore.advice.forecast.random_effects import Model, fit
+from kinscore.advice.forecast.signals import Signals
 from kinscore.arrays import Floats
-from kinscore.decision.forecast.constants import Prior
-from kinscore.decision.forecast.observations import Observations
-from kinscore.decision.forecast.random_effects import Model, fit
-from kinscore.decision.forecast.signals import Signals
 from kinscore.privacy.gradient import ForecastRelease
 
 _DRAWS, _FEWEST_DRAWS = 32, 8

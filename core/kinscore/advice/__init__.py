@@ -1,0 +1,1 @@
+"""What the sites should do: the forecast, the verdicts and the groups."""
