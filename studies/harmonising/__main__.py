@@ -55,7 +55,7 @@ def measure(federation: str, wordings: dict, seed: int, verbose: bool) -> Counte
         with tempfile.TemporaryDirectory() as folder:
             site = export(rows, wordings, number, seed, Path(folder))
             proposal = propose_mapping("site", site.path, schema)
-            mapping = SiteMapping.from_toml(proposal.to_toml(), "the mapping")
+            mapping = SiteMapping.from_toml(proposal.to_toml(), "the mapping").settled()
             checkup = check("site", site.path, schema, mapping)
         told = "\n".join(checkup.problems + checkup.fixes)
         for name, rule in {schema.label.name: schema.label, **schema.columns}.items():

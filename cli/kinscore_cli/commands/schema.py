@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kinscore.text import plain
 from kinscore_cli import options
 
 if TYPE_CHECKING:
@@ -76,10 +77,11 @@ def draft(
         )
         for name, source in sources(files, query, url).items()
     ]
-    schema, warnings = drafting.draft(profiles)
+    schema, notes = drafting.draft(profiles)
     # The warnings quote cells and paths, so they stay out of a file that is meant to be shared.
     write(out, schema.to_toml([_REVIEW], _COMMENTS).encode())
-    tell("Warning", warnings)
+    tell("Question", [*notes.questions, *(each for site in profiles for each in notes.questions_of(site))])
+    tell("Warning", notes.warnings)
     typer.echo("A person must review this draft before it is shared: it was made from the data.", err=True)
 
 
@@ -128,7 +130,7 @@ def map_(
         raise InputError("A mapping is for one source. Give a file or --query, not both.")
     proposal = propose_mapping(name, source, Schema.load(schema), load_mapping(mapping))
     write(out, proposal.to_toml().encode())
-    tell("Check", proposal.questions)
+    tell("Question", proposal.questions)
     typer.echo(
         f"Matched {counted(len(proposal.guesses) - len(proposal.questions), 'column')}, and left "
         f"{len(proposal.questions)} for a person to settle. Then run `kinscore schema check` with --mapping.",
@@ -214,6 +216,6 @@ def write(path: Path | None, content: bytes) -> None:
         raise InputError(f"{path}: {error.strerror}.") from None
 
 
-def tell(sort: str, messages: Iterable[str], *, err: bool = True) -> None:
+def tell(sort: str, messages: Iterable[object], *, err: bool = True) -> None:
     for message in messages:
-        typer.echo(f"{sort}: {message}", err=err)
+        typer.echo(f"{sort}: {plain(str(message))}", err=err)

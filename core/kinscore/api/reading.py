@@ -9,6 +9,8 @@ from typing import TypeAlias
 
 from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
+from kinscore.data.draft.notes import Notes
+from kinscore.data.draft.profiles import Profile
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source, site_name
@@ -22,6 +24,10 @@ DRAFTED = StudyWarning(
     code="drafted-schema",
     text="The schema was drafted from the files, which rho does not cover. A real federation agrees on one "
     "beforehand (--schema).",
+)
+_CANNOT_ASK = (
+    "A wrong guess here would change the result. Correct the data, or say what holds in a schema (--schema) "
+    "or a mapping (--mapping): `kinscore schema draft` and `kinscore schema map` draft them."
 )
 
 
@@ -55,8 +61,9 @@ def read_sites(
             )
             for name, source in sources.items()
         ]
-        schema, remarks = draft(profiles, as_given=as_given)
-        warnings += (StudyWarning(code="draft", sites=tuple(sources), text=text) for text in remarks)
+        schema, notes = draft(profiles, as_given=as_given)
+        warnings += taken_guesses(profiles, notes)
+        site_mappings = {site.name: notes.mapping(site) for site in profiles}
     else:
         given = schema if isinstance(schema, Schema) else Schema.load(schema)
         schema = given.narrowed(label, drop, no_label, time, horizon)
@@ -67,6 +74,20 @@ def read_sites(
         for text in dataset.warnings
     )
     return schema, datasets, [*warnings, *_copies(datasets)]
+
+
+def taken_guesses(profiles: Sequence[Profile], notes: Notes) -> list[StudyWarning]:
+    """What a command that cannot ask says of its draft. It refuses if any guess is not safe to take."""
+    everyone = tuple(site.name for site in profiles)
+    asked = [(everyone, str(each), each.safe) for each in notes.questions]
+    for site in profiles:
+        asked += [((site.name,), f"{site.origin}: {each}", each.safe) for each in notes.questions_of(site)]
+    if unsafe := [text for _, text, safe in asked if not safe]:
+        raise InputError("\n".join([*unsafe, _CANNOT_ASK]))
+    return [
+        *(StudyWarning(code="guess", sites=sites, text=text) for sites, text, _ in asked),
+        *(StudyWarning(code="draft", sites=everyone, text=text) for text in notes.warnings),
+    ]
 
 
 def _named(sites: Mapping[str, Source] | Iterable[FilePath]) -> dict[str, Source]:

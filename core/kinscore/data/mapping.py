@@ -1,12 +1,15 @@
 """A site's private account of how its own data meets the public schema. It never leaves the site."""
 
 import codecs
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
+from kinscore.data.questions import Question, by_entry
+from kinscore.data.schema import Schema
 from kinscore.data.schema.documents import Document, Part, Text
 
 IMAGE = "image"
@@ -16,6 +19,8 @@ IMAGE = "image"
 class ColumnMapping(Part):
     """How the site keeps one of the schema's columns, its label or its identifier."""
 
+    check: str | None = None
+    """An open question. Until a person deletes it, the source is not read."""
     name: Text | None = None
     """The column's name in the site's data."""
     missing: tuple[Text, ...] = ()
@@ -33,11 +38,15 @@ class ColumnMapping(Part):
 class SiteMapping(Document):
     """With every default, the data is read as it is."""
 
+    check: str | None = None
+    """An open question about the source as a whole."""
     columns: dict[str, ColumnMapping] = Field(default={})
     """Keyed by the schema's names."""
+    identifier: Text | None = None
+    """The site's own column that names a person."""
     keep: Literal["first", "latest"] | None = None
     dated_by: Text | None = None
-    """These two replace the schema's."""
+    """These three replace the schema's."""
 
     separator: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
     decimal: Literal[".", ","] | None = None
@@ -87,6 +96,31 @@ class SiteMapping(Document):
 
     def of(self, name: str) -> ColumnMapping:
         return self.columns.get(name, _AS_IT_IS)
+
+    def counted_by(self, schema: Schema) -> str | None:
+        """The site's column by which one row of each person is kept. With None, each row is a person."""
+        return self.identifier or (
+            schema.identifier and (self.of(schema.identifier).name or schema.identifier)
+        )
+
+    @property
+    def questions(self) -> list[Question]:
+        """Those that are open."""
+        checks = {None: self.check} | {name: entry.check for name, entry in self.columns.items()}
+        return [Question(name, text) for name, text in checks.items() if text is not None]
+
+    def asking(self, questions: Iterable[Question]) -> Self:
+        """With these questions open too."""
+        return self._checked(by_entry([*self.questions, *questions]))
+
+    def settled(self) -> Self:
+        """With every guess taken."""
+        return self._checked({})
+
+    def _checked(self, checks: dict[str | None, str]) -> Self:
+        names = [*self.columns, *(name for name in checks if name is not None)]
+        columns = {name: self.of(name).model_copy(update={"check": checks.get(name)}) for name in names}
+        return self.model_copy(update={"check": checks.get(None), "columns": columns})
 
 
 _AS_IT_IS = ColumnMapping()

@@ -47,8 +47,8 @@ def drafted():
         profiles = [
             profile(f"site {at}", source, label=label, **choices) for at, source in enumerate(sources)
         ]
-        schema, warnings = draft(profiles, as_given=as_given)
-        return schema, "\n".join(warnings)
+        schema, notes = draft(profiles, as_given=as_given)
+        return schema, "\n".join([*map(str, notes.questions), *notes.warnings])
 
     return drafted
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from kinscore.data.draft.tally import Seen
+from kinscore.data.draft.profiles import Seen
 from kinscore.data.schema.spelling import is_numeral, value_key, words_of
 
 _NAMED_AS_CODE = re.compile(r"\b(icd\w*|cpt|drg|dx\d*|diag\w*|codes?|cd|ops|proc\w*)\b")

@@ -4,73 +4,55 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from kinscore.data.draft import events, inference, people, wide
-from kinscore.data.draft.profiles import Profile, profile
-from kinscore.data.draft.tally import ColumnProfile, Seen
+from kinscore.data.draft import inference, labels, people, wide
+from kinscore.data.draft.notes import FEWEST_ROWS, Notes
+from kinscore.data.draft.profiles import Profile, Seen, profile
+from kinscore.data.draft.tally import ColumnProfile
 from kinscore.data.embed.embedding import WIDE
 from kinscore.data.schema import Schema
-from kinscore.data.schema.columns import CategoryColumn, Column, Label
+from kinscore.data.schema.columns import CategoryColumn, Column
 from kinscore.data.schema.spelling import listed, name_key, quoted, suggestion
 from kinscore.errors import InputError
-from kinscore.limits import MAX_CLASSES, MAX_FEATURES
+from kinscore.limits import MAX_FEATURES
 
 __all__ = ["Profile", "draft", "profile"]
 
-_MOST_NUMBERED_CLASSES = 20
 
-
-def draft(profiles: Sequence[Profile], *, as_given: bool = False) -> tuple[Schema, list[str]]:
+def draft(
+    profiles: Sequence[Profile], *, as_given: bool = False, shared: bool = False
+) -> tuple[Schema, Notes]:
     """A schema that fits every profile, and what a person should know about it.
 
     With `as_given`, features stay untouched: nothing is clipped, merged into "other", flagged or embedded.
+    A `shared` draft is one that others will see, so it holds nothing that rests on a few rows.
     """
     if not profiles:
         raise InputError("A schema is drafted from at least one source.")
     _check_drops(profiles)
-    warnings = [warning for site in profiles for warning in site.left_out]
+    notes = Notes(FEWEST_ROWS if shared else 1, [warning for site in profiles for warning in site.left_out])
     galleries = {site.origin: site.gallery for site in profiles if site.gallery}
     if galleries and (tables := [site.origin for site in profiles if not site.gallery]):
         raise InputError(
             f"{next(iter(galleries))} holds images, but {tables[0]} is a table. Score one kind at a time."
         )
-    parts: dict[str, Any] = {"label": _label(profiles, warnings)}
+    parts: dict[str, Any] = {"label": labels.label_part(profiles, notes)}
     if galleries:
-        parts["images"] = wide.images_part(galleries, as_given, warnings)
+        parts["images"] = wide.images_part(galleries, as_given, notes)
         moments = wide.image_moments(parts["images"], galleries)
     else:
         matched = _matched(profiles)
-        parts["columns"], parts["order"] = _columns(profiles, matched, as_given, warnings), _order(profiles)
+        parts["columns"], parts["order"] = _columns(profiles, matched, as_given, notes), _order(profiles)
         moments = wide.column_moments(parts["columns"], {seen[0][1].name: seen for seen in matched}, profiles)
     schema = Schema.checked(parts, "The drafted schema")
     if not as_given:
-        schema = schema.model_copy(update={"embedding": wide.projection(schema.width, moments, warnings)})
+        schema = schema.model_copy(update={"embedding": wide.projection(schema.width, moments, notes)})
     elif schema.width > MAX_FEATURES:
         raise InputError(
             f"{profiles[0].origin} has {schema.width:,} values a row, and --as-given takes {MAX_FEATURES:,}. "
             "Without it, wide rows are embedded."
         )
     schema.layout()
-    return schema, warnings
-
-
-def _label(profiles: Sequence[Profile], warnings: list[str]) -> Label | None:
-    seen = [(site, site.label) for site in profiles if site.label]
-    if not seen:
-        return None
-    if horizon := profiles[0].horizon:
-        times = [(site, site.time) for site in profiles if site.time]
-        return events.event_label(seen, times, horizon, warnings)
-    masked = [site.origin for site in profiles if site.gallery and site.gallery.by_masks]
-    if 0 < len(masked) < len(profiles):
-        raise InputError(
-            f"Only {', '.join(masked)} has masks. Give every site masks, or name a label with --label."
-        )
-    if masked:
-        return inference.mask_label(seen, warnings)
-    # Sets of images often number their many classes; a table's many numbers are a measurement.
-    return inference.label_part(
-        seen, MAX_CLASSES if profiles[0].gallery else _MOST_NUMBERED_CLASSES, warnings
-    )
+    return schema, notes
 
 
 def _order(profiles: Sequence[Profile]) -> tuple[str, ...]:
@@ -103,7 +85,7 @@ def _matched(profiles: Sequence[Profile]) -> list[Seen]:
 
 
 def _columns(
-    profiles: Sequence[Profile], matched: Sequence[Seen], as_given: bool, warnings: list[str]
+    profiles: Sequence[Profile], matched: Sequence[Seen], as_given: bool, notes: Notes
 ) -> dict[str, Column]:
     if len({len(site.columns) for site in profiles if not site.headed}) > 1:
         widths = ", ".join(f"{site.origin} has {len(site.columns)}" for site in profiles)
@@ -119,18 +101,18 @@ def _columns(
             reason = "absent from " + ", ".join(site.origin for site in profiles if id(site) not in having)
         if reason is None and not as_given and inference.names_the_site(name, seen):
             reason = "the site's own name"
-        if reason is None and (column := inference.column_part(name, seen, as_given, warnings)):
+        if reason is None and (column := inference.column_part(name, seen, as_given, notes)):
             columns[name] = column
             constant += [name] * (len(seen) > 1 and not as_given and inference.is_constant(seen))
             telling += [name] * (2 * sum(found.gives_label_away for _, found in seen) >= len(seen))
             if inference.differs_only_by_site(seen):
-                warnings.append(
+                notes.warn(
                     f"Column {quoted(name)} has one value at each site. If it names the site, drop it."
                 )
             continue
         left_out[reason or "too many rare values"].append(name)
         if reason == "identifiers" and people.repeats_people(seen):
-            warnings.append(
+            notes.warn(
                 f"Some values of {quoted(name)} repeat. If it names a person, make it the schema's "
                 '"identifier": one row is then kept for each, and the privacy budget protects people.'
             )
@@ -138,18 +120,18 @@ def _columns(
         left_out["the same in every row"] = constant
         for name in constant:
             del columns[name]
-    notes = [f"Left out {listed(names, 12)}: {reason}." for reason, names in left_out.items()]
+    told = [f"Left out {listed(names, 12)}: {reason}." for reason, names in left_out.items()]
     if not columns:
         origins = ", ".join(site.origin for site in profiles)
-        raise InputError(" ".join([f"{origins}: no column is left to score.", *notes]))
+        raise InputError(" ".join([f"{origins}: no column is left to score.", *told]))
     if rare := [
         name for name, column in columns.items() if isinstance(column, CategoryColumn) and column.other
     ]:
-        notes.append(f'Rare categories of {listed(rare)} count as "other".')
+        told.append(f'Rare categories of {listed(rare)} count as "other".')
     if telling:
-        notes.append(
+        told.append(
             f"The label can all but be read off {listed(telling)}. If a model could not use "
             f"{'them' if len(telling) > 1 else 'it'}, use --drop."
         )
-    warnings[:0] = notes
+    notes.warnings[:0] = told
     return columns

@@ -3,7 +3,8 @@
 import re
 
 from kinscore.data.draft import inference
-from kinscore.data.draft.tally import Seen
+from kinscore.data.draft.notes import Notes
+from kinscore.data.draft.profiles import Seen
 from kinscore.data.schema.columns import EventLabel
 from kinscore.data.schema.spelling import BLANK_NUMBERS, in_order, listed, name_key, quoted
 from kinscore.errors import InputError
@@ -14,7 +15,7 @@ _MARKS_CENSORING = frozenset({"cnsr", "censored", "iscensored"})
 """Names under which 1 means censored, as in CDISC's data sets. "cens" and "censor" are used both ways."""
 
 
-def event_label(events: Seen, times: Seen, horizon: float, warnings: list[str]) -> EventLabel:
+def event_label(events: Seen, times: Seen, horizon: float, notes: Notes) -> EventLabel:
     name, time = events[0][1].name, times[0][1].name
     for site, column in times:
         if column.is_date or not inference.holds_numbers([(site, column)]):
@@ -38,10 +39,10 @@ def event_label(events: Seen, times: Seen, horizon: float, warnings: list[str]) 
     spare = iter(code for code in ("1", "0")[:: -1 if happened else 1] if code not in spelt)
     event, no_event = (spelt[side[0]] if side else next(spare) for side in (happened, censored))
     values = {spelt[key]: event for key in happened[1:]} | {spelt[key]: no_event for key in censored[1:]}
-    written = inference.number_column(
-        time, inference.as_measurements(time, times), True, warnings
-    ).model_dump(include={"unit", "missing", "values"})
-    warnings.append(
+    written = inference.number_column(time, inference.as_measurements(time, times), True, notes).model_dump(
+        include={"unit", "missing", "values"}
+    )
+    notes.warn(
         f"In {quoted(name)}, {quoted(event)} is read as the event and {quoted(no_event)} as censored. "
         'If it is the other way round, swap "event" and "censored" in a schema.'
     )

@@ -7,13 +7,14 @@ from typing import Any
 
 from kinscore.data.draft import codes, people
 from kinscore.data.draft.bounds import fenced, loose
-from kinscore.data.draft.tally import Seen, Spread
+from kinscore.data.draft.notes import Notes
+from kinscore.data.draft.profiles import Seen
+from kinscore.data.draft.tally import Spread
 from kinscore.data.far_values import advice
 from kinscore.data.parse.numerals import parse_measurement
-from kinscore.data.schema.columns import CategoryColumn, ClassLabel, Column, ContinuousLabel, NumberColumn
-from kinscore.data.schema.spelling import BLANK_NUMBERS, in_order, listed, quoted, unit_key, words_of
+from kinscore.data.schema.columns import CategoryColumn, Column, NumberColumn
+from kinscore.data.schema.spelling import in_order, listed, quoted, unit_key, words_of
 from kinscore.errors import InputError
-from kinscore.limits import MAX_CLASSES
 
 NOT_MEASURED = re.compile(
     r"(not|un) ?(known|done|measured|recorded|available|applicable|assessed|reported|tested|stated|given)"
@@ -98,13 +99,13 @@ def names_the_site(name: str, seen: Seen) -> bool:
 
 
 def differs_only_by_site(seen: Seen) -> bool:
-    return all(len(column.values) == 1 for _, column in seen) and len(_pooled(seen)) > 1
+    return all(len(column.values) == 1 for _, column in seen) and len(pooled_values(seen)) > 1
 
 
 def is_constant(seen: Seen) -> bool:
     return (
         all(len(column.values) == 1 and not column.blanks for _, column in seen)
-        and len(_pooled(seen)) == 1
+        and len(pooled_values(seen)) == 1
         and not codes.clashing(seen)
     )
 
@@ -115,11 +116,11 @@ def _counts_days(spread: Spread | None) -> bool:
     return spread is not None and any(low < spread.low and spread.high < high for low, high in ranges)
 
 
-def _pooled(seen: Seen) -> Counter[str]:
+def pooled_values(seen: Seen) -> Counter[str]:
     return sum((column.values for _, column in seen), Counter())
 
 
-def _spelt(key: str, seen: Seen) -> str:
+def spelling(key: str, seen: Seen) -> str:
     """The same whatever the order of the sites."""
     return max(column.spellings[key] for _, column in seen if key in column.spellings)
 
@@ -134,14 +135,14 @@ def holds_numbers(seen: Seen) -> bool:
     counted = all(column.values or not column.numbers for column in columns)
     if all(map(NOT_MEASURED.fullmatch, strays)) and strays:
         return True
-    if counted and (steps := len(_pooled(seen).keys() - strays)) <= _FEW_CODES:
+    if counted and (steps := len(pooled_values(seen).keys() - strays)) <= _FEW_CODES:
         # SAS saves its missing values as bare letters.
         are_letters = steps > 2 and all(len(key) == 1 and key.isalpha() for key in strays)
         return words < (0.25 if are_letters else _RARE_SHARE) * numbers
     return numbers > 9 * words or (0 < len(strays) <= 5 and 4 * numbers > words)
 
 
-def without_codes(name: str, seen: Seen, warnings: list[str]) -> tuple[Seen, list[str]]:
+def without_codes(name: str, seen: Seen, notes: Notes) -> tuple[Seen, list[str]]:
     """The profiles with their codes for "not measured" as blanks, and the codes for the schema to list."""
     spreads = [column.spread_without_codes for _, column in seen if column.spread_without_codes]
     found = {each.text: each.value for _, column in seen for each in column.far if each.is_code}
@@ -151,9 +152,9 @@ def without_codes(name: str, seen: Seen, warnings: list[str]) -> tuple[Seen, lis
     cleared = []
     for site, column in seen:
         if doubtful := [each for each in column.far if each.text not in found]:
-            warnings.append(f"{site.origin}, column {quoted(name)}: {advice(doubtful)}")
+            notes.warn(f"{site.origin}, column {quoted(name)}: {advice(doubtful)}")
         if taken := [each for each in column.far if each.text in found]:
-            warnings.append(
+            notes.warn(
                 f"{site.origin}, column {quoted(name)}: {', '.join(each.text for each in taken)} lies far "
                 'from all other values, and is taken as "not measured". A schema can say otherwise.'
             )
@@ -168,34 +169,34 @@ def without_codes(name: str, seen: Seen, warnings: list[str]) -> tuple[Seen, lis
     return cleared, in_order(found)
 
 
-def column_part(name: str, seen: Seen, as_given: bool, warnings: list[str]) -> Column | None:
+def column_part(name: str, seen: Seen, as_given: bool, notes: Notes) -> Column | None:
     """None if the column has too many rare values to say anything."""
     clashes = codes.clashing(seen)
     if holds_numbers(seen) and not codes.are_codes(name, seen, clashes):
         if clashes:
-            warnings.append(
+            notes.warn(
                 f"Column {quoted(name)}: {listed(in_order(clashes))} are read as numbers, so their zeros do "
                 'not count. If they are codes, list them under "categories" in a schema.'
             )
         elif codes.may_be_codes(name, seen):
-            warnings.append(
+            notes.warn(
                 f"Column {quoted(name)} is read as numbers. If they are codes, list them under "
                 '"categories" in a schema, or use --drop.'
             )
-        return number_column(name, seen, as_given, warnings)
-    return _category_column(name, _with_zeros(name, seen, clashes, warnings), as_given, warnings)
+        return number_column(name, seen, as_given, notes)
+    return _category_column(name, with_zeros(name, seen, clashes, notes), as_given, notes)
 
 
-def _with_zeros(name: str, seen: Seen, clashes: set[str], warnings: list[str]) -> Seen:
+def with_zeros(name: str, seen: Seen, clashes: set[str], notes: Notes) -> Seen:
     if clashes:
-        warnings.append(
+        notes.warn(
             f"Column {quoted(name)}: {listed(in_order(clashes))} differ only in zeros, and are kept apart. "
             "If they are one code, list only one in a schema."
         )
     return codes.with_zeros(seen, clashes)
 
 
-def _number_keys(name: str, seen: Seen, warnings: list[str]) -> tuple[dict[str, Any], list[Spread]]:
+def number_keys(name: str, seen: Seen, notes: Notes) -> tuple[dict[str, Any], list[Spread]]:
     """The unit and the stray words of a column of numbers, and its spread at each site that has any."""
     for _, column in seen:
         if column.unclear:
@@ -208,7 +209,7 @@ def _number_keys(name: str, seen: Seen, warnings: list[str]) -> tuple[dict[str, 
             f"Column {quoted(name)} has different units ({found}), so its numbers may not compare. "
             'Write them alike, or give a schema and set the column\'s "unit" and "scale" in a mapping.'
         )
-    strays = [_spelt(key, seen) for key in sorted(set().union(*(column.strays for _, column in seen)))]
+    strays = [spelling(key, seen) for key in sorted(set().union(*(column.strays for _, column in seen)))]
     where = ", ".join(site.origin for site, column in seen if column.strays)
     limits = {
         text: limit.value
@@ -224,19 +225,19 @@ def _number_keys(name: str, seen: Seen, warnings: list[str]) -> tuple[dict[str, 
             "Correct them, or leave the column out with --drop."
         )
     if missing:
-        warnings.append(
+        notes.warn(
             f"{where}, column {quoted(name)}: {listed(missing)} is no number, and is taken as missing. "
             'To read a word as a number, list it under "values" in a schema.'
         )
     if limits:
-        warnings.append(f"{where}, column {quoted(name)}: {listed(limits)} is read as the limit itself.")
+        notes.warn(f"{where}, column {quoted(name)}: {listed(limits)} is read as the limit itself.")
     keys = {"unit": min(signs, default=""), "missing": missing, "values": limits}
     return keys, [column.spread for _, column in seen if column.spread]
 
 
-def number_column(name: str, seen: Seen, as_given: bool, warnings: list[str]) -> NumberColumn:
-    seen, unmeasured = (seen, []) if as_given else without_codes(name, seen, warnings)
-    keys, spreads = _number_keys(name, seen, warnings)
+def number_column(name: str, seen: Seen, as_given: bool, notes: Notes) -> NumberColumn:
+    seen, unmeasured = (seen, []) if as_given else without_codes(name, seen, notes)
+    keys, spreads = number_keys(name, seen, notes)
     keys["missing"] += unmeasured
     ends = [
         (spread.least, spread.most)
@@ -247,7 +248,7 @@ def number_column(name: str, seen: Seen, as_given: bool, warnings: list[str]) ->
     values = [*(end for pair in ends for end in pair), *keys["values"].values()]
     low, high = loose(min(values), max(values), all(spread.whole for spread in spreads))
     if people.is_issued_by_site(seen):
-        warnings.append(
+        notes.warn(
             f"The sites' values of {quoted(name)} do not overlap. If it numbers people or rows, use --drop."
         )
     optional = not as_given and any(
@@ -256,8 +257,8 @@ def number_column(name: str, seen: Seen, as_given: bool, warnings: list[str]) ->
     return NumberColumn(low=low, high=high, optional=optional, **keys)
 
 
-def _category_column(name: str, seen: Seen, as_given: bool, warnings: list[str]) -> CategoryColumn | None:
-    pooled = _pooled(seen)
+def _category_column(name: str, seen: Seen, as_given: bool, notes: Notes) -> CategoryColumn | None:
+    pooled = pooled_values(seen)
     kept = set(pooled)
     if not as_given:
         # Judged site by site, so that merging the sites' own drafts gives the same list.
@@ -271,16 +272,16 @@ def _category_column(name: str, seen: Seen, as_given: bool, warnings: list[str])
     if not kept or sum(pooled[key] for key in kept) < _MOST_OTHER * pooled.total():
         return None
     if not differs_only_by_site(seen):
-        warnings += _strangers(f"category of {quoted(name)}", seen)
+        notes.warnings += strangers(f"category of {quoted(name)}", seen)
     absent = [1 - column.values.total() / site.rows for site, column in seen]
     return CategoryColumn(
-        categories=tuple(_spelt(key, seen) for key in in_order(kept)),
+        categories=tuple(spelling(key, seen) for key in in_order(kept)),
         other=len(kept) < len(pooled),
         optional=not as_given and max(absent) >= _RARE_SHARE,
     )
 
 
-def _strangers(what: str, seen: Seen) -> list[str]:
+def strangers(what: str, seen: Seen) -> list[str]:
     """Warnings for sites that seem to code a column in their own way."""
     sites_with = Counter(key for _, column in seen for key in column.values)
     filled = [(site, column) for site, column in seen if column.values]
@@ -291,64 +292,3 @@ def _strangers(what: str, seen: Seen) -> list[str]:
         for site, column in filled
         if len(filled) > 1 and all(sites_with[key] == 1 for key in column.values)
     ]
-
-
-def mask_label(seen: Seen, warnings: list[str]) -> ContinuousLabel:
-    most = max(column.spread.high for _, column in seen if column.spread)
-    high = min(loose(0, most, whole=most == 0)[1], 1)
-    label = ContinuousLabel(kind="mask", name=seen[0][1].name, low=0, high=high)
-    warnings.append(
-        f"An image's class is its mask's share of foreground, cut into {label.bins} at pooled quantiles."
-    )
-    return label
-
-
-def label_part(seen: Seen, most_numbered: int, warnings: list[str]) -> ClassLabel | ContinuousLabel:
-    name = seen[0][1].name
-    seen, unmeasured = as_measurements(name, seen), list[str]()
-    for site, column in seen:
-        if not (column.numbers or column.words or column.values):
-            raise InputError(
-                f"{site.origin}: the label column {quoted(name)} is empty. Name another with --label."
-            )
-    counted, clashes = all(column.values for _, column in seen), codes.clashing(seen)
-    is_coded = not holds_numbers(seen) or codes.are_codes(name, seen, clashes)
-    if is_coded:
-        seen = _with_zeros(name, seen, clashes, warnings)
-    elif len(_pooled(seen)) != 2:
-        seen, unmeasured = without_codes(name, seen, warnings)
-    pooled = _pooled(seen)
-    if not is_coded:
-        keys, spreads = _number_keys(name, seen, notes := list[str]())
-        keys["missing"] += unmeasured
-        whole = all(spread.whole for spread in spreads)
-        if not counted or len(pooled) > (most_numbered if whole else 10):
-            low, high = min(spread.low for spread in spreads), max(spread.high for spread in spreads)
-            low, high = loose(low, high, whole)
-            label = ContinuousLabel(name=name, low=low, high=high, **keys)
-            warnings += notes
-            warnings.append(
-                f"The label {quoted(name)} is continuous, so it is cut into {label.bins} classes at pooled "
-                'quantiles. A schema can give "edges" or "classes" instead.'
-            )
-            return label
-    origins = ", ".join(site.origin for site, _ in seen)
-    if not counted or len(pooled) > MAX_CLASSES:
-        raise InputError(
-            f"{origins}: the label {quoted(name)} has more than {MAX_CLASSES} values that are not numbers. "
-            'Name another label, or group its values under "values" in a schema.'
-        )
-    if len(pooled) == 1 and len(seen) > 1:
-        raise InputError(
-            f"{origins}: the label {quoted(name)} has one class only, {listed(pooled)}. "
-            "Name another label, or score features alone with --no-label."
-        )
-    missing = unmeasured + [key for key in pooled if not is_coded and key in BLANK_NUMBERS]
-    warnings += _strangers(f"class of {quoted(name)}", seen)
-    classes = in_order(pooled.keys() - set(missing))
-    if rare := [_spelt(key, seen) for key in classes if pooled[key] < 3]:
-        warnings.append(f"The label {quoted(name)} is {listed(rare)} in only a row or two. Is that a slip?")
-    for site, column in seen:
-        if lacking := [_spelt(key, seen) for key in classes if key not in column.values]:
-            warnings.append(f"{site.origin} has no row whose label {quoted(name)} is {listed(lacking)}.")
-    return ClassLabel(name=name, classes=tuple(_spelt(key, seen) for key in classes), missing=tuple(missing))

@@ -3,7 +3,8 @@
 import re
 
 from kinscore.data.draft.common_names import is_common_name
-from kinscore.data.draft.tally import ColumnProfile, Seen
+from kinscore.data.draft.profiles import Seen
+from kinscore.data.draft.tally import ColumnProfile
 from kinscore.data.schema.spelling import words_of
 
 _UNIT_OF_RECORD = (

@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from kinscore.data.draft.tally import ColumnProfile, Tally, tally_rows
 from kinscore.data.encode.encoding import name_columns
 from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import IMAGE, ColumnMapping, SiteMapping
+from kinscore.data.questions import Question, refuse_open
 from kinscore.data.schema.spelling import find, listed, quoted
 from kinscore.data.source import Source
 from kinscore.data.sources.gallery import MASK, Gallery
@@ -60,6 +62,14 @@ class Profile:
     horizon: float | None = None
     left_out: tuple[str, ...] = ()
     """Warnings about the columns that cannot be scored."""
+    mapping: SiteMapping = field(default_factory=SiteMapping)
+    """By which the source was read."""
+    questions: tuple[Question, ...] = ()
+    """About the source's form."""
+
+
+Seen: TypeAlias = Sequence[tuple[Profile, ColumnProfile]]
+"""One column, at each site."""
 
 
 def profile(
@@ -77,6 +87,7 @@ def profile(
     if not no_label:
         _check_horizon(time, horizon)
     mapping, drop = mapping or SiteMapping(), tuple(map(str, drop))
+    refuse_open(f"The mapping of {name}", mapping.questions)
     label, time = (None if name is None else str(name) for name in (label, time))
     expected = [
         mapping.of(column).name or column
@@ -128,6 +139,7 @@ def profile(
         targets[1] if len(targets) > 1 else None,
         horizon,
         _left_out(table, {names[at] for at in repeated}, places),
+        mapping,
     )
 
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -26,12 +25,6 @@ from kinscore.data.schema.columns import LARGEST
 from kinscore.data.schema.spelling import BLANKS, code_key, display, value_key
 from kinscore.data.sources.table import Table
 from kinscore.errors import InputError
-
-if TYPE_CHECKING:
-    from kinscore.data.draft.profiles import Profile
-
-Seen: TypeAlias = Sequence[tuple["Profile", "ColumnProfile"]]
-"""One column, at each site."""
 
 MOST_VALUES = 5000
 """Distinct words counted in a column. One with more holds no categories."""

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from kinscore.data.draft.bounds import loose
-from kinscore.data.draft.profiles import GalleryProfile, Profile
-from kinscore.data.draft.tally import Seen
+from kinscore.data.draft.notes import Notes
+from kinscore.data.draft.profiles import GalleryProfile, Profile, Seen
 from kinscore.data.embed.embedding import WIDE
 from kinscore.data.schema.columns import Column, Embedding, Images, NumberColumn
 from kinscore.errors import InputError
@@ -18,7 +18,7 @@ Moments = Sequence[tuple[float, float]]
 """The mean and the deviation of each input, on a scale from 0 to 1."""
 
 
-def images_part(galleries: Mapping[str, GalleryProfile], as_given: bool, warnings: list[str]) -> Images:
+def images_part(galleries: Mapping[str, GalleryProfile], as_given: bool, notes: Notes) -> Images:
     if len({len(gallery.size) for gallery in galleries.values()}) > 1:
         sizes = "; ".join(f"{origin}: {_shown(gallery.size)}" for origin, gallery in galleries.items())
         raise InputError(f"Images and volumes cannot be scored together ({sizes}).")
@@ -27,7 +27,7 @@ def images_part(galleries: Mapping[str, GalleryProfile], as_given: bool, warning
     shrink = 1 if as_given else min(1, _LONGEST_SIDE[len(size)] / max(size))
     size = tuple(max(1, round(side * shrink)) for side in size)
     if any(gallery.size != size for gallery in found):
-        warnings.append(f"Images are resampled to {_shown(size)}.")
+        notes.warn(f"Images are resampled to {_shown(size)}.")
     least, most = min(gallery.least for gallery in found), max(gallery.most for gallery in found)
     if all(gallery.is_bytes for gallery in found) and most > 1:
         low, high = 0.0, 255.0
@@ -36,7 +36,7 @@ def images_part(galleries: Mapping[str, GalleryProfile], as_given: bool, warning
     spans = {origin: gallery.most - gallery.least for origin, gallery in galleries.items()}
     if max(spans.values()) > _UNLIKE_RANGES * min(spans.values()):
         ranges = "; ".join(f"{origin}: {each.least:g} to {each.most:g}" for origin, each in galleries.items())
-        warnings.append(
+        notes.warn(
             f'Intensities are on unlike scales ({ranges}). If that is only how they were saved, set "scale" '
             "under [columns.image] in a mapping."
         )
@@ -70,7 +70,7 @@ def column_moments(
     return list(moments.values())
 
 
-def projection(width: int, sites: Sequence[Moments], warnings: list[str]) -> Embedding | None:
+def projection(width: int, sites: Sequence[Moments], notes: Notes) -> Embedding | None:
     """The default embedding of wide rows. An output's deviation is that of the inputs about the centre."""
     if width < WIDE:
         return None
@@ -82,7 +82,7 @@ def projection(width: int, sites: Sequence[Moments], warnings: list[str]) -> Emb
     embedding = Embedding(
         kind="projection", centre=centre, bound=min(max(float(f"{4 * math.sqrt(variance):.2g}"), 0.01), 4)
     )
-    warnings.append(
+    notes.warn(
         f"Rows have {width:,} values, so a seeded random projection takes them to {embedding.dimensions}. "
         "`kinscore embed` offers learned encoders."
     )

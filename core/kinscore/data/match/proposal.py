@@ -18,10 +18,11 @@ from kinscore.data.match.categories import meanings
 from kinscore.data.match.guess import Guess, SiteColumn
 from kinscore.data.match.leftovers import settle_leftovers
 from kinscore.data.match.pairing import guess_values, pair_off
+from kinscore.data.questions import Question
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import CategoryColumn, EventLabel
 from kinscore.data.schema.documents import comment
-from kinscore.data.schema.spelling import listed, name_key, quoted
+from kinscore.data.schema.spelling import listed, name_key
 from kinscore.data.source import Source
 from kinscore.data.sources.gallery import Gallery
 from kinscore.data.sources.readers import open_source
@@ -29,8 +30,8 @@ from kinscore.data.sources.table import Table
 
 _SAMPLE = 200
 _PREFACE = (
-    "DRAFT of this site's private mapping. It quotes the data, so keep it at the site. Settle each line that "
-    "starts with CHECK, then run `kinscore schema check`. A column that needs no entry has none."
+    'DRAFT of this site\'s private mapping. It quotes the data, so keep it at the site. Settle each "check" '
+    "line and delete it, then run `kinscore schema check`. A column that needs no entry has none."
 )
 
 
@@ -48,24 +49,22 @@ class Proposal:
         return SiteMapping.checked({**self.options, "columns": entries}, "The drafted mapping")
 
     @property
-    def questions(self) -> list[str]:
-        """What a person must settle."""
-        return [
-            f"{quoted(name)}: {' '.join(each.doubts)}" for name, each in self.guesses.items() if each.doubts
-        ]
+    def questions(self) -> list[Question]:
+        return self.mapping.questions
 
     def _entry(self, name: str) -> dict[str, Any]:
-        return ColumnMapping.model_validate(self.guesses[name].keys).model_dump(exclude_defaults=True)
+        guess = self.guesses[name]
+        keys = guess.keys | ({"check": " ".join(guess.doubts)} if guess.doubts else {})
+        return ColumnMapping.model_validate(keys).model_dump(exclude_defaults=True)
 
     def to_toml(self) -> str:
         blocks = [comment(_PREFACE) + tomli_w.dumps({"format": 1, **self.options})]
         for name, guess in self.guesses.items():
-            if (keys := self._entry(name)) or guess.doubts:
-                notes = [" ".join(guess.reasons), *(f"CHECK: {doubt}" for doubt in guess.doubts)]
+            if keys := self._entry(name):
                 values = keys.pop("values", None)
                 table = tomli_w.dumps({"columns": {name: keys}})
                 codes = tomli_w.dumps({"columns": {name: {"values": values}}}) if values else ""
-                blocks.append("".join(map(comment, notes)) + table + codes)
+                blocks.append(comment(" ".join(guess.reasons)) + table + codes)
         if self.unused:
             blocks.append(comment(f"Not used: {listed(self.unused, 100)}."))
         return "\n".join(blocks)

@@ -119,7 +119,7 @@ def test_names_are_matched_abbreviated_reordered_and_in_synonyms(wanted, own):
 def test_what_the_data_cannot_settle_is_left_to_a_person(entry, columns, doubt):
     _, proposal = proposed(f"columns.{entry}", **columns)
     (question,) = proposal.questions
-    assert doubt in question and "# CHECK: " in proposal.to_toml()
+    assert doubt in question.text and "\ncheck = " in proposal.to_toml()
 
 
 def test_a_label_of_another_name_is_never_taken_for_sure():
@@ -176,7 +176,7 @@ def test_a_label_that_the_schema_calls_y_is_the_only_column_left_that_suits():
     _, proposal = proposed(schema, age=AGE, weight=WEIGHT, readmitted=FLAG)
     assert (proposal.mapping.of("y").name, proposal.questions) == ("readmitted", [])
     (question,) = proposed(schema, age=AGE, insured=FLAG, readmitted=FLAG)[1].questions
-    assert '"insured", "readmitted"' in question
+    assert '"insured", "readmitted"' in question.text
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_an_absent_column_is_doubted_only_if_another_could_be_it(own, cells, is_
 def test_a_column_that_is_taken_in_doubt_may_still_be_an_absent_one():
     schema = "[columns]\nlung_volume = { low = 18, high = 100 }\npulse = { low = 20, high = 120 }"
     _, proposal = proposed(schema, lung_beats=AGE)
-    assert ['"lung_beats"' in question for question in proposal.questions] == [True, True]
+    assert ['"lung_beats"' in question.text for question in proposal.questions] == [True, True]
 
 
 def test_a_flag_is_found_among_another_column_s_values(read):
@@ -220,20 +220,20 @@ def test_a_cell_that_spells_one_of_the_schema_s_names_is_no_header(read, saved):
 def test_letters_that_happen_to_spell_a_name_are_no_sure_match(wanted, own):
     _, proposal = proposed(f"columns.{wanted} = {{ low = 20, high = 100 }}", **{own: AGE})
     (question,) = proposal.questions
-    assert f'"{own}"' in question
+    assert f'"{own}"' in question.text
 
 
 def test_a_stated_unit_is_doubted_if_the_numbers_are_round_in_another():
     _, proposal = proposed("columns.drop_ft = { low = 0, high = 100 }", drop_ft=AGE.round() * 0.3048)
     (question,) = proposal.questions
-    assert "another unit than stated" in question
+    assert "another unit than stated" in question.text
 
 
 def test_a_word_that_several_of_a_site_s_names_have_is_ignored_unless_it_tells_two_apart():
     schema = "[columns]\n" + "\n".join(f"{name} = {{ low = 0, high = 1 }}" for name in ("fever", "rash"))
     flags = {f"sx_{name}": FLAG for name in ("fever", "cough", "itch")} | dict.fromkeys("uvwx", AGE)
     assert proposed(schema, **flags, sx_rash=FLAG)[1].questions == []
-    assert "partly alike" in proposed(schema, **flags, cough=FLAG, rash=FLAG)[1].questions[0]
+    assert "partly alike" in proposed(schema, **flags, cough=FLAG, rash=FLAG)[1].questions[0].text
 
 
 @pytest.mark.parametrize(
@@ -259,4 +259,4 @@ def test_narrow_bands_with_other_ends_are_not_the_same():
 def test_a_short_scale_that_starts_elsewhere_may_be_an_absent_column():
     _, proposal = proposed("columns.wave = { low = 1, high = 10 }", survey=1982 + np.arange(ROWS) % 10)
     (question,) = proposal.questions
-    assert '"survey"' in question
+    assert '"survey"' in question.text

@@ -1,0 +1,37 @@
+"""What a draft guessed from cell values, and only a person can confirm."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from kinscore.data.schema.spelling import counted, quoted
+from kinscore.errors import InputError
+
+
+@dataclass(frozen=True)
+class Question:
+    """In a file it stands as `check = "..."` in its entry, until a person deletes that line."""
+
+    entry: str | None
+    """The schema's name of a column, or None for the source as a whole."""
+    text: str
+    """What was seen, what was guessed, and how to say otherwise."""
+    safe: bool = False
+    """Whether a command that cannot ask may take the guess, and say so. If not, it refuses."""
+
+    def __str__(self) -> str:
+        return self.text if self.entry is None else f"Column {quoted(self.entry)}: {self.text}"
+
+
+def by_entry(questions: Iterable[Question]) -> dict[str | None, str]:
+    """Each entry's `check`."""
+    texts: dict[str | None, list[str]] = {}
+    for question in questions:
+        texts.setdefault(question.entry, []).append(question.text)
+    return {entry: " ".join(dict.fromkeys(each)) for entry, each in texts.items()}
+
+
+def refuse_open(origin: str, questions: Sequence[Question]) -> None:
+    if questions:
+        head = f"{origin} has {counted(len(questions), 'open question')}."
+        way_out = 'Settle each, and delete its "check" line.'
+        raise InputError("\n".join([f"{head} {way_out}", *map(str, questions)]))
