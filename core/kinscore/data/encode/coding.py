@@ -11,14 +11,13 @@ from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.parse.cells import Distinct, NumberReader, recoded
 from kinscore.data.parse.numerals import Mark, parse_measurement, readings
-from kinscore.data.schema.columns import CategoryColumn, ClassLabel, ContinuousLabel, DateColumn, NumberColumn
+from kinscore.data.schema.columns import ClassLabel, ContinuousLabel, DateColumn, NumberColumn
+from kinscore.data.schema.columns import Rule as Rule
 from kinscore.data.schema.spelling import BLANK_NUMBERS, BLANKS, Codebook, code_key, listed, tidy, value_key
 
 UNKNOWN = -1.0
 _MOST_EXAMPLES = 100
 _EITHER_MARK = r"^\D*[1-9]\d{0,2}([^\d.,]+\d{3})*[.,]\d{3}(\D|$)"
-
-Rule = NumberColumn | DateColumn | CategoryColumn | ClassLabel | ContinuousLabel
 
 
 def why_not_a_number(text: str) -> str:

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from kinscore.arrays import Floats, Ints
 from kinscore.data.encode.batches import joined
 from kinscore.data.encode.coding import UNKNOWN, Coder, Rule
+from kinscore.data.encode.cohort import within
 from kinscore.data.encode.findings import Findings
 from kinscore.data.encode.fixes import ColumnTally, Sample, report_columns
 from kinscore.data.encode.people import Moments, People
 from kinscore.data.encode.spool import Spool
 from kinscore.data.mapping import IMAGE, SiteMapping
+from kinscore.data.schema.cohort import accepted
 from kinscore.data.schema.columns import CategoryColumn, ContinuousLabel, DateColumn, EventLabel, NumberColumn
 from kinscore.data.schema.model import LABEL_CELLS, Schema
 from kinscore.data.schema.spelling import counted, listed, quoted, suggestion
@@ -74,6 +76,11 @@ class TableEncoder:
                     "feature too. Correct the mapping."
                 )
         self._label = self._bind(label.name, label, "label column") if label else None
+        rules = schema.rules()
+        self._cohort = [
+            (name, self._bind(name, rules[name], "cohort's column"), accepted(name, criterion, rules[name]))
+            for name, criterion in schema.cohort.items()
+        ]
         self._identifier = self._place(schema.identifier, "identifier column") if schema.identifier else None
         if schema.identifier is None and (mapping.keep or mapping.dated_by):
             findings.problems.append(
@@ -90,6 +97,8 @@ class TableEncoder:
         self._altered, self._blank = np.zeros((2, len(self._columns)), dtype=np.int64)
         self._sample = Sample(1 + len(self._columns))
         self.rows = self.rows_read = 0
+        self.outside = 0
+        """Rows with an outcome that the cohort leaves out."""
 
     def _place(self, name: str, role: str) -> int | None:
         site, table = self._mapping.of(name), self._table
@@ -99,7 +108,7 @@ class TableEncoder:
             return len(table.names) - 1
         names = [site.name] if site.name else [name, *self._schema.aliases.get(name, ())]
         place = next((at for at in map(table.find, names) if at is not None), None)
-        if place is None and not (name in self._schema.may_be_absent and not site.name):
+        if place is None and not (role == "column" and name in self._schema.may_be_absent and not site.name):
             way_out = " `kinscore schema map` drafts a mapping for other names and absent columns."
             self._findings.problems.append(table.lacks(names[0], role) + way_out * (role == "column"))
         return place
@@ -144,6 +153,11 @@ class TableEncoder:
         usable = ~np.isnan(labels)
         self._left_out["without a label"] += count - int(usable.sum())
         times = [self._times(*self._time, batch, usable)] if self._time else []
+        features = {each[1].name: code(*each) for each in self._columns}
+        had_outcome = int(usable.sum())
+        for name, column, stretches in self._cohort:
+            usable &= within(features[name] if name in features else code(*column), stretches)
+        self.outside += had_outcome - int(usable.sum())
         if self._identifier is not None:
             when = np.zeros(count)
             if self._moments:
@@ -151,7 +165,7 @@ class TableEncoder:
             self._people.offer(batch.columns[self._identifier], when, self.rows_read, usable)
         position = self.rows_read + np.arange(count)
         self.rows_read += count
-        matrix: Floats = np.stack([position, labels, *times, *(code(*each) for each in self._columns)])
+        matrix: Floats = np.stack([position, labels, *times, *features.values()])
         return (matrix if usable.all() else matrix.compress(usable, axis=1)).T
 
     def _times(self, place: int | None, coder: Coder, batch: Batch, usable: NDArray[np.bool_]) -> Floats:
@@ -188,6 +202,7 @@ class TableEncoder:
     def report(self) -> None:
         """Add to the findings what was left out, clipped, unknown or doubtful."""
         origin, findings, people = self._table.origin, self._findings, self._people
+        self._left_out["outside the cohort"] = self.outside
         self._left_out["without an identifier"] = people.unnamed
         self._left_out[f"of people already seen: each person's {self._keep} is kept"] = people.repeats
         findings.warnings += [

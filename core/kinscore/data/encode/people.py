@@ -1,6 +1,5 @@
 """One row for each person. Which that is depends on no one else's rows."""
 
-import datetime
 import re
 
 import numpy as np
@@ -13,10 +12,9 @@ from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.parse.cells import Distinct, NumberReader
 from kinscore.data.parse.numerals import Mark
-from kinscore.data.schema.columns import DateColumn
+from kinscore.data.schema.columns import ANY_DATE
 from kinscore.data.schema.spelling import BLANKS, code_key, value_key
 
-_ANY_DATE = DateColumn(low=datetime.date(1900, 1, 1), high=datetime.date(2049, 12, 31))
 _TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?[.\d]* ?([ap])?", re.IGNORECASE)
 
 
@@ -60,7 +58,7 @@ class Moments:
 
     def __init__(self, name: str, mark: Mark | None, mapping: SiteMapping, findings: Findings) -> None:
         self._numbers = NumberReader(mark, mapping.of(name), unit="")
-        self._dates = Coder(name, _ANY_DATE, mark, mapping, findings)
+        self._dates = Coder(name, ANY_DATE, mark, mapping, findings)
 
     def read(self, column: pl.Series, lines: Ints) -> Floats:
         from kinscore.data.parse.dates import SERIAL_OF_EPOCH

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
-from kinscore.data.schema.documents import Part, Text
+from kinscore.data.schema.documents import Entry, Part, Text
 from kinscore.data.schema.spelling import Codebook, code_key, listed, name_key
 from kinscore.limits import MAX_CLASSES, MAX_FEATURES
 from kinscore.rows import Feature
@@ -42,7 +42,7 @@ def _number_features(name: str, low: float, high: float, optional: bool) -> list
     return [Feature(name, name, "number", low, high), *flag]
 
 
-class NumberColumn(Part):
+class NumberColumn(Entry):
     kind: Literal["number"] = "number"
     low: Bound
     high: Bound
@@ -63,7 +63,7 @@ class NumberColumn(Part):
         return _number_features(name, self.low, self.high, self.optional)
 
 
-class DateColumn(Part):
+class DateColumn(Entry):
     """Encoded as days since 1970."""
 
     kind: Literal["date"] = "date"
@@ -85,7 +85,11 @@ class DateColumn(Part):
         return _number_features(name, *self.days, self.optional)
 
 
-class CategoryColumn(Part):
+ANY_NUMBER = NumberColumn(low=-LARGEST, high=LARGEST)
+ANY_DATE = DateColumn(low=datetime.date(1900, 1, 1), high=datetime.date(2049, 12, 31))
+
+
+class CategoryColumn(Entry):
     kind: Literal["category"] = "category"
     categories: tuple[Text, ...] = Field(min_length=1, max_length=MAX_FEATURES)
     other: bool = False
@@ -106,7 +110,7 @@ class CategoryColumn(Part):
         return [Feature(feature, name, "category") for feature in names]
 
 
-class ClassLabel(Part):
+class ClassLabel(Entry):
     kind: Literal["classes"] = "classes"
     name: Text
     classes: tuple[Text, ...] = Field(min_length=1, max_length=MAX_CLASSES)
@@ -119,7 +123,7 @@ class ClassLabel(Part):
         return self
 
 
-class ContinuousLabel(Part):
+class ContinuousLabel(Entry):
     """Binned at `edges`, or else into `bins` pooled quantiles, which are sought between `low` and `high`."""
 
     kind: Literal["continuous", "mask"] = "continuous"
@@ -164,11 +168,14 @@ class ContinuousLabel(Part):
         return (f"under {edges[0]}", *between, f"{edges[-1]} and over")
 
 
-class TimeColumn(Part):
+class TimeColumn(Entry):
     """How long each row was followed."""
 
     name: Text
     unit: str = ""
+    """Of the times and the horizon. If it is a unit of time, cells that carry another are converted."""
+    median: float | None = Field(default=None, gt=1 / LARGEST, le=LARGEST)
+    """The usual time, roughly. It tells a site whose times are in another unit."""
     missing: tuple[Text, ...] = ()
     values: dict[str, Annotated[float, Field(ge=0)]] = Field(default={})
 
@@ -179,10 +186,10 @@ class TimeColumn(Part):
 
     @property
     def as_number(self) -> NumberColumn:
-        return NumberColumn(low=0, high=LARGEST, **self.model_dump(exclude={"name"}))
+        return NumberColumn(low=0, high=LARGEST, **self.model_dump(exclude={"name", "median"}))
 
 
-class EventLabel(Part):
+class EventLabel(Entry):
     """Whether an event came by the `horizon`. The column `name` says how follow-up ended, and `time` when."""
 
     kind: Literal["event"] = "event"
@@ -260,6 +267,17 @@ class Embedding(Part):
     def reach(self) -> float:
         """Outputs are clipped to this on either side of 0."""
         return self.bound or {"timm": 4.0, "projection": 1.5}.get(self.kind, 1.0)
+
+
+Rule = NumberColumn | DateColumn | CategoryColumn | ClassLabel | ContinuousLabel
+"""How one column's cells are read."""
+
+
+def label_rules(label: ClassLabel | ContinuousLabel | EventLabel) -> dict[str, Rule]:
+    """The label's one column, or its two."""
+    if isinstance(label, EventLabel):
+        return {label.name: label.as_classes, label.time.name: label.time.as_number}
+    return {label.name: label}
 
 
 def _column_kind(part: Any) -> Any:

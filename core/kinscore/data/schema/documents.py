@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from kinscore.errors import InputError, explain
 
@@ -62,6 +62,13 @@ class Part(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise InputError(f"{origin}: {explain(error)[:_MOST_EXPLAINED]}.") from None
+
+
+class Entry(Part):
+    """A part about which a draft may have a question."""
+
+    check: str | None = Field(default=None, exclude=True)
+    """The question, until a person deletes it. It is no part of the meaning, so no dump or digest has it."""
 
 
 class Document(Part):

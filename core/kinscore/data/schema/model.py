@@ -3,11 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import tomli_w
 from pydantic import Field, model_validator
 
+from kinscore.data.schema.cohort import Criterion, accepted, implied_rule, in_words
 from kinscore.data.schema.columns import (
     CategoryColumn,
     Column,
@@ -16,9 +17,11 @@ from kinscore.data.schema.columns import (
     EventLabel,
     Images,
     Label,
+    Rule,
+    label_rules,
 )
-from kinscore.data.schema.documents import Document, Part, Text, comment
-from kinscore.data.schema.spelling import find, listed, quoted, suggestion
+from kinscore.data.schema.documents import Document, Entry, Part, Text, comment
+from kinscore.data.schema.spelling import find, listed, name_key, quoted, suggestion
 from kinscore.errors import InputError
 from kinscore.limits import MAX_FEATURES
 from kinscore.rows import Feature, Layout
@@ -28,11 +31,15 @@ LABEL_CELLS = 64
 MAX_INPUTS = 100_000
 """Encoded columns of a table before it is embedded."""
 _MAX_PROJECTION_ENTRIES = 2**26
+_MOST_OUTCOMES = 100
+_Entry = TypeVar("_Entry", bound=Entry)
 
 
-class Schema(Document):
+class Schema(Document, Entry):
     """Columns with their bounds and categories, or images; the label; and the embedding, if any."""
 
+    draft: bool = False
+    """Whether the schema was made from data, and no person has reviewed it yet."""
     identifier: Text | None = None
     """The column that names a person. One usable row of each is kept."""
     keep: Literal["first", "latest"] = "first"
@@ -45,6 +52,12 @@ class Schema(Document):
     order: tuple[Text, ...] = ()
     """The columns of a file that has no header."""
     label: Label | None = None
+    outcomes: tuple[Label, ...] = Field(default=(), max_length=_MOST_OUTCOMES)
+    """Further labels, of which a study may pick one. None is ever a feature."""
+    cohort: dict[str, Criterion] = Field(default={})
+    """A row takes part if it meets all of these, after its site's mapping."""
+    cohort_columns: dict[str, Column] = Field(default={})
+    """How to read columns that only the cohort uses."""
     images: Images | None = None
     embedding: Embedding | None = None
     columns: dict[str, Column] = Field(default={}, max_length=MAX_INPUTS)
@@ -60,6 +73,8 @@ class Schema(Document):
                 )
         if self.time_name is not None and find(self.time_name, list(self.columns)):
             raise ValueError(f'"{self.time_name}" is the label\'s time, so it cannot be among the columns')
+        self._check_outcomes()
+        self._check_cohort()
         if self.identifier is None and (self.dated_by or self.keep != "first"):
             raise ValueError(
                 '"keep" and "dated_by" choose among a person\'s rows, so they need an "identifier"'
@@ -68,7 +83,7 @@ class Schema(Document):
         if strays:
             raise ValueError(f'{listed(sorted(strays))} under "aliases" or "may_be_absent" is no column')
         kind = self.embedding.kind if self.embedding else None
-        if self.images is None and (kind == "timm" or (self.label and self.label.kind == "mask")):
+        if self.images is None and (kind == "timm" or any(each.kind == "mask" for each in self.labels)):
             raise ValueError("a timm embedding and a mask label need an [images] table")
         if (
             self.images is not None
@@ -80,6 +95,43 @@ class Schema(Document):
             raise ValueError("given embeddings are columns of numbers, not images")
         return self
 
+    def _check_outcomes(self) -> None:
+        keys = [name_key(label.name) for label in self.labels]
+        if repeated := [label.name for label in self.labels if keys.count(name_key(label.name)) > 1]:
+            raise ValueError(f'{quoted(repeated[0])} stands twice among the label and the "outcomes"')
+        for name in (name for outcome in self.outcomes for name in label_rules(outcome)):
+            if find(name, list(self.columns)):
+                raise ValueError(f'{quoted(name)} is among the "outcomes", so it cannot be among the columns')
+
+    def _check_cohort(self) -> None:
+        if strays := [
+            name for name in self.cohort_columns if name not in self.cohort or name in self.columns
+        ]:
+            raise ValueError(f'{listed(strays)} under "cohort_columns" must be in the cohort, and no feature')
+        rules = self.rules()
+        described = [name for name in rules if name not in self.cohort]
+        for name, criterion in self.cohort.items():
+            if name not in self.columns and (found := find(name, described)):
+                raise ValueError(f"cohort: write {quoted(name)} as {quoted(described[found[0]])}")
+            accepted(name, criterion, rules[name])
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The label, and the further outcomes."""
+        return (self.label, *self.outcomes) if self.label else self.outcomes
+
+    def rules(self) -> dict[str, Rule]:
+        """How each column of the outcomes, the features and the cohort is read."""
+        rules: dict[str, Rule] = {}
+        for described in (*map(label_rules, self.labels), self.columns, self.cohort_columns):
+            rules |= {name: rule for name, rule in described.items() if name not in rules}
+        return rules | {name: implied_rule(each) for name, each in self.cohort.items() if name not in rules}
+
+    @property
+    def cohort_in_words(self) -> str:
+        """Such as `age is 70 or more and sex is female`. Empty where every row takes part."""
+        return in_words(self.cohort)
+
     @property
     def label_name(self) -> str | None:
         return self.label.name if self.label else None
@@ -90,8 +142,8 @@ class Schema(Document):
 
     @property
     def names(self) -> list[str]:
-        """Every column that is read: the features', the label's and the identifier."""
-        return [*self.columns, *filter(None, (self.label_name, self.time_name, self.identifier))]
+        """Every column that a study may read: the features', the outcomes', the cohort's, the identifier."""
+        return list(dict.fromkeys([*self.columns, *self.rules(), *filter(None, [self.identifier])]))
 
     @property
     def encoder(self) -> Embedding | None:
@@ -145,23 +197,37 @@ class Schema(Document):
 
     def narrowed(
         self,
-        label: str | None,
-        drop: Sequence[str],
-        no_label: bool,
+        label: str | None = None,
+        drop: Sequence[str] = (),
+        no_label: bool = False,
         time: str | None = None,
         horizon: float | None = None,
     ) -> "Schema":
-        """As `--label`, `--drop`, `--no-label`, `--time` and `--horizon` ask, beside `--schema`."""
-        if label is not None and not no_label and label != self.label_name:
+        """As `--label`, `--drop`, `--no-label`, `--time` and `--horizon` ask, beside `--schema`.
+
+        The cohort stays as it is, and no column is read that the schema does not already read.
+        """
+        schema = self._about(label) if label and not no_label else self
+        schema = schema.without(drop) if drop else schema
+        return schema.unlabelled() if no_label else schema._timed(time, horizon)
+
+    def _about(self, name: str) -> Self:
+        """With this outcome as the label."""
+        names = [label.name for label in self.labels]
+        if not (found := find(str(name), names)):
             has = f'the label "{self.label_name}"' if self.label_name else "no label"
+            if self.outcomes:
+                has += f" and the outcomes {listed((outcome.name for outcome in self.outcomes), 30)}"
             raise InputError(
-                f'The schema has {has}, not "{label}". Leave the label out, or change the schema.'
+                f"The schema has {has}, not {quoted(str(name))}. Name one that it has, or add this one under "
+                '"outcomes" in the schema.'
             )
-        schema = self.without(drop) if drop else self
-        if no_label:
-            return schema.unlabelled()
+        others = tuple(label for at, label in enumerate(self.labels) if at != found[0])
+        return self._changed(label=self.labels[found[0]], outcomes=others)
+
+    def _timed(self, time: str | None, horizon: float | None) -> Self:
         if time is None and horizon is None:
-            return schema
+            return self
         if not isinstance(self.label, EventLabel):
             raise InputError(
                 "The schema's label has no time. Leave out --time and --horizon, or draft a schema with them."
@@ -172,7 +238,7 @@ class Schema(Document):
                 "schema."
             )
         moved = self.label.model_dump() | ({} if horizon is None else {"horizon": horizon})
-        return schema.model_copy(update={"label": EventLabel.checked(moved, "The label")})
+        return self.model_copy(update={"label": EventLabel.checked(moved, "The label")})
 
     def without(self, columns: Iterable[str]) -> Self:
         """The schema less these columns."""
@@ -182,7 +248,8 @@ class Schema(Document):
                 raise InputError(f"{quoted(name)} is the label's time. It is no feature, so do not drop it.")
             if self.label_name is not None and find(name, [self.label_name]):
                 raise InputError(f"{quoted(name)} is the label. To score features alone, use --no-label.")
-            if not (found := find(name, names)):
+            found = find(name, names)
+            if not found and not find(name, list(self.rules())):
                 raise InputError(
                     f"The schema has no column {quoted(name)} to drop. {suggestion(name, names)}"
                 )
@@ -190,34 +257,88 @@ class Schema(Document):
         kept = {name: self.columns[name] for index, name in enumerate(names) if index not in dropped}
         if names and not kept:
             raise InputError("No column is left to score. Drop fewer.")
-        return self._changed(columns=kept)
+        selecting = {name: self.columns[name] for name in self.cohort if name in self.columns.keys() - kept}
+        return self._changed(columns=kept, cohort_columns=self.cohort_columns | selecting)
 
     def unlabelled(self) -> Self:
         """The schema for scoring features alone."""
-        return self._changed(label=None)
+        selects = self.label is not None and bool(label_rules(self.label).keys() & self.cohort.keys())
+        return self._changed(label=None, outcomes=self.labels if selects else self.outcomes)
 
     def _changed(self, **parts: Any) -> Self:
         """With these parts replaced, and nothing left that speaks of a column that is gone."""
         schema = self.model_copy(update=parts)
         names = set(schema.names)
         aliases = {name: others for name, others in self.aliases.items() if name in names}
-        absent = tuple(name for name in self.may_be_absent if name in names)
+        absent = tuple(name for name in self.may_be_absent if name in schema.columns)
         return schema.model_copy(update={"aliases": aliases, "may_be_absent": absent})
+
+    def asking(self, questions: Mapping[str | None, str]) -> Self:
+        """With each question as the `check` of the entry that it names, or else of the whole schema."""
+        left = dict(questions)
+
+        def asked(name: str, entry: _Entry) -> _Entry:
+            if isinstance(entry, EventLabel):
+                entry = entry.model_copy(update={"time": asked(entry.time.name, entry.time)})
+            return entry.model_copy(update={"check": left.pop(name, entry.check)})
+
+        parts = {
+            "label": self.label and asked(self.label.name, self.label),
+            "outcomes": tuple(asked(outcome.name, outcome) for outcome in self.outcomes),
+            "columns": {name: asked(name, column) for name, column in self.columns.items()},
+        }
+        rest = [text if name is None else f"Column {quoted(name)}: {text}" for name, text in left.items()]
+        return self.model_copy(update=parts | {"check": " ".join(rest) or self.check})
+
+    @property
+    def checks(self) -> dict[str | None, str]:
+        """The open questions, as `asking` takes them."""
+        times = [label.time for label in self.labels if isinstance(label, EventLabel)]
+        entries: list[tuple[str | None, Entry]] = [(None, self), *self.columns.items()]
+        entries += [(label.name, label) for label in self.labels] + [(time.name, time) for time in times]
+        return {name: entry.check for name, entry in entries if entry.check}
+
+    def refuse_draft(self, origin: str) -> None:
+        """Raise `InputError` unless a person has reviewed the schema and settled its questions."""
+        lines = [f"{quoted(name)}: {text}" if name else text for name, text in self.checks.items()]
+        if lines:
+            lines.insert(0, f"{origin} has open questions. Settle each, and delete its `check` line.")
+        if self.draft:
+            lines.append(
+                f"{origin} is a draft, made from a site's data. Read every name, bound and word in it, "
+                "remove what tells of one person, and then delete the line `draft = true`."
+            )
+        if lines:
+            raise InputError("\n".join(lines))
 
     def digest(self) -> str:
         """The same for any two files that mean the same. Defaults are left out, so new keys keep it."""
-        meaning = self.model_dump(mode="json", exclude_defaults=True)
+        meaning = self.model_dump(mode="json", exclude={"draft"}, exclude_defaults=True)
         meaning["columns"] = list(meaning.get("columns", {}).items())
         return hashlib.sha256(json.dumps([self.format, meaning], sort_keys=True).encode()).hexdigest()
 
     def to_toml(self, preface: Sequence[str] = (), comments: Mapping[str, str] | None = None) -> str:
         """The schema as a file, with paragraphs of comment at its head, and above the tables named."""
         comments = comments or {}
-        top = self.model_dump(exclude={"label", "images", "embedding", "columns"}, exclude_defaults=True)
+        tables = {"label", "outcomes", "cohort", "cohort_columns", "images", "embedding", "columns"}
+        top = self.model_dump(exclude=tables, exclude_defaults=True)
+        top = ({"check": self.check} if self.check else {}) | top
         blocks = ["#\n".join(map(comment, preface)), tomli_w.dumps({"format": self.format, **top})]
         for key, part in (("label", self.label), ("images", self.images), ("embedding", self.embedding)):
             if part is not None:
                 blocks.append(comment(comments.get(key, "")) + tomli_w.dumps({key: _written(part)}))
+        lead = comment(comments.get("outcomes", ""))
+        for outcome in self.outcomes:
+            table = tomli_w.dumps({"outcomes": _written(outcome)})
+            blocks.append(lead + table.replace("[outcomes]", "[[outcomes]]", 1))
+            lead = ""
+        if self.cohort:
+            cohort = {
+                key: _written(each) if isinstance(each, Part) else each for key, each in self.cohort.items()
+            }
+            blocks.append(comment(comments.get("cohort", "")) + tomli_w.dumps({"cohort": cohort}))
+        for name, column in self.cohort_columns.items():
+            blocks.append(tomli_w.dumps({"cohort_columns": {name: _written(column)}}))
         lead = comment(comments.get("columns", ""))
         for name, column in self.columns.items():
             blocks.append(lead + tomli_w.dumps({"columns": {name: _written(column)}}))
@@ -235,6 +356,10 @@ def _written(part: Part) -> dict[str, Any]:
     values = part.model_dump(exclude_defaults=not isinstance(part, Images))
     if kind := getattr(part, "kind", None):
         values = {"kind": kind, **values}
+    if isinstance(part, Entry) and part.check:
+        values = {"check": part.check, **values}
+    if isinstance(part, EventLabel):
+        values["time"] = _written(part.time)
     return {
         key: int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
         for key, value in values.items()
