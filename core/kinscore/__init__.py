@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from kinscore.data.schema import Schema
     from kinscore.data.source import SqlSource
     from kinscore.errors import InputError, KinscoreError, RefusedError
+    from kinscore.model import Model
     from kinscore.result import PairResult, Result
 
 __all__ = [
     "InputError",
     "KinscoreError",
+    "Model",
     "PairResult",
     "RefusedError",
     "Result",
@@ -32,6 +34,7 @@ warnings.filterwarnings("error", "Missing required CPU features", RuntimeWarning
 _HOMES = {
     "InputError": "errors",
     "KinscoreError": "errors",
+    "Model": "model",
     "PairResult": "result",
     "RefusedError": "errors",
     "Result": "result",
