@@ -113,8 +113,8 @@ def dialects():
     import clevercsv
     import duckdb
 
-    from kinscore.data.sources.delimited import _sniff
-    from kinscore.data.sources.text import TextFile
+    from kinscore.data.sources.grids.delimited import _sniff
+    from kinscore.data.sources.grids.text import TextFile
 
     def clever(separators):
         return lambda text, separator: clevercsv.Sniffer().sniff(text, separators).delimiter == separator

@@ -47,7 +47,7 @@ def _read(path):
 def text(folder, data):
     """The reader alone, which is many times faster than `table`."""
     from kinscore.data.mapping import SiteMapping
-    from kinscore.data.sources.delimited import read_delimited
+    from kinscore.data.sources.grids.delimited import read_delimited
 
     (folder / "site.csv").write_bytes(data)
     found = read_delimited(folder / "site.csv", ["age", "y"], SiteMapping())
@@ -105,7 +105,7 @@ def sheet(folder, data):
 
 def extent(folder, data):
     """The scans of a workbook, which run before its library does."""
-    from kinscore.data.sources import sheet_extents as scans
+    from kinscore.data.sources.grids import sheet_extents as scans
 
     list(scans.xls_extents(data))
     for scan, close in ((scans.xlsx_extent, scans.xlsx_closed), (scans.xlsb_extent, scans.xlsb_closed)):
@@ -134,8 +134,9 @@ def binary(folder, data):
 def picture(folder, data):
     from kinscore.data.mapping import ColumnMapping
     from kinscore.data.schema.columns import Images
-    from kinscore.data.sources.image_files import Scan, decode
-    from kinscore.data.sources.images import fit
+    from kinscore.data.sources.images.files import decode
+    from kinscore.data.sources.images.pictures import fit
+    from kinscore.data.sources.images.scans import Scan
 
     name = "a.dcm" if b"DICM" in data else "a.nii" if b"n+1" in data else "a.png"
     found = decode(Scan.of(folder / name), lambda _: data, is_mask=bool(len(data) % 2))
@@ -145,8 +146,8 @@ def picture(folder, data):
 def layout(folder, data):
     """Each line is the path of an image. Only names are looked at, so no file is made."""
     from kinscore.data.mapping import SiteMapping
-    from kinscore.data.sources.image_files import Scan
-    from kinscore.data.sources.image_folders import arrange
+    from kinscore.data.sources.images.names import arrange
+    from kinscore.data.sources.images.scans import Scan
 
     names = dict.fromkeys(f"./{line}.nii" for line in data.decode(errors="replace").split("\n"))
     scans = [Scan.of(path) for path in dict.fromkeys(folder / name for name in names)]

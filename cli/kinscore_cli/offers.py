@@ -16,7 +16,7 @@ def offered_source(data: Path | None, url: str | None, query: str | None) -> dic
         raise InputError("Give either --data or --query.")
     if not url or not query.strip():
         raise InputError("--query needs a query and a database. Give --url, or set KINSCORE_SQL_URL.")
-    from kinscore.data.sources.sql import database_file, parse_url
+    from kinscore.data.sources.databases.sql import database_file, parse_url
 
     parsed = parse_url("--url", url)
     if file := database_file(parsed):

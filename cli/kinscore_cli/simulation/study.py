@@ -44,7 +44,7 @@ _LOADED_LATE = (
     "numpy.random",
     "scipy.optimize",
     "opendp.measurements",
-    "kinscore.data.sources.delimited",
+    "kinscore.data.sources.grids.delimited",
     "cryptography.hazmat.backends.openssl",
 )
 """Every agent would load these on first use. Loaded before the fork, they are paid for once."""

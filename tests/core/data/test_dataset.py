@@ -15,7 +15,7 @@ from kinscore.data.dataset import open_dataset
 from kinscore.data.encode import spool
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
-from kinscore.data.sources import delimited
+from kinscore.data.sources.grids import delimited
 from kinscore.errors import InputError
 from kinscore.metric.sample import gather
 

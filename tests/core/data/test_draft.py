@@ -13,7 +13,7 @@ from kinscore.data.draft.drafting import profile
 from kinscore.data.draft.merge import merge
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
-from kinscore.data.sources import delimited
+from kinscore.data.sources.grids import delimited
 from kinscore.errors import InputError
 
 ROWS = 200

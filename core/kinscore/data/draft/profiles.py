@@ -16,7 +16,7 @@ from kinscore.data.mapping import IMAGE, ColumnMapping, SiteMapping
 from kinscore.data.questions import Question, refuse_open
 from kinscore.data.schema.spelling import find, listed, quoted
 from kinscore.data.source import Source
-from kinscore.data.sources.gallery import MASK, Gallery
+from kinscore.data.sources.images.gallery import MASK, Gallery
 from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import Table
 from kinscore.errors import InputError

@@ -14,8 +14,8 @@ from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import Images
 from kinscore.data.schema.spelling import counted
 from kinscore.data.source import Source
-from kinscore.data.sources.gallery import Gallery
-from kinscore.data.sources.images import fit
+from kinscore.data.sources.images.gallery import Gallery
+from kinscore.data.sources.images.pictures import fit
 from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import BATCH_CELLS
 from kinscore.errors import InputError

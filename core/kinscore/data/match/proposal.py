@@ -24,7 +24,7 @@ from kinscore.data.schema.columns import CategoryColumn, EventLabel
 from kinscore.data.schema.documents import comment
 from kinscore.data.schema.spelling import listed, name_key
 from kinscore.data.source import Source
-from kinscore.data.sources.gallery import Gallery
+from kinscore.data.sources.images.gallery import Gallery
 from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import Table
 

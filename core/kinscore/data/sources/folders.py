@@ -9,9 +9,9 @@ from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import listed
 from kinscore.data.source import extension
 from kinscore.data.sources.formats import PARQUET, first_bytes
-from kinscore.data.sources.gallery import Gallery
-from kinscore.data.sources.image_files import Scan, has_dicom_name, is_picture
-from kinscore.data.sources.image_folders import arrange, is_mask
+from kinscore.data.sources.images.gallery import Gallery
+from kinscore.data.sources.images.names import arrange, is_mask
+from kinscore.data.sources.images.scans import Scan, has_dicom_name, is_picture
 from kinscore.errors import InputError
 
 
@@ -49,7 +49,7 @@ def read_images(
     # DICOM files beside other images are the originals that those were made from.
     only_masks = all(is_mask(scan.path.relative_to(folder)) for scan in scans)
     if only_masks and (dicom := [path for path in files if not is_picture(path.name) and is_dicom(path)]):
-        from kinscore.data.sources.dicom import group_series
+        from kinscore.data.sources.images.dicom import group_series
 
         flat = schema is not None and schema.images is not None and len(schema.images.size) == 2
         scans = group_series(dicom, flat=flat) + scans

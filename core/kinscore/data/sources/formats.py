@@ -12,7 +12,7 @@ from kinscore.data.source import extension
 from kinscore.errors import InputError
 
 if TYPE_CHECKING:
-    from kinscore.data.sources.gallery import Gallery
+    from kinscore.data.sources.images.gallery import Gallery
     from kinscore.data.sources.table import Table
 
 Reader: TypeAlias = Callable[[Path, Collection[str], SiteMapping], "Table | Gallery"]
@@ -30,24 +30,29 @@ class Format:
     """Only those under which nobody saves text, as some systems do under .xls, .dta or .db."""
 
     def load(self) -> Reader:
-        module, function = self.reader.split(".")
+        module, function = self.reader.rsplit(".", 1)
         reader: Reader = getattr(import_module(f"{__package__}.{module}"), function)
         return reader
 
 
-PARQUET = Format("Parquet", "parquet.read_parquet", b"PAR1", (".parquet", ".pq"))
-SQLITE = Format("SQLite", "sql.read_sqlite", rb"SQLite format 3\0")
+PARQUET = Format("Parquet", "typed.parquet.read_parquet", b"PAR1", (".parquet", ".pq"))
+SQLITE = Format("SQLite", "databases.sql.read_sqlite", rb"SQLite format 3\0")
 FORMATS = (
     PARQUET,
-    Format(".npz", "arrays.read_npz", extensions=(".npz",)),
-    Format("Excel", "excel.read_excel", rb"PK\x03\x04|\xd0\xcf\x11\xe0", (".xlsx", ".xlsm", ".xlsb", ".ods")),
+    Format(".npz", "typed.arrays.read_npz", extensions=(".npz",)),
+    Format(
+        "Excel",
+        "grids.excel.read_excel",
+        rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+        (".xlsx", ".xlsm", ".xlsb", ".ods"),
+    ),
     SQLITE,
-    Format("SAS", "statistical.read_sas", rb"\0{12}\xc2\xea\x81\x60", (".sas7bdat",)),
-    Format("SAS transport", "statistical.read_xport", rb"HEADER RECORD\*{7}LIB"),
-    Format("Stata", "statistical.read_stata", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01"),
-    Format("SPSS", "statistical.read_spss", rb"\$FL[23]@"),
-    Format("SPSS portable", "statistical.read_portable", rb"(?s).{40}ASCII SPSS PORT FILE"),
-    Format("CSV", "delimited.read_delimited", b""),
+    Format("SAS", "typed.statistical.read_sas", rb"\0{12}\xc2\xea\x81\x60", (".sas7bdat",)),
+    Format("SAS transport", "typed.statistical.read_xport", rb"HEADER RECORD\*{7}LIB"),
+    Format("Stata", "typed.statistical.read_stata", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01"),
+    Format("SPSS", "typed.statistical.read_spss", rb"\$FL[23]@"),
+    Format("SPSS portable", "typed.statistical.read_portable", rb"(?s).{40}ASCII SPSS PORT FILE"),
+    Format("CSV", "grids.delimited.read_delimited", b""),
 )
 """The first that fits is taken."""
 _UNREAD = (".pkl", ".pickle", ".npy", ".zip")

@@ -10,15 +10,15 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import name_key, quoted
 from kinscore.data.source import Source, SqlSource, TimedPath, stamp
-from kinscore.data.sources.arrays import read_arrays, read_frame
 from kinscore.data.sources.folders import is_dicom, parquet_parts, read_images, visible_files
 from kinscore.data.sources.formats import SQLITE, format_of
-from kinscore.data.sources.gallery import Gallery
-from kinscore.data.sources.image_files import is_picture
-from kinscore.data.sources.manifests import from_manifest
-from kinscore.data.sources.parquet import read_parts
+from kinscore.data.sources.images.gallery import Gallery
+from kinscore.data.sources.images.manifests import from_manifest
+from kinscore.data.sources.images.scans import is_picture
 from kinscore.data.sources.table import Batch, Table, changed
-from kinscore.data.sources.value_labels import apply_value_labels
+from kinscore.data.sources.typed.arrays import read_arrays, read_frame
+from kinscore.data.sources.typed.parquet import read_parts
+from kinscore.data.sources.typed.value_labels import apply_value_labels
 from kinscore.errors import InputError
 
 
@@ -51,7 +51,7 @@ def _open(
     name: str, source: Source, expected: Collection[str], mapping: SiteMapping, schema: Schema | None
 ) -> Table | Gallery:
     if isinstance(source, SqlSource):
-        from kinscore.data.sources.sql import read_sql
+        from kinscore.data.sources.databases.sql import read_sql
 
         return read_sql(f"{name}'s query", source, mapping)
     if isinstance(source, str | PathLike):
@@ -98,7 +98,7 @@ def _open_file(file: TimedPath, expected: Collection[str], mapping: SiteMapping)
         raise InputError(f"{path} is not a regular file. Save the data to one first.")
     before, kind = stamp(path), format_of(path)
     if kind is SQLITE:  # A database gives each query one state of its own, so it may change meanwhile.
-        from kinscore.data.sources.sql import read_sqlite
+        from kinscore.data.sources.databases.sql import read_sqlite
 
         return read_sqlite(path, expected, mapping, file.timeout, file.stop)
     opened = kind.load()(path, expected, mapping)

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 
-from kinscore.data.sources import delimited
+from kinscore.data.sources.grids import delimited
 
 
 def test_a_wide_table_read_in_many_pieces_keeps_its_rows_in_order(drafted, read, saved, monkeypatch):

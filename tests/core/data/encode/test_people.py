@@ -1,6 +1,6 @@
 import pytest
 
-from kinscore.data.sources import delimited
+from kinscore.data.sources.grids import delimited
 from kinscore.errors import InputError
 
 SCHEMA = (

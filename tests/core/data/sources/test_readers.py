@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.source import SqlSource, site_name
-from kinscore.data.sources import delimited
+from kinscore.data.sources.grids import delimited
 from kinscore.errors import InputError
 
 SCHEMA = """
@@ -170,7 +170,7 @@ def test_a_row_that_starts_like_a_byte_order_mark_does_not_outrank_the_mapping(m
 @pytest.mark.parametrize("note", [b"\x81", b"caf\xc3", "Москва".encode("cp1251"), "東京".encode("shift_jis")])
 @pytest.mark.parametrize("most_sampled", [2**16, 2**24])
 def test_the_bytes_of_a_column_that_is_not_wanted_do_not_matter(note, most_sampled, read, saved, monkeypatch):
-    monkeypatch.setattr("kinscore.data.sources.text._MOST_SAMPLED", most_sampled)
+    monkeypatch.setattr("kinscore.data.sources.grids.text._MOST_SAMPLED", most_sampled)
     path = saved(("age,note\n" + "40,décédé\n" * 9000).encode() + b"50,%b\n" % note)
     assert read(path, "columns.age = { low = 0, high = 110 }").x[:, 0].tolist() == [40] * 9000 + [50]
 

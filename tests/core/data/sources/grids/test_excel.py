@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.sources import excel, sheet_extents, sheet_sizes
+from kinscore.data.sources.grids import excel, sheet_extents, sheet_sizes
 from kinscore.errors import InputError
 from tests.workbooks import ods, xls, xlsb, xlsx
 

@@ -15,9 +15,9 @@ import polars as pl
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.parse.numerals import Mark, decimal_marks, readings
 from kinscore.data.schema.spelling import quoted, tidy
+from kinscore.data.sources.grids.text import decoded
 from kinscore.data.sources.limits import check_columns
 from kinscore.data.sources.table import Batch, Table, batch_rows, first_line
-from kinscore.data.sources.text import decoded
 from kinscore.errors import InputError
 
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)

@@ -4,7 +4,7 @@ import hashlib
 import pytest
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.sources import delimited
+from kinscore.data.sources.grids import delimited
 from kinscore.errors import InputError
 
 SCHEMA = """

@@ -6,7 +6,7 @@ import psycopg
 from psycopg.adapt import Loader
 from psycopg.pq import Format
 
-from kinscore.data.sources.text import decoded
+from kinscore.data.sources.grids.text import decoded
 
 _TEXTS = ("text", "varchar", "bpchar", "name", '"char"', 0)
 """Type 0 stands for all that have no loader of their own, such as enums."""

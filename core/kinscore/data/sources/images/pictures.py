@@ -89,3 +89,13 @@ def _resized(picture: Picture, axis: int, length: int) -> Picture:
 def foreground_share(mask: Picture) -> float:
     """The share of a mask's pixels that are not 0 in any channel."""
     return float((np.nan_to_num(mask) != 0).any(axis=0).mean())
+
+
+def towards_ras(volume: Picture, affine: Any) -> Picture:
+    """Scanners store axes in different orders and directions. The affine says which."""
+    from nibabel import orientations
+
+    turned: Picture = orientations.apply_orientation(
+        np.moveaxis(volume, 0, -1), orientations.io_orientation(affine)
+    )
+    return np.moveaxis(turned, -1, 0)

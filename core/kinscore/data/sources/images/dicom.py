@@ -12,8 +12,8 @@ from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.pixels.utils import pixel_array
 
 from kinscore.arrays import Floats
-from kinscore.data.sources.image_files import Scan, decoding, towards_ras
-from kinscore.data.sources.images import Picture
+from kinscore.data.sources.images.pictures import Picture, towards_ras
+from kinscore.data.sources.images.scans import Scan, decoding
 from kinscore.data.sources.limits import check_picture
 from kinscore.errors import InputError
 

@@ -11,8 +11,8 @@ import polars as pl
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema.spelling import listed, name_key
 from kinscore.data.sources.folders import is_dicom, visible_files
-from kinscore.data.sources.gallery import Gallery
-from kinscore.data.sources.image_files import Scan, has_dicom_name, is_picture
+from kinscore.data.sources.images.gallery import Gallery
+from kinscore.data.sources.images.scans import Scan, has_dicom_name, is_picture
 from kinscore.data.sources.table import Table
 from kinscore.errors import InputError
 
@@ -85,7 +85,7 @@ def _scan(path: Path) -> Scan:
     """A folder stands for the DICOM series in it."""
     if not os.path.isdir(path):  # noqa: PTH112 (a name may be too long to look up)
         return Scan.of(path)
-    from kinscore.data.sources.dicom import group_series
+    from kinscore.data.sources.images.dicom import group_series
 
     series = group_series(list(filter(is_dicom, visible_files(path))), flat=False)
     if len(series) != 1:

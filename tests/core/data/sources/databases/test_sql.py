@@ -10,7 +10,7 @@ import pytest
 
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.source import SqlSource
-from kinscore.data.sources import sql
+from kinscore.data.sources.databases import sql
 from kinscore.errors import InputError
 
 DOSE = "columns.dose = { low = 0, high = 1e4 }"

@@ -13,7 +13,7 @@ import pyreadstat
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.sources.limits import check_columns
 from kinscore.data.sources.table import Table, batch_rows, first_line
-from kinscore.data.sources.typed import Column, Values, each_readable, sliced, typed_table
+from kinscore.data.sources.typed.columns import Column, Values, each_readable, sliced, typed_table
 from kinscore.errors import InputError
 
 _ERRORS = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError)

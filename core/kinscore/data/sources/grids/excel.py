@@ -13,11 +13,11 @@ from python_calamine import CalamineSheet, CalamineWorkbook
 
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema.spelling import quoted
-from kinscore.data.sources.grid import data_rows, find_heading, is_blank
-from kinscore.data.sources.sheet_extents import Extent, Gaps
-from kinscore.data.sources.sheet_sizes import bounded, check_sheet
+from kinscore.data.sources.grids.grid import data_rows, find_heading, is_blank
+from kinscore.data.sources.grids.sheet_extents import Extent, Gaps
+from kinscore.data.sources.grids.sheet_sizes import bounded, check_sheet
 from kinscore.data.sources.table import Batch, Table, batch_rows, choose, first_line
-from kinscore.data.sources.typed import as_cells, text_marks
+from kinscore.data.sources.typed.columns import as_cells, text_marks
 from kinscore.errors import InputError
 
 _TOP_ROWS, _NAME_ROWS = 1000, 50

@@ -8,7 +8,8 @@ import pytest
 from pydicom.data import get_testdata_file
 from pydicom.uid import CTImageStorage, generate_uid
 
-from kinscore.data.sources.image_files import Scan, decode
+from kinscore.data.sources.images.files import decode
+from kinscore.data.sources.images.scans import Scan
 from kinscore.errors import InputError
 
 RAS = np.random.default_rng(0).integers(0, 2000, (3, 4, 5)).astype(np.uint16)

@@ -5,7 +5,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from kinscore.data.sources import statistical
+from kinscore.data.sources.typed import statistical
 from kinscore.errors import InputError
 
 FRAME = pd.DataFrame({"age": [61.5, np.nan, 47, 80], "sex": [1, 2, 2, 1], "dead": [0, 1, 0, 1]})

@@ -10,8 +10,9 @@ from PIL import Image
 
 from kinscore.data.mapping import ColumnMapping, SiteMapping
 from kinscore.data.schema.columns import Images
-from kinscore.data.sources import images
-from kinscore.data.sources.image_files import Scan, decode
+from kinscore.data.sources.images import pictures
+from kinscore.data.sources.images.files import decode
+from kinscore.data.sources.images.scans import Scan
 from kinscore.data.sources.readers import open_source
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (3, 5, 4)).astype(np.uint16)
@@ -91,14 +92,14 @@ def test_a_mask_is_what_was_drawn_in_colour_or_in_opacity(mark, background):
     found = decoded("a.png", encoded(Image.fromarray(layer(mark, background))), is_mask=True)
     np.testing.assert_array_equal(found.any(axis=0), MARKS)
     if len(mark) == 4:
-        stack = images.channels_first(layer(mark, background)[None], are_masks=True)
+        stack = pictures.channels_first(layer(mark, background)[None], are_masks=True)
         np.testing.assert_array_equal(stack[0].any(axis=0), MARKS)
 
 
 def test_no_mask_of_an_array_decides_how_another_is_read():
     classes, opaque = layer([1, 0, 0, 0], [0, 0, 0, 1]), layer([255, 0, 0, 255], [0, 0, 0, 255])
     for other in (classes, opaque):
-        stack = images.channels_first(np.stack([classes, other]), are_masks=True)
+        stack = pictures.channels_first(np.stack([classes, other]), are_masks=True)
         np.testing.assert_array_equal(stack[0].any(axis=0), MARKS)
 
 
@@ -147,8 +148,8 @@ def test_the_fingerprint_is_of_the_image_that_was_decoded(saved, tmp_path):
 
 def test_a_large_picture_is_resampled_in_slabs_to_the_same_values(monkeypatch):
     picture = np.random.default_rng(0).integers(0, 300, (3, 20, 31))
-    whole, clipped = images.fit(picture, Images(size=(4, 5)), ColumnMapping(), "")
-    monkeypatch.setattr(images, "_SLAB", 200)
-    in_slabs = images.fit(picture, Images(size=(4, 5)), ColumnMapping(), "")
+    whole, clipped = pictures.fit(picture, Images(size=(4, 5)), ColumnMapping(), "")
+    monkeypatch.setattr(pictures, "_SLAB", 200)
+    in_slabs = pictures.fit(picture, Images(size=(4, 5)), ColumnMapping(), "")
     assert (in_slabs[0].tolist(), in_slabs[1]) == (whole.tolist(), clipped)
     assert clipped == (picture > 255).mean()

@@ -20,10 +20,10 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.parse.numerals import readings
 from kinscore.data.schema.spelling import counted, name_key, quoted, tidy
 from kinscore.data.sources.formats import FORMATS
-from kinscore.data.sources.grid import Row, data_rows, find_heading, is_blank
+from kinscore.data.sources.grids.grid import Row, data_rows, find_heading, is_blank
+from kinscore.data.sources.grids.text import TextFile
 from kinscore.data.sources.limits import MAX_LINE_BYTES
 from kinscore.data.sources.table import Batch, Dialect, Table
-from kinscore.data.sources.text import TextFile
 from kinscore.errors import InputError
 
 PIECE = 2**22

@@ -13,7 +13,7 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema.spelling import counted, listed
 from kinscore.data.sources.limits import check_columns
 from kinscore.data.sources.table import Table, batch_rows, first_line
-from kinscore.data.sources.typed import POLARS_ERRORS, Column, each_readable, sliced, typed_table
+from kinscore.data.sources.typed.columns import POLARS_ERRORS, Column, each_readable, sliced, typed_table
 from kinscore.errors import InputError
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"

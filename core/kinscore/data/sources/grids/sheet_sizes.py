@@ -9,9 +9,9 @@ from typing import IO
 from xml.etree import ElementTree
 
 from kinscore.data.schema.spelling import name_key, quoted
-from kinscore.data.sources import sheet_extents as extents
+from kinscore.data.sources.grids import sheet_extents as extents
+from kinscore.data.sources.grids.sheet_extents import Extent, Gaps
 from kinscore.data.sources.limits import MAX_SHEET_CELLS, MAX_SHEET_REACH, MAX_WORKBOOK_BYTES, check_limit
-from kinscore.data.sources.sheet_extents import Extent, Gaps
 from kinscore.errors import InputError
 
 _BLOCK = 2**22

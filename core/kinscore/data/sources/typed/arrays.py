@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema.spelling import listed
-from kinscore.data.sources.gallery import Gallery, unlabelled
-from kinscore.data.sources.images import channels_first
+from kinscore.data.sources.images.gallery import Gallery, unlabelled
+from kinscore.data.sources.images.pictures import channels_first
 from kinscore.data.sources.limits import MAX_ARRAY_BYTES, check_columns, check_limit
 from kinscore.data.sources.table import Table, numbered
-from kinscore.data.sources.typed import Values, sliced, typed_table
+from kinscore.data.sources.typed.columns import Values, sliced, typed_table
 from kinscore.errors import InputError
 
 

@@ -3,69 +3,20 @@
 import gzip
 import io
 import re
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kinscore.data.sources.images import Picture, drawn
+from kinscore.data.sources.images.pictures import Picture, drawn, towards_ras
+from kinscore.data.sources.images.scans import VOLUMES, Scan, decoding, is_picture
 from kinscore.data.sources.limits import MAX_PIXELS, check_picture
 from kinscore.errors import InputError
 
-VOLUMES = (".nii", ".nii.gz")
-_FLAT = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
-_DICOM = (".dcm", ".dicom", ".ima")
 _BITS, _PHOTOMETRIC, _PLANAR = 258, 262, 284
 """TIFF tags."""
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16([BLN])")
-
-
-@dataclass(frozen=True)
-class Scan:
-    """One image on disk."""
-
-    path: Path
-    """The file or folder by which a person knows it."""
-    channels: tuple[tuple[Path, ...], ...]
-    """Each is one file, or the slices of a DICOM series."""
-
-    @classmethod
-    def of(cls, path: Path) -> "Scan":
-        return cls(path, ((path,),))
-
-    @property
-    def files(self) -> list[Path]:
-        return [file for channel in self.channels for file in channel]
-
-
-def is_picture(name: str) -> bool:
-    """Whether this is the name of an image in any format but DICOM, whose files often have no extension."""
-    return name.strip().lower().endswith(_FLAT + VOLUMES)
-
-
-def has_dicom_name(name: str) -> bool:
-    return name.strip().lower().endswith(_DICOM)
-
-
-def stem(path: Path) -> str:
-    name = path.name.lower()
-    return next((name.removesuffix(end) for end in _FLAT + VOLUMES + _DICOM if name.endswith(end)), name)
-
-
-@contextmanager
-def decoding(path: Path) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except InputError:
-        raise
-    except Exception as error:  # Decoders raise errors of many unrelated types on a damaged file.
-        cause = getattr(error, "strerror", None) or "it is damaged, or is not an image"
-        raise InputError(f"{path} cannot be read: {cause}. Replace it or remove it.") from None
 
 
 def decode(scan: Scan, read: Callable[[Path], bytes], *, is_mask: bool = False) -> Picture:
@@ -78,7 +29,7 @@ def decode(scan: Scan, read: Callable[[Path], bytes], *, is_mask: bool = False) 
             elif is_picture(path.name):
                 picture = _flat(path, read(path), is_mask)
             else:
-                from kinscore.data.sources.dicom import decode_series
+                from kinscore.data.sources.images.dicom import decode_series
 
                 picture = decode_series(files, read)
         if not picture.size:
@@ -182,13 +133,3 @@ def _nifti(path: Path, content: bytes) -> Picture:
     if voxels.ndim > 3 or sides[2] > 1:
         return turned
     return turned.squeeze(max(axis for axis in (1, 2, 3) if turned.shape[axis] == 1))
-
-
-def towards_ras(volume: Picture, affine: Any) -> Picture:
-    """Scanners store axes in different orders and directions. The affine says which."""
-    from nibabel import orientations
-
-    turned: Picture = orientations.apply_orientation(
-        np.moveaxis(volume, 0, -1), orientations.io_orientation(affine)
-    )
-    return np.moveaxis(turned, -1, 0)

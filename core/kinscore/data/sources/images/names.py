@@ -11,9 +11,9 @@ import polars as pl
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import listed
-from kinscore.data.sources.gallery import Gallery, unlabelled
-from kinscore.data.sources.image_files import VOLUMES, Scan, stem
-from kinscore.data.sources.typed import typed_table
+from kinscore.data.sources.images.gallery import Gallery, unlabelled
+from kinscore.data.sources.images.scans import VOLUMES, Scan, stem
+from kinscore.data.sources.typed.columns import typed_table
 from kinscore.errors import InputError
 
 _IMAGE_FOLDERS = ("images", "image", "imgs", "imagestr", "volumes")

@@ -11,10 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.sources.image_files import Scan, decode
-from kinscore.data.sources.images import Picture, foreground_share
+from kinscore.data.sources.images.files import decode
+from kinscore.data.sources.images.pictures import Picture, foreground_share
+from kinscore.data.sources.images.scans import Scan
 from kinscore.data.sources.table import Batch, Table, changed
-from kinscore.data.sources.typed import typed_table
+from kinscore.data.sources.typed.columns import typed_table
 from kinscore.errors import InputError
 
 MASK = "mask"

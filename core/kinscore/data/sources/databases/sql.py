@@ -15,10 +15,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema.spelling import quoted
 from kinscore.data.source import QUERY_SECONDS, SqlSource
-from kinscore.data.sources.sqlite import FileConnection, columns_by_table
+from kinscore.data.sources.databases.sqlite import FileConnection, columns_by_table
+from kinscore.data.sources.grids.text import decoded
 from kinscore.data.sources.table import Table, batch_rows, choose, first_line
-from kinscore.data.sources.text import decoded
-from kinscore.data.sources.typed import typed_table
+from kinscore.data.sources.typed.columns import typed_table
 from kinscore.errors import InputError
 
 Piece = list[Sequence[Any]]
@@ -152,7 +152,7 @@ def _engine(origin: str, address: str, encoding: str | None) -> sqlalchemy.Engin
     if file:
         sqlalchemy.event.listen(engine, "do_connect", lambda *_: FileConnection(file))
     elif url.drivername == "postgresql+psycopg":
-        from kinscore.data.sources.postgres import prepare
+        from kinscore.data.sources.databases.postgres import prepare
 
         def connected(driver: Any, record: Any) -> None:
             record.info[_UNENCODED] = prepare(driver, encoding)

@@ -12,7 +12,7 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.sources.readers import open_source
 from kinscore.errors import InputError
 
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = Path(__file__).parents[1] / "samples"
 NUMBERS = "columns = { dose = { low = -1e4, high = 1e4 }, fat = { low = 0, high = 1e4 } }"
 SEX = 'columns.sex = { categories = ["F", "Mâle"] }'
 

@@ -1,0 +1,1 @@
+"""Sources that declare the name and the type of each column."""
