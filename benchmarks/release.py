@@ -22,7 +22,7 @@ from benchmarks.scale import gusto_sites
 from benchmarks.study import GUSTO
 from kinscore.decision.pair import pair_costs
 from kinscore.study.local import OPEN, prepare
-from kinscore_coordinator import cluster
+from kinscore_coordinator.workers import cluster
 from studies.real_sites import sites as real_sites
 from tests.federation import COORDINATOR, Federation
 from tests.postgres import free_port

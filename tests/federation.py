@@ -20,8 +20,8 @@ from kinscore_coordinator import Client
 from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_site.config import Offer, Policy, SiteConfig
 from kinscore_site.site import Site
-from kinscore_wire.audit import AuditLog
-from kinscore_wire.authority import Authority
+from kinscore_wire.pki.authority import Authority
+from kinscore_wire.program.audit import AuditLog
 from tests.postgres import free_port
 
 # Forked from a server that has loaded the libraries, so that a party starts in milliseconds.

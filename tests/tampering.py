@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from kinscore_coordinator.store import Store
-from kinscore_site.ledger import Ledger
-from kinscore_wire.channel import Channel, Message
+from kinscore_coordinator.storage.store import Store
+from kinscore_site.spending.ledger import Ledger
 from kinscore_wire.codec import pack, unpack
+from kinscore_wire.link.channel import Channel, Message
 
 
 def together(*faults):

@@ -6,8 +6,8 @@ from functools import partial
 
 from benchmarks.faults.trial import Kind
 from kinscore.errors import KinscoreError
-from kinscore_coordinator import health
-from kinscore_wire.audit import AuditLog
+from kinscore_coordinator.calls import health
+from kinscore_wire.program.audit import AuditLog
 from tests import tampering
 
 

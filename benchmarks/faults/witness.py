@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections import defaultdict
 
-from kinscore_coordinator import exchange as coordinator
-from kinscore_site import exchange as site
+from kinscore_coordinator.calls import exchange as coordinator
+from kinscore_site.study import exchange as site
 
 
 def watch(path):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kinscore_cli.output import say, show_json
-from kinscore_wire.audit import AuditLog, BrokenChainError, Entry
+from kinscore_wire.program.audit import AuditLog, BrokenChainError, Entry
 
 _CHAIN = ("format", "number", "time", "event", "previous", "hash")
 

@@ -34,8 +34,8 @@ def remark(line: str | None) -> None:
 
 
 def say_request(path: Path) -> None:
-    from kinscore_wire.authority import Request
-    from kinscore_wire.certificates import fingerprint
+    from kinscore_wire.pki.authority import Request
+    from kinscore_wire.pki.certificates import fingerprint
 
     request = Request.load(path)
     say(

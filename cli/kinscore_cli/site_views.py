@@ -11,16 +11,16 @@ from kinscore.data.dataset import examine
 from kinscore.data.mapping import SiteMapping
 from kinscore.errors import InputError, KinscoreError
 from kinscore_cli.output import remark, say, show_json, show_page, show_table
-from kinscore_site import recovery
-from kinscore_site.approval import Scope
-from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import CONFIG, SiteConfig
-from kinscore_site.last_mark import dial_for_mark
-from kinscore_site.ledger import Amounts
-from kinscore_site.marks import Mark
+from kinscore_site.policy.approval import Scope
+from kinscore_site.policy.catalogue import Catalogue
+from kinscore_site.policy.terms import Terms
 from kinscore_site.review import budget, describe, joining_page, study_page
 from kinscore_site.site import Site
-from kinscore_site.terms import Terms
+from kinscore_site.spending import recovery
+from kinscore_site.spending.last_mark import dial_for_mark
+from kinscore_site.spending.ledger import Amounts
+from kinscore_site.spending.marks import Mark
 
 Confirm = Callable[[str], bool]
 

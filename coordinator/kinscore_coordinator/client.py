@@ -17,10 +17,12 @@ from kinscore.errors import InputError, KinscoreError, RefusedError, not_text
 from kinscore.result import Result
 from kinscore.settings import Settings
 from kinscore_coordinator.config import OperatorConfig
-from kinscore_wire import enrolment, files, tls
 from kinscore_wire.codec import COLUMN_VIEW, settings_to_wire
-from kinscore_wire.identity import Identity
-from kinscore_wire.sealing import open_columns
+from kinscore_wire.joining import applying
+from kinscore_wire.link import tls
+from kinscore_wire.link.sealing import open_columns
+from kinscore_wire.pki.identity import Identity
+from kinscore_wire.program import files
 from kinscore_wire.v1 import operator_pb2 as pb
 from kinscore_wire.v1.operator_pb2_grpc import OperatorServiceStub
 
@@ -124,7 +126,7 @@ class Client:
     def __init__(self, folder: str | os.PathLike[str] = ".", *, timeout: float = 60.0) -> None:
         self._folder = folder = Path(folder)
         config = OperatorConfig.load(folder)
-        if enrolment.is_waiting(folder) and not enrolment.ask(folder, config.coordinator, config.proxy):
+        if applying.is_waiting(folder) and not applying.ask(folder, config.coordinator, config.proxy):
             raise RefusedError("The authority has not admitted this operator yet.")
         self._me, self._address = Identity.load(folder, "operator"), config.coordinator
         self._me.trust.check(self._me.holder)
@@ -344,4 +346,4 @@ class Client:
             raise KinscoreError(details) from None
         if not self._has_collected:
             self._has_collected = True
-            enrolment.collect_renewal(self._folder, self._me, self._channel)
+            applying.collect_renewal(self._folder, self._me, self._channel)

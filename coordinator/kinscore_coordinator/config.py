@@ -8,9 +8,10 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field
 
 from kinscore.errors import InputError
-from kinscore_wire import files, identity
-from kinscore_wire.authority import AUTHORITY_KEY
-from kinscore_wire.tls import Address, Proxy
+from kinscore_wire.link.tls import Address, Proxy
+from kinscore_wire.pki import identity
+from kinscore_wire.pki.authority import AUTHORITY_KEY
+from kinscore_wire.program import files
 
 COORDINATOR_CONFIG = "coordinator.toml"
 OPERATOR_CONFIG = "operator.toml"

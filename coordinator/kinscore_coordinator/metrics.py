@@ -19,8 +19,9 @@ from prometheus_client import (
 )
 
 from kinscore.errors import InputError, RefusedError
-from kinscore_wire import identity, tls
-from kinscore_wire.identity import Credential, Identity
+from kinscore_wire.link import tls
+from kinscore_wire.pki import identity
+from kinscore_wire.pki.identity import Credential, Identity
 
 _DEADLINE = 10.0
 

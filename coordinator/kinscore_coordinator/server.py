@@ -11,24 +11,24 @@ import grpc
 from grpc_health.v1 import health_pb2_grpc
 
 from kinscore.errors import InputError
-from kinscore_coordinator.access import AccessControl
+from kinscore_coordinator.calls.access import AccessControl
+from kinscore_coordinator.calls.exchange import Dispatcher
+from kinscore_coordinator.calls.health import Health
+from kinscore_coordinator.calls.operator_service import OperatorService
+from kinscore_coordinator.calls.presence import Presence
+from kinscore_coordinator.calls.site_service import SiteService
 from kinscore_coordinator.config import CoordinatorConfig, check_apart_from_authority
-from kinscore_coordinator.enrolment_service import EnrolmentService
-from kinscore_coordinator.exchange import Dispatcher
-from kinscore_coordinator.executor import solvers
-from kinscore_coordinator.health import Health
-from kinscore_coordinator.mailbox import Mailbox
+from kinscore_coordinator.joining.mailbox import Mailbox
+from kinscore_coordinator.joining.service import EnrolmentService
 from kinscore_coordinator.metrics import Metrics
-from kinscore_coordinator.operator_service import OperatorService
-from kinscore_coordinator.pair import Scorer
-from kinscore_coordinator.presence import Presence
-from kinscore_coordinator.scheduler import Scheduler
-from kinscore_coordinator.site_service import SiteService
-from kinscore_coordinator.store import Store
-from kinscore_wire import tls
-from kinscore_wire.audit import AuditLog
-from kinscore_wire.identity import Identity
-from kinscore_wire.service import sole_user, warn_of_expiry
+from kinscore_coordinator.storage.store import Store
+from kinscore_coordinator.studies.pair import Scorer
+from kinscore_coordinator.studies.scheduler import Scheduler
+from kinscore_coordinator.workers.executor import solvers
+from kinscore_wire.link import tls
+from kinscore_wire.pki.identity import Identity
+from kinscore_wire.program.audit import AuditLog
+from kinscore_wire.program.service import sole_user, warn_of_expiry
 from kinscore_wire.v1.enrolment_pb2_grpc import add_EnrolmentServiceServicer_to_server
 from kinscore_wire.v1.operator_pb2_grpc import add_OperatorServiceServicer_to_server
 from kinscore_wire.v1.site_pb2_grpc import add_SiteServiceServicer_to_server

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING
 import grpc
 
 from kinscore.errors import InputError, KinscoreError, ProtocolError
-from kinscore_site import recovery
-from kinscore_site.last_mark import last_mark
-from kinscore_site.ledger import OlderLedgerError
-from kinscore_site.membership import await_admission, collect_updates
+from kinscore_site.joining import await_admission, collect_updates
 from kinscore_site.site import WITHDRAWN, Site
-from kinscore_site.tasks import Tasks
-from kinscore_wire import tls
-from kinscore_wire.certificates import Holder, is_signed
-from kinscore_wire.channel import Channel, InterruptionError
-from kinscore_wire.service import sole_user, warn_of_expiry
+from kinscore_site.spending import recovery
+from kinscore_site.spending.last_mark import last_mark
+from kinscore_site.spending.ledger import OlderLedgerError
+from kinscore_site.study.tasks import Tasks
+from kinscore_wire.link import tls
+from kinscore_wire.link.channel import Channel, InterruptionError
+from kinscore_wire.pki.certificates import Holder, is_signed
+from kinscore_wire.program.service import sole_user, warn_of_expiry
 from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, Task, WithdrawRequest
 from kinscore_wire.v1.site_pb2_grpc import SiteServiceStub
 
@@ -192,3 +192,9 @@ def withdraw(site: Site) -> int:
             ) from None
     site.audit.record("deletion confirmed", studies=reply.studies)
     return reply.studies
+
+
+def run(folder: Path) -> None:
+    """The agent as a program, until SIGTERM or Ctrl-C."""
+    service.log_as_json()
+    service.run_until_stopped(serve(folder))

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from kinscore.errors import RefusedError
 from kinscore.rows import Dataset
 from kinscore.settings import SampleKind
-from kinscore_wire import files
-from kinscore_wire.tls import Address, Proxy
+from kinscore_wire.link.tls import Address, Proxy
+from kinscore_wire.program import files
 
 CONFIG = "site.toml"
 

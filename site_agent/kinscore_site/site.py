@@ -10,18 +10,19 @@ from pathlib import Path
 
 from kinscore.errors import InputError, KinscoreError
 from kinscore.result import Result
-from kinscore_site.approval import Approval, Scope
 from kinscore_site.config import CONFIG, Offer, SiteConfig
-from kinscore_site.ledger import LEDGER, Amounts, Entry, Ledger, State
-from kinscore_site.peers import Peers
-from kinscore_site.schemas import Schemas, add_offer
-from kinscore_site.terms import Terms
-from kinscore_wire import files, identity
-from kinscore_wire.audit import AuditLog
+from kinscore_site.policy.approval import Approval, Scope
+from kinscore_site.policy.peers import Peers
+from kinscore_site.policy.schemas import Schemas, add_offer
+from kinscore_site.policy.terms import Terms
+from kinscore_site.spending.ledger import LEDGER, Amounts, Entry, Ledger, State
 from kinscore_wire.codec import COLUMN_VIEW
-from kinscore_wire.identity import Identity
-from kinscore_wire.signed import PublishedSchema
-from kinscore_wire.trust import Trust
+from kinscore_wire.pki import identity
+from kinscore_wire.pki.identity import Identity
+from kinscore_wire.pki.signed import PublishedSchema
+from kinscore_wire.pki.trust import Trust
+from kinscore_wire.program import files
+from kinscore_wire.program.audit import AuditLog
 from kinscore_wire.v1 import study_pb2
 
 WITHDRAWN = "withdrawn"

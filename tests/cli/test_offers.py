@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from kinscore.errors import InputError
+from kinscore_cli.joining.source import offered_source
 from kinscore_cli.main import app
-from kinscore_cli.offers import offered_source
 
 
 def test_a_site_set_up_on_a_query_reads_it_from_any_folder(tmp_path, monkeypatch):

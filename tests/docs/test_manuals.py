@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kinscore.errors import KinscoreError
 from kinscore_coordinator import Client
-from kinscore_wire.identity import Identity
+from kinscore_wire.pki.identity import Identity
 from tests.commands import Command, sit_down
 from tests.federation import until, write_site
 from tests.postgres import free_port

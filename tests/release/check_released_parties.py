@@ -121,7 +121,7 @@ def test_a_released_agent_itself_refuses_the_terms_of_a_study_on_stand_ins(mixed
 
     def read_terms(_, settings):
         from kinscore.errors import RefusedError
-        from kinscore_site.terms import Terms
+        from kinscore_site.policy.terms import Terms
         from kinscore_wire.v1 import study_pb2
 
         terms = study_pb2.Terms(study="s", frame_study="s", sites=["a", "b"])

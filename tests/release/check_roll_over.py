@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from kinscore_coordinator import Client
-from kinscore_wire import authority as authorities
-from kinscore_wire import identity
+from kinscore_wire.pki import authority as authorities
+from kinscore_wire.pki import identity
 from tests.commands import command
 from tests.federation import COORDINATOR, Federation, until
 from tests.release.environment import released_python

@@ -26,7 +26,7 @@ import polars as pl
 from kinscore.data.schema import Schema
 from kinscore_cli.main import main
 from kinscore_coordinator import Client
-from kinscore_wire import authority, certificates
+from kinscore_wire.pki import authority, certificates
 from tests.postgres import free_port
 from tests.release.environment import COMMIT, ROOT
 from tests.release.keys import write_key
@@ -58,7 +58,7 @@ values = { ja = "yes", nein = "no" }
 DYING_COORDINATOR = """\
 import os
 from kinscore_cli.main import main
-from kinscore_coordinator.store import Store
+from kinscore_coordinator.storage.store import Store
 
 save = Store.save
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kinscore.errors import KinscoreError
 from kinscore_coordinator import Client
-from kinscore_wire.audit import AuditLog
+from kinscore_wire.program.audit import AuditLog
 from tests.federation import COORDINATOR, PROCESSES, until
 from tests.postgres import free_port
 from tests.release.environment import released_python

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from kinscore_site.releases import CURVE
+from kinscore_site.study.releases import CURVE
 from tests.core.privacy.test_censoring import TIMED, cohort
 from tests.service.test_export import exported
 

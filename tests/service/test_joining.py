@@ -16,10 +16,11 @@ from grpc_health.v1 import health_pb2
 
 from kinscore.data.schema import Schema
 from kinscore_coordinator import Client
-from kinscore_wire import identity, tls
-from kinscore_wire.certificates import TlsKeys
-from kinscore_wire.identity import Identity
-from kinscore_wire.invitation import Invitation
+from kinscore_wire.joining.invitation import Invitation
+from kinscore_wire.link import tls
+from kinscore_wire.pki import identity
+from kinscore_wire.pki.certificates import TlsKeys
+from kinscore_wire.pki.identity import Identity
 from kinscore_wire.v1 import enrolment_pb2, operator_pb2, site_pb2
 from tests.commands import Command, sit_down
 from tests.federation import COORDINATOR, Federation, until

@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from kinscore_site import tasks
-from kinscore_site.ledger import Amounts
+from kinscore_site.spending.ledger import Amounts
+from kinscore_site.study import tasks
 from tests import tampering
 from tests.federation import COORDINATOR, Federation, until, write_site
 

@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 from benchmarks.faults import Fault, survive
-from kinscore_coordinator import scheduler
-from kinscore_site.ledger import Amounts
+from kinscore_coordinator.studies import scheduler
+from kinscore_site.spending.ledger import Amounts
 from tests import tampering
 from tests.federation import COORDINATOR, until
 

@@ -11,13 +11,15 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from kinscore.errors import InputError, RefusedError
 from kinscore.settings import Settings
-from kinscore_coordinator import Client, access
-from kinscore_site import peers
-from kinscore_wire import identity, tls
-from kinscore_wire.authority import Authority, Request
-from kinscore_wire.certificates import key_pem
+from kinscore_coordinator import Client
+from kinscore_coordinator.calls import access
+from kinscore_site.policy import peers
 from kinscore_wire.codec import settings_to_wire
-from kinscore_wire.identity import Identity
+from kinscore_wire.link import tls
+from kinscore_wire.pki import identity
+from kinscore_wire.pki.authority import Authority, Request
+from kinscore_wire.pki.certificates import key_pem
+from kinscore_wire.pki.identity import Identity
 from kinscore_wire.v1 import operator_pb2 as pb
 from kinscore_wire.v1.operator_pb2_grpc import OperatorServiceStub
 from kinscore_wire.v1.site_pb2 import AttendRequest

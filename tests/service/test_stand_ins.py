@@ -10,9 +10,9 @@ import pytest
 from kinscore.privacy import noise
 from kinscore.smpc import randomness
 from kinscore.study import steps
-from kinscore_site import pair
-from kinscore_site.exchange import Exchange
-from kinscore_site.ledger import Amounts
+from kinscore_site.spending.ledger import Amounts
+from kinscore_site.study import pair
+from kinscore_site.study.exchange import Exchange
 from tests import tampering
 from tests.federation import COORDINATOR, Federation
 

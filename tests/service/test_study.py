@@ -14,7 +14,7 @@ import kinscore
 from kinscore.errors import InputError, KinscoreError
 from kinscore_site import agent
 from kinscore_site.config import Offer, SiteConfig
-from kinscore_site.ledger import Amounts
+from kinscore_site.spending.ledger import Amounts
 from tests import tampering
 from tests.federation import COORDINATOR, until, write_site
 

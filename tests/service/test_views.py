@@ -13,8 +13,8 @@ from kinscore.errors import ProtocolError
 from kinscore.result import Result
 from kinscore.smpc import masked
 from kinscore.study import disclosures
-from kinscore_wire import sealing
 from kinscore_wire.codec import unpack
+from kinscore_wire.link import sealing
 from kinscore_wire.v1.site_pb2 import Header
 from tests import tampering
 from tests.federation import COORDINATOR, Federation

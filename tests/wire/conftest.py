@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from kinscore_wire import identity
-from kinscore_wire.authority import Authority, Request
+from kinscore_wire.pki import identity
+from kinscore_wire.pki.authority import Authority, Request
 
 
 @pytest.fixture

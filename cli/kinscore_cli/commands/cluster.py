@@ -15,7 +15,7 @@ Scheduler = Annotated[str, Argument(metavar="tls://HOST:PORT", help="Where the s
 def init(scheduler: Scheduler, folder: Folder = HERE) -> None:
     """In the coordinator's folder: make the cluster's key, and name the scheduler in the config."""
     from kinscore_cli.output import say
-    from kinscore_coordinator import cluster
+    from kinscore_coordinator.workers import cluster
 
     key = cluster.init(folder, scheduler)
     say(f"From its next start, the coordinator sends its solves to {scheduler}.")
@@ -28,8 +28,8 @@ def scheduler(
     folder: Folder = HERE,
 ) -> None:
     """Hand out solves until SIGTERM or Ctrl-C. The folder holds cluster.pem."""
-    from kinscore_coordinator import cluster
-    from kinscore_wire import service
+    from kinscore_coordinator.workers import cluster
+    from kinscore_wire.program import service
 
     service.log_as_json()
     service.run_until_stopped(cluster.run_scheduler(folder, listen))
@@ -46,8 +46,8 @@ def worker(
     folder: Folder = HERE,
 ) -> None:
     """Solve until SIGTERM or Ctrl-C. The folder holds cluster.pem."""
-    from kinscore_coordinator import cluster
-    from kinscore_wire import service
+    from kinscore_coordinator.workers import cluster
+    from kinscore_wire.program import service
 
     service.log_as_json()
     service.run_until_stopped(cluster.run_worker(folder, scheduler, threads, listen))

@@ -39,7 +39,8 @@ def run(
 ) -> None:
     """Serve until SIGTERM or Ctrl-C. Running studies go on at the next start."""
     from kinscore_coordinator.server import serve
-    from kinscore_wire import identity, service
+    from kinscore_wire.pki import identity
+    from kinscore_wire.program import service
 
     if credential:
         identity.install(folder, "coordinator", credential)
@@ -51,7 +52,7 @@ def run(
 def health(folder: Folder = HERE) -> None:
     """Exit with 0 if the coordinator of this folder is serving, for a container's health check."""
     from kinscore_cli.output import say
-    from kinscore_coordinator.health import probe
+    from kinscore_coordinator.calls.health import probe
 
     probe(folder)
     say("Serving.")
@@ -62,6 +63,6 @@ def audit(json: Json = False, folder: Folder = HERE) -> None:
     """Print the audit log, and verify its chain."""
     from kinscore_cli.audit import show_audit
     from kinscore_coordinator.config import CoordinatorConfig
-    from kinscore_coordinator.database import gaps_in_log
+    from kinscore_coordinator.storage.database import gaps_in_log
 
     show_audit(folder, json, gaps_in_log(folder, CoordinatorConfig.load(folder).database))

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from kinscore_cli.options import HERE, Folder, Proxy
 
 if TYPE_CHECKING:
-    from kinscore_wire.authority import Authority
+    from kinscore_wire.pki.authority import Authority
 
 app = typer.Typer(help="Admit and remove the federation's members.")
 Address = Annotated[
@@ -42,16 +42,16 @@ def _authority(
     """The authority, after it has noted these options for later commands."""
     from kinscore.data.schema import Schema
     from kinscore_cli.output import from_options
-    from kinscore_wire import admissions
-    from kinscore_wire.authority import Authority
-    from kinscore_wire.register import Register
+    from kinscore_wire.joining import admitting
+    from kinscore_wire.joining.register import Register
+    from kinscore_wire.pki.authority import Authority
 
     authority, given = Authority(folder), from_options(Register, coordinator=coordinator, proxy=proxy or None)
     with authority.register() as register:
         register.coordinator = given.coordinator or register.coordinator
         register.proxy = register.proxy if proxy is None else given.proxy
         if schema:
-            admissions.set_schema(authority, Schema.load(schema))
+            admitting.set_schema(authority, Schema.load(schema))
     return authority
 
 
@@ -59,7 +59,7 @@ def _authority(
 def init(name: Annotated[str, Argument(help="The federation's name.")], folder: Folder = HERE) -> None:
     """Make the signing authority. Keep its folder off the coordinator's machine."""
     from kinscore_cli.output import say
-    from kinscore_wire.authority import Authority
+    from kinscore_wire.pki.authority import Authority
 
     authority = Authority.create(folder, name)
     say(f"Made the authority of {name} in {folder}. Its key is {authority.fingerprint[:16]}.")
@@ -81,15 +81,15 @@ def invite(
     from urllib.parse import quote
 
     from kinscore_cli.output import say
-    from kinscore_wire import admissions
-    from kinscore_wire.certificates import check_name
+    from kinscore_wire.joining import admitting
+    from kinscore_wire.pki.certificates import check_name
 
     stems = {
         name: "".join(c if c.isalnum() else quote(c, safe="") for c in check_name(name)) for name in names
     }
     paths = {name: out / f"{stem}.invitation" for name, stem in stems.items()}
     authority = _authority(folder, coordinator, proxy, schema)
-    admissions.invite(authority, paths, role.value, timedelta(days))
+    admitting.invite(authority, paths, role.value, timedelta(days))
     for name, path in paths.items():
         say(f"Wrote {path} for {name}, open until {datetime.now(UTC) + timedelta(days):%Y-%m-%d}.")
     say("Send each as you would a password, and not through the coordinator's host.")
@@ -103,11 +103,11 @@ def admit(days: Days = 365, folder: Folder = HERE) -> None:
 
     from kinscore.errors import KinscoreError
     from kinscore_cli.output import say
-    from kinscore_wire import admissions, courier
+    from kinscore_wire.joining import admitting, authority_calls
 
     authority = _authority(folder)
-    applications, _ = courier.fetch(authority)
-    decisions = admissions.admit(authority, applications, timedelta(days))
+    applications, _ = authority_calls.fetch(authority)
+    decisions = admitting.admit(authority, applications, timedelta(days))
     refusals = dict.fromkeys(f"{d.name} is refused. {d.refusal}" for d in decisions if d.refusal)
     for name, key in dict.fromkeys((d.name, d.key) for d in decisions if not d.refusal):
         say(f"Admitted {name} (key {key[:16]}).")
@@ -119,7 +119,7 @@ def admit(days: Days = 365, folder: Folder = HERE) -> None:
                 say(f"The invitation of {invited.name} is open until {invited.expires:%Y-%m-%d}.")
     for refusal in refusals:
         say(refusal)
-    courier.publish(authority, decisions)
+    authority_calls.publish(authority, decisions)
     if refusals:
         raise KinscoreError("Not every request was admitted.")
 
@@ -130,9 +130,9 @@ def publish(
 ) -> None:
     """Hand the coordinator the roster, the credentials and the schema. A new schema waits for each site."""
     from kinscore_cli.output import say
-    from kinscore_wire import courier
+    from kinscore_wire.joining import authority_calls
 
-    say(f"Roster {courier.publish(_authority(folder, coordinator, proxy, schema))} is in force.")
+    say(f"Roster {authority_calls.publish(_authority(folder, coordinator, proxy, schema))} is in force.")
     if schema:
         say("A site offers its data under a new schema once it has run `kinscore site approve --schema`.")
 
@@ -152,13 +152,13 @@ def renew(
 
     from kinscore.errors import KinscoreError
     from kinscore_cli.output import say
-    from kinscore_wire import admissions, courier
+    from kinscore_wire.joining import admitting, authority_calls
 
     authority = _authority(folder, coordinator, proxy)
     names = list(dict.fromkeys(names or [member.name for member in authority.roster.members]))
-    _, seen = courier.fetch(authority)
-    unknown = admissions.renew(authority, names, seen, timedelta(days))
-    courier.publish(authority)
+    _, seen = authority_calls.fetch(authority)
+    unknown = admitting.renew(authority, names, seen, timedelta(days))
+    authority_calls.publish(authority)
     for holder in authority.certified():
         if holder.name in names:
             say(f"Renewed {holder.name} until {holder.expires:%Y-%m-%d}.")
@@ -200,9 +200,9 @@ def sign(
     from datetime import timedelta
 
     from kinscore_cli.output import say
-    from kinscore_wire import identity
-    from kinscore_wire.authority import Authority, Request
-    from kinscore_wire.certificates import fingerprint
+    from kinscore_wire.pki import identity
+    from kinscore_wire.pki.authority import Authority, Request
+    from kinscore_wire.pki.certificates import fingerprint
 
     asked = [Request.load(path) for path in requests]
     credentials = Authority(folder).sign(asked, role.value, timedelta(days), run_by)
@@ -241,9 +241,9 @@ def revoke(
 
         operator.publish(authority.roster_path, publish)
     elif knows_coordinator:
-        from kinscore_wire import courier
+        from kinscore_wire.joining import authority_calls
 
-        say(f"Roster {courier.publish(authority)} is in force.")
+        say(f"Roster {authority_calls.publish(authority)} is in force.")
     else:
         say(
             "It is not in force yet: copy that file into the coordinator's folder, "

@@ -30,19 +30,19 @@ def join(
 ) -> None:
     """Make the site's key, ask for admission, draft the mapping and check the data. It can be run again."""
     from kinscore.errors import InputError
-    from kinscore_cli import joining
-    from kinscore_cli.offers import offered_source
+    from kinscore_cli.joining import offering
+    from kinscore_cli.joining.source import offered_source
     from kinscore_cli.output import say
-    from kinscore_wire.invitation import Invitation
+    from kinscore_wire.joining.invitation import Invitation
 
     source = offered_source(data, url, query)
-    ready = joining.join_site(folder, Invitation.load(invitation, "site"), source, mapping, automatic, proxy)
+    ready = offering.join_site(folder, Invitation.load(invitation, "site"), source, mapping, automatic, proxy)
     if run and not ready:
         raise InputError("The drafted mapping leaves questions. Settle them, then run `kinscore site run`.")
     if run:
-        from kinscore_cli.commands import site
+        from kinscore_site import agent
 
         sys.stdout.flush()
-        site.run(folder=folder)
+        agent.run(folder)
     else:
         say("`kinscore site run` starts the agent, which waits until the authority has admitted it.")

@@ -15,11 +15,11 @@ app = typer.Typer(help="Set up an operator, who submits studies.")
 @app.command()
 def join(invitation: InvitationFile, proxy: Proxy = None, folder: Folder = HERE) -> None:
     """Make an operator's key, and ask for admission. The first `study` command collects the answer."""
-    from kinscore_cli.enrolling import send_request
+    from kinscore_cli.joining.applying import send_request
     from kinscore_cli.output import from_options
     from kinscore_coordinator.config import OperatorConfig, create_operator
-    from kinscore_wire import identity
-    from kinscore_wire.invitation import Invitation
+    from kinscore_wire.joining.invitation import Invitation
+    from kinscore_wire.pki import identity
 
     invited = Invitation.load(invitation, "operator")
     if not (folder / identity.KEY).exists():

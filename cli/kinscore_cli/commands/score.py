@@ -99,7 +99,7 @@ def compare(
     import kinscore
     from kinscore_cli.inputs import by_site, name_sites
     from kinscore_cli.output import Destination, progress_bar
-    from kinscore_wire.heap import keep_freed_memory
+    from kinscore_wire.program.heap import keep_freed_memory
 
     keep_freed_memory()
     sites = name_sites(files)

@@ -37,7 +37,7 @@ def init(
     """Make the site's key, signing request, ledger and commented config, to join by files."""
     from kinscore.data.schema import Schema
     from kinscore.errors import InputError
-    from kinscore_cli.offers import offered_source
+    from kinscore_cli.joining.source import offered_source
     from kinscore_cli.output import from_options, say, say_request
     from kinscore_site import site
     from kinscore_site.config import CONFIG, Policy, SiteConfig
@@ -95,13 +95,12 @@ def check(folder: Folder = HERE) -> None:
 @app.command()
 def run(credential: options.Credential = None, folder: Folder = HERE) -> None:
     """Run the agent until SIGTERM or Ctrl-C."""
-    from kinscore_site.agent import serve
-    from kinscore_wire import identity, service
+    from kinscore_site import agent
+    from kinscore_wire.pki import identity
 
     if credential:
         identity.install(folder, "site", credential)
-    service.log_as_json()
-    service.run_until_stopped(serve(folder))
+    agent.run(folder)
 
 
 @app.command()
@@ -148,7 +147,7 @@ def approve(
     elif roster:
         approve_roster(Site(folder), confirm)
     elif schema:
-        from kinscore_cli.joining import decide_schema
+        from kinscore_cli.joining.offering import decide_schema
 
         decide_schema(Site(folder), dataset, decline, confirm)
     else:
@@ -166,8 +165,8 @@ def grant(
 ) -> None:
     """Add to the site's lifetime budget."""
     from kinscore_cli.site_views import show_status
-    from kinscore_site.ledger import Amounts
     from kinscore_site.site import Site
+    from kinscore_site.spending.ledger import Amounts
 
     site = Site(folder)
     site.grant(Amounts(rho, rows, results), officer, reason)
@@ -185,8 +184,8 @@ def result(
     """Show this site's own view of a study: its forecast, its pairs, and which columns differ."""
     from kinscore_cli.output import Destination
     from kinscore_site.config import SiteConfig
-    from kinscore_site.own_view import own_result
     from kinscore_site.site import Site
+    from kinscore_site.study.own_view import own_result
 
     inputs = [
         folder / path
@@ -209,8 +208,8 @@ def export(
     from kinscore.errors import InputError
     from kinscore_cli.commands.schema import refuse_to_replace
     from kinscore_cli.output import remark
-    from kinscore_site.export import export_rows
     from kinscore_site.site import Site
+    from kinscore_site.study.export import export_rows
 
     if out.suffix.lower() not in PARQUET.extensions:
         raise InputError(f"{out} would hold Parquet. Give it a name that ends in .parquet.")
@@ -224,7 +223,7 @@ def audit(json: options.Json = False, folder: Folder = HERE) -> None:
     """Print what left this site, to whom and who asked, and verify the log's chain."""
     from kinscore_cli.audit import show_audit
     from kinscore_site.config import SiteConfig
-    from kinscore_site.recovery import gaps_in_log
+    from kinscore_site.spending.recovery import gaps_in_log
 
     SiteConfig.load(folder)
     show_audit(folder, json, gaps_in_log(folder))
@@ -237,8 +236,8 @@ def backup(
 ) -> None:
     """Copy the site's folder, without its data. The agent can go on running."""
     from kinscore_cli.output import say
-    from kinscore_site.backup import back_up
     from kinscore_site.site import Site
+    from kinscore_site.spending.backup import back_up
 
     back_up(Site(folder), target)
     say(f"Wrote {target}. It holds the site's key and ledger, so guard it like the data.")

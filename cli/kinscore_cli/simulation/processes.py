@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from kinscore.errors import KinscoreError
-from kinscore_wire.heap import keep_freed_memory
+from kinscore_wire.program.heap import keep_freed_memory
 
 # A fork shares the libraries that are already loaded, which saves a second and 100 MB a site. It is safe here
 # because it comes before any thread, key or row exists. macOS's system libraries do not allow it.

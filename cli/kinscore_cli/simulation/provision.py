@@ -8,9 +8,10 @@ from pathlib import Path
 from kinscore_coordinator.config import CoordinatorConfig, OperatorConfig, create_coordinator, create_operator
 from kinscore_site import site
 from kinscore_site.config import SiteConfig
-from kinscore_wire import files, identity
-from kinscore_wire.authority import Authority, Request
-from kinscore_wire.certificates import PartyRole
+from kinscore_wire.pki import identity
+from kinscore_wire.pki.authority import Authority, Request
+from kinscore_wire.pki.certificates import PartyRole
+from kinscore_wire.program import files
 
 _LIFETIME = timedelta(days=90)
 

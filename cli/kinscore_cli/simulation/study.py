@@ -32,10 +32,10 @@ from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_coordinator.server import serve
 from kinscore_site.agent import Agent
 from kinscore_site.config import Offer, Policy, SiteConfig
-from kinscore_site.own_view import own_result
 from kinscore_site.site import Site
-from kinscore_wire.certificates import check_name
-from kinscore_wire.service import log_as_json
+from kinscore_site.study.own_view import own_result
+from kinscore_wire.pki.certificates import check_name
+from kinscore_wire.program.service import log_as_json
 
 _DATASET = "data"
 _DEADLINE_SECONDS = 6 * 3600.0

@@ -11,17 +11,18 @@ from kinscore.data.schema import Schema
 from kinscore.errors import InputError, KinscoreError, ProtocolError
 from kinscore.limits import MAX_SAMPLE_ROWS
 from kinscore.settings import Settings
-from kinscore_site.approval import Approval, Scope
-from kinscore_site.catalogue import Catalogue, Opened
 from kinscore_site.config import Offer, Policy, SiteConfig
-from kinscore_site.ledger import Amounts, Ledger
-from kinscore_site.peers import Peers
+from kinscore_site.policy.approval import Approval, Scope
+from kinscore_site.policy.catalogue import Catalogue, Opened
+from kinscore_site.policy.peers import Peers
 from kinscore_site.review import wording
 from kinscore_site.review.wording import ANNEX, Page, budget, describe, odds
-from kinscore_wire import certificates, files, identity
-from kinscore_wire.authority import Request
-from kinscore_wire.identity import Identity
-from kinscore_wire.roster import Roster
+from kinscore_site.spending.ledger import Amounts, Ledger
+from kinscore_wire.pki import certificates, identity
+from kinscore_wire.pki.authority import Request
+from kinscore_wire.pki.identity import Identity
+from kinscore_wire.pki.roster import Roster
+from kinscore_wire.program import files
 
 _ABOUT = (
     "kinscore measures how alike this site's data and each partner's are, and advises with whom to train a "

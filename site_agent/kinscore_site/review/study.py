@@ -2,15 +2,15 @@
 
 from kinscore.study.modes import expected_traffic
 from kinscore.study.steps import read_summary
-from kinscore_site.approval import Cohort
-from kinscore_site.catalogue import Catalogue
 from kinscore_site.config import Offer
-from kinscore_site.ledger import Entry
-from kinscore_site.releases import SUMMARY, Releases
+from kinscore_site.policy.approval import Cohort
+from kinscore_site.policy.catalogue import Catalogue
+from kinscore_site.policy.terms import Terms
 from kinscore_site.review import wording
 from kinscore_site.review.wording import Page, budget, odds
 from kinscore_site.site import Site
-from kinscore_site.terms import Terms
+from kinscore_site.spending.ledger import Entry
+from kinscore_site.study.releases import SUMMARY, Releases
 from kinscore_wire.codec import unpack
 
 

@@ -9,9 +9,9 @@ from kinscore.report import disclosure
 from kinscore.rows import Layout
 from kinscore.study.disclosures import leaving
 from kinscore.text import percent
-from kinscore_site.approval import Cohort
 from kinscore_site.config import Policy
-from kinscore_wire.roster import Member, Roster
+from kinscore_site.policy.approval import Cohort
+from kinscore_wire.pki.roster import Member, Roster
 
 Page = list[tuple[str, list[str]]]
 """Headings, each with its points."""

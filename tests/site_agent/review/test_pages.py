@@ -5,12 +5,12 @@ import pytest
 
 from kinscore.settings import Settings
 from kinscore.study.disclosures import leaving
-from kinscore_site.approval import Scope
 from kinscore_site.config import Offer, SiteConfig
+from kinscore_site.policy.approval import Scope
 from kinscore_site.review import joining_page, study_page, to_html
 from kinscore_site.review.wording import ANNEX
 from kinscore_wire.codec import settings_to_wire
-from kinscore_wire.identity import Identity
+from kinscore_wire.pki.identity import Identity
 from kinscore_wire.v1.study_pb2 import Terms
 
 

@@ -1,0 +1,127 @@
+"""How a site comes to offer its data under the federation's schema: on joining, and when it changes."""
+
+import difflib
+from pathlib import Path
+
+from kinscore.data.mapping import SiteMapping
+from kinscore.data.match.proposal import propose_mapping
+from kinscore.data.schema import Schema
+from kinscore.errors import InputError
+from kinscore_cli.joining.applying import send_request
+from kinscore_cli.output import from_options, say
+from kinscore_cli.site_views import Confirm, check_data
+from kinscore_site import site as sites
+from kinscore_site.config import CONFIG, Offer, Policy, SiteConfig
+from kinscore_site.policy.catalogue import Catalogue
+from kinscore_site.policy.schemas import add_offer, keep_schema
+from kinscore_site.site import Site
+from kinscore_wire.joining.invitation import Invitation
+from kinscore_wire.pki import identity
+from kinscore_wire.pki.signed import PublishedSchema
+from kinscore_wire.program import files
+
+_NAME = "this site"
+
+
+def join_site(
+    folder: Path,
+    invitation: Invitation,
+    source: dict[str, object],
+    mapping: Path | None,
+    automatic: bool,
+    proxy: str | None,
+) -> bool:
+    """`source` is as `offered_source` gives it.
+
+    Says whether the site is ready to run: a mapping that was just drafted may leave questions.
+    """
+    questions: list[str] = []
+    published = PublishedSchema.verified(invitation.signed_schema.encode(), invitation.authority_key)
+    if not (folder / identity.KEY).exists():
+        if mapping and not source:
+            raise InputError("--mapping needs --data or --query.")
+        policy = Policy.for_new_site(automatic=automatic)
+        config = from_options(
+            SiteConfig, format=1, coordinator=invitation.coordinator, proxy=proxy, policy=policy
+        )
+        sites.create(folder, invitation.name, config)
+    config = SiteConfig.load(folder)
+    if (proxy and proxy != config.proxy) or (automatic and config.policy.approval != "automatic"):
+        raise InputError(f"{folder / CONFIG} exists, and is never overwritten. Set proxy and approval there.")
+    send_request(folder, invitation, config.coordinator, config.proxy)
+    if not config.datasets:
+        schema = keep_schema(folder, published)
+        if not source:
+            raise InputError(
+                f"Run this again with --data or --query, or add a data set under {schema} "
+                f"to {folder / CONFIG}."
+            )
+        offer = from_options(Offer, schema=schema, **source, mapping=mapping and mapping.absolute())
+        if not mapping:
+            offer, questions = _draft_mapping(folder, offer, published.serial, SiteMapping())
+        add_offer(folder, "default", offer)
+    elif source and not any(_offers(folder, offer, source, mapping) for offer in config.datasets.values()):
+        raise InputError(f"{folder / CONFIG} already offers other data, or another mapping. Change it there.")
+    say(f"The policy is in {folder / CONFIG}. `kinscore site review` prints it for your privacy officer.")
+    check_data(folder)
+    return not questions
+
+
+def _offers(folder: Path, offer: Offer, source: dict[str, object], mapping: Path | None) -> bool:
+    def plain(value: object) -> object:
+        return (folder / value).resolve() if isinstance(value, Path) else value
+
+    wanted = source | ({"mapping": mapping.absolute()} if mapping else {})
+    return all(plain(getattr(offer, key)) == plain(given) for key, given in wanted.items())
+
+
+def _draft_mapping(folder: Path, offer: Offer, serial: int, reading: SiteMapping) -> tuple[Offer, list[str]]:
+    """The offer with a mapping, and what a person must settle in that. A file that exists is kept."""
+    path, questions = folder / f"mapping-{serial}.toml", []
+    if not path.exists():
+        catalogue = Catalogue(folder, _NAME)
+        proposal = propose_mapping(_NAME, catalogue.source(offer), catalogue.schema(offer), reading)
+        files.write_private(path, proposal.to_toml().encode())
+        questions = proposal.questions
+        say(f"Drafted {path}, which maps your columns to the schema. It never leaves the site.")
+        for question in questions:
+            say(f"  Check {question}")
+    return offer.model_copy(update={"mapping": Path(path.name)}), questions
+
+
+def _carried_over(folder: Path, offer: Offer, old: Schema, new: Schema) -> SiteMapping:
+    mapping = SiteMapping.load(folder / offer.mapping) if offer.mapping else SiteMapping()
+    dropped = {*old.columns, old.label_name, old.identifier} - {*new.columns, new.label_name, new.identifier}
+    kept = {name: entry for name, entry in mapping.columns.items() if name not in dropped}
+    return mapping.model_copy(update={"columns": kept})
+
+
+def decide_schema(site: Site, dataset: str | None, decline: bool, confirm: Confirm) -> None:
+    config = site.config
+    published = site.schemas.waiting(config)
+    if published is None:
+        say("No schema waits for approval.")
+        return
+    if decline:
+        if confirm(f"Decline schema {published.serial}?"):
+            site.decide_schema(published, None)
+            say(f"Declined schema {published.serial}.")
+        return
+    earlier = dataset or next(reversed(config.datasets), "")
+    if earlier not in config.datasets:
+        known = ", ".join(config.datasets) or "none"
+        raise InputError(f"A new schema needs a data set of {site.folder / CONFIG}, which has: {known}.")
+    offer = config.datasets[earlier]
+    say(f"The authority asks you to offer the data set {earlier} under a new schema too. Its changes:")
+    old = Schema.load(site.folder / offer.schema_path)
+    before = old.to_toml()
+    for line in list(difflib.unified_diff(before.splitlines(), published.toml.splitlines(), lineterm=""))[2:]:
+        say("  ..." if line.startswith("@@") else f"  {line}")
+    if confirm(f"Approve schema {published.serial}?"):
+        reading = _carried_over(site.folder, offer, old, published.parsed())
+        offer = offer.model_copy(update={"schema_path": keep_schema(site.folder, published)})
+        name = f"schema-{published.serial}"
+        offer, _ = _draft_mapping(site.folder, offer, published.serial, reading)
+        site.decide_schema(published, (name, offer))
+        say(f"Approved schema {published.serial}, as the data set {name} of {site.folder / CONFIG}.")
+        check_data(site.folder)

@@ -1,0 +1,1 @@
+"""The gRPC calls that sites and operators make, and who may make them."""

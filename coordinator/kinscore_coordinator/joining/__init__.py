@@ -1,0 +1,1 @@
+"""What the coordinator carries between the authority and those who join."""

@@ -1,0 +1,156 @@
+"""Studies on disk, and what the coordinator keeps of each site beside them."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.exc import SQLAlchemyError
+
+from kinscore_coordinator.storage import database, tables
+from kinscore_coordinator.storage.database import StoreError as StoreError
+from kinscore_coordinator.storage.records import OlderAgent, Pair, Participant, Study, Withdrawal
+from kinscore_wire.v1.site_pb2 import SignedMark
+
+_Record = Study | Participant | Pair | Withdrawal | OlderAgent
+_TABLES = {
+    Study: tables.studies,
+    Participant: tables.members,
+    Pair: tables.pairs,
+    Withdrawal: tables.withdrawals,
+    OlderAgent: tables.older_agents,
+}
+_Value = TypeVar("_Value")
+_Kind = TypeVar("_Kind", Study, Participant, Pair, Withdrawal, OlderAgent)
+_LARGEST_INTEGER = 2**63 - 1
+
+
+def _values(record: _Record) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _place(record: _Record) -> tuple[sa.Table, dict[str, Any]]:
+    table = _TABLES[type(record)]
+    return table, {column.name: getattr(record, column.name) for column in table.primary_key}
+
+
+@cache
+def _update(table: sa.Table) -> sa.Update:
+    """Built once, as that takes longer than to run it."""
+    return table.update().where(*(key == sa.bindparam(f"key_{key.name}") for key in table.primary_key))
+
+
+class Store:
+    """Each call is one transaction. They run on one thread, in the order in which they were asked for."""
+
+    def __init__(self, folder: Path, url: str | None = None, *, anew: bool = False) -> None:
+        self._stack = ExitStack()
+        self._engine = self._stack.enter_context(database.opened(folder, url, anew=anew))
+        self._thread = self._stack.enter_context(ThreadPoolExecutor(1, "store"))
+        self._marked: dict[str, int] = {}
+        """For a site's key, a counter that its stored mark has reached. Most tasks repeat the last mark."""
+        # A new connection may have reached a standby that lags.
+        sa.event.listen(self._engine, "connect", lambda *_: self._marked.clear())
+
+    def close(self) -> None:
+        self._stack.close()
+
+    async def find(self, kind: type[_Kind], **equal: object) -> list[_Kind]:
+        table = _TABLES[kind]
+        query = sa.select(table).filter_by(**equal)
+        for order in {"submitted", "position"} & set(table.c.keys()):
+            query = query.order_by(table.c[order])
+        return await self._run(lambda db: [kind(**row) for row in db.execute(query).mappings()])
+
+    async def pair_counts(self, study: str) -> Counter[str]:
+        state = tables.pairs.c.state
+        query = sa.select(state, sa.func.count()).filter_by(study=study).group_by(state)
+        return await self._run(lambda db: Counter({name: count for name, count in db.execute(query)}))  # noqa: C416
+
+    async def open_to(self, site: str) -> list[str]:
+        """The running studies that wait for this site's answer."""
+        members, studies = tables.members.c, tables.studies.c
+        query = sa.select(studies.id).where(
+            studies.state == "running",
+            studies.id == members.study,
+            members.site == site,
+            members.state.in_(("invited", "pending")),
+        )
+        return await self._run(lambda db: list(db.scalars(query)))
+
+    async def deletions_due(self) -> dict[str, float]:
+        """When each study with a retention period that has begun is to be deleted."""
+        studies = tables.studies.c
+        query = sa.select(studies.id, studies.delete_at).where(
+            studies.delete_at.is_not(None), studies.state != "deleted"
+        )
+        return await self._run(lambda db: dict(db.execute(query).tuples().all()))
+
+    async def save(
+        self, *changed: _Record, new: Sequence[_Record] = (), gone: Sequence[_Record] = ()
+    ) -> None:
+        """Write these records as they stand now, all or none. Those that are `gone` go first."""
+        deletions = [_place(record) for record in gone]
+        inserts = {
+            table: [_values(record) for record in new if type(record) is kind]
+            for kind, table in _TABLES.items()
+        }
+        updates = [(*_place(record), _values(record)) for record in changed]
+
+        def write(db: sa.Connection) -> None:
+            for table, key in deletions:
+                db.execute(table.delete().filter_by(**key))
+            for table, rows in inserts.items():
+                if rows:
+                    db.execute(table.insert(), rows)
+            for table, key, row in updates:
+                changes = {name: value for name, value in row.items() if name not in key}
+                db.execute(_update(table), changes | {f"key_{name}": value for name, value in key.items()})
+
+        await self._run(write)
+
+    async def mark(self, key: str) -> SignedMark:
+        """The highest spending mark that the site with this key has sent."""
+        query = sa.select(tables.marks.c.signed).filter_by(key=key)
+        return SignedMark.FromString(await self._run(lambda db: db.scalar(query)) or b"")
+
+    async def raise_mark(self, key: str, signed: SignedMark) -> None:
+        """A site's tasks run side by side, so a lower mark can arrive after a higher one."""
+        marks, counter = tables.marks, min(signed.mark.counter, _LARGEST_INTEGER)
+        if self._marked.get(key, -1) >= counter:
+            return
+        content = signed.SerializeToString()
+
+        def write(db: sa.Connection) -> None:
+            held = db.scalar(sa.select(marks.c.counter).filter_by(key=key))
+            if held is None or held < counter:
+                db.execute(marks.delete().filter_by(key=key))
+                db.execute(marks.insert().values(key=key, counter=counter, signed=content))
+
+        await self._run(write)
+        self._marked[key] = counter
+
+    async def check_writable(self) -> None:
+        def write(db: sa.Connection) -> None:
+            token = db.scalar(sa.select(tables.owner.c.token))
+            db.execute(tables.owner.delete())
+            db.execute(tables.owner.insert().values(token=token))
+
+        await self._run(write)
+
+    async def _run(self, work: Callable[[sa.Connection], _Value]) -> _Value:
+        def transact() -> _Value:
+            try:
+                with self._engine.begin() as db:
+                    return work(db)
+            except SQLAlchemyError as error:
+                cause = database.cause(error)
+                raise StoreError(f"The coordinator cannot use its database: {cause}.") from None
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, transact)

@@ -1,0 +1,1 @@
+"""A study from its submission to its result."""

@@ -1,0 +1,287 @@
+"""All studies. To change one, its runner is stopped, the store changed, and a new runner started."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import asynccontextmanager, suppress
+
+from kinscore.errors import InputError, KinscoreError, RefusedError
+from kinscore_coordinator.config import CoordinatorConfig
+from kinscore_coordinator.storage.records import DAY, Pair, Participant, Study, Withdrawal
+from kinscore_coordinator.storage.store import Store, StoreError
+from kinscore_coordinator.studies import amendments, submission, versions
+from kinscore_coordinator.studies.pair import Scorer
+from kinscore_coordinator.studies.results import Results
+from kinscore_coordinator.studies.runner import Runner
+from kinscore_coordinator.studies.states import advance
+from kinscore_coordinator.studies.study_run import StudyRun, Turns, announce_open_studies
+from kinscore_wire.pki.certificates import Holder
+from kinscore_wire.pki.roster import Roster
+from kinscore_wire.pki.trust import Trust
+from kinscore_wire.v1.operator_pb2 import ResumeRequest, SubmitRequest
+
+_log = logging.getLogger(__name__)
+MOST_RUNNING = 200
+_PAUSES_AFTER_TROUBLE = (0.25, 0.5, 1, 2, 4, 8, 15)
+_PAUSES_BETWEEN_DELIVERIES = (1, 4, 15, 60, 600, *[3600] * 24)
+"""For a site that is online. One that is not gets its results when it next connects."""
+_LONGEST_SLEEP = 600.0
+"""Between looks for studies to delete, in case the clock is set or the machine was suspended."""
+
+
+class Scheduler:
+    def __init__(self, store: Store, scorer: Scorer, trust: Trust, config: CoordinatorConfig) -> None:
+        self._store, self._scorer, self._trust, self._config = store, scorer, trust, config
+        self._dispatcher, self._audit = scorer.dispatcher, scorer.dispatcher.audit
+        self.results = Results(store, self._dispatcher)
+        self._runners: dict[str, asyncio.Task[None]] = {}
+        self._unsaved_failures: dict[str, str] = {}
+        self._lock, self._turns, self._a_study_ended = asyncio.Lock(), Turns(), asyncio.Event()
+        self._deleter: asyncio.Task[None] | None = None
+        self._dispatcher.metrics.studies_running.set_function(lambda: len(self._runners))
+
+    async def start(self) -> None:
+        for study in await self._store.find(Study, state="running"):
+            self._launch(study.id)
+        self._deleter = asyncio.create_task(self._delete_when_due())
+
+    async def stop(self) -> None:
+        if self._deleter:
+            self._deleter.cancel()
+            await asyncio.wait([self._deleter])
+        await asyncio.gather(*map(self._halt, list(self._runners)))
+
+    async def studies(self, **equal: object) -> list[Study]:
+        """A study that failed for want of a disk could not say so in the store."""
+        failures = self._unsaved_failures
+        return [
+            advance(study, "fail", failures[study.id])
+            if study.id in failures and study.state == "running"
+            else study
+            for study in await self._store.find(Study, **equal)
+        ]
+
+    async def study(self, study_id: str) -> Study:
+        for study in await self.studies(id=study_id) if study_id.isprintable() else ():
+            return study
+        raise InputError(f"There is no study {study_id[:64]!r}. `kinscore study list` shows them.")
+
+    async def own_study(self, study_id: str, operator: Holder) -> Study:
+        """The sites agreed to a study for its submitter, and may not have approved any other operator."""
+        study = await self.study(study_id)
+        if study.operator != operator.name:
+            raise RefusedError(
+                f"Only {study.operator}, who submitted {study.id}, may read, cancel, resume or repeat it."
+            )
+        return study
+
+    async def kept_study(self, study_id: str, operator: Holder) -> Study:
+        study = await self.own_study(study_id, operator)
+        if study.state == "deleted":
+            raise InputError(f"The study {study.id} is gone. {study.reason} Submit a new one.")
+        return study
+
+    async def run_out(self, study_id: str, seconds: float) -> None:
+        """Wait until no more is done for the study, or for so long."""
+        if runner := self._runners.get(study_id):
+            await asyncio.wait([runner], timeout=seconds)
+
+    async def submit(self, request: SubmitRequest, operator: Holder) -> Study:
+        if not (0 < len(request.request_id) <= 255 and request.request_id.isprintable()):
+            raise InputError("A request id has 1 to 255 printable characters.")
+        async with self._lock:
+            for study in await self.studies(operator=operator.name, request_id=request.request_id):
+                if study.request_digest != submission.request_digest(request):
+                    raise InputError(f"That request id already made the study {study.id}, on other terms.")
+                return study
+            self._check_room()
+            repeated = None
+            if request.repeat:
+                repeated = (
+                    await self.kept_study(request.repeat, operator),
+                    await self._store.find(Participant, study=request.repeat),
+                )
+            study, members, pairs = await asyncio.to_thread(
+                submission.new_study,
+                request,
+                operator,
+                await self._invitable([*request.sites, request.focus]),
+                self._config.patience_seconds,
+                repeated,
+            )
+            study = await versions.fitted(
+                self._store, self._dispatcher, study, members, request.may_use_real_rows
+            )
+            self._audit.record(
+                "study submitted",
+                study=study.id,
+                operator=operator.name,
+                sites=[member.site for member in members],
+                settings=study.settings.model_dump_json(),
+            )
+            await self._store.save(new=[study, *members, *pairs])
+            self._launch(study.id)
+            return study
+
+    async def cancel(self, study_id: str, operator: Holder) -> Study:
+        async with self._lock:
+            if (await self.own_study(study_id, operator)).state == "running":
+                self._audit.record("study cancelled", study=study_id, operator=operator.name)
+                async with self._halted(study_id) as study:
+                    if study.state == "running":
+                        await amendments.cancel(self._store, study, f"{operator.name} cancelled it.")
+            return await self.study(study_id)
+
+    async def resume(self, request: ResumeRequest, operator: Holder) -> Study:
+        async with self._lock:
+            study_id, named = (await self.kept_study(request.study, operator)).id, request.sites
+            submission.check_sites(named, await self._invitable(named))
+            if study_id not in self._runners:
+                self._check_room()
+            async with self._halted(study_id) as study:
+                await amendments.reopen(
+                    self._store, self._audit, study, list(dict.fromkeys(named)), request.effort
+                )
+                self._unsaved_failures.pop(study_id, None)
+                return study
+
+    async def withdraw(self, site: str) -> int:
+        """Delete what the store holds of a site, and return how many studies that touched."""
+        async with self._lock:
+            await self._store.save(gone=[Withdrawal(site)], new=[Withdrawal(site)])
+            touched = [
+                member
+                for member in await self._store.find(Participant, site=site)
+                if member.state != "withdrawn"
+            ]
+            for member in touched:
+                async with self._halted(member.study) as study:
+                    await amendments.withdraw(self._store, study, site)
+            self._audit.record("site withdrawn", site=site, studies=len(touched))
+            return len(touched)
+
+    async def withdrawn(self) -> set[str]:
+        return {withdrawal.site for withdrawal in await self._store.find(Withdrawal)}
+
+    async def welcome(self, site: str, steps: Collection[str]) -> None:
+        """Bring a site what it missed while it was away. One that had withdrawn rejoins by connecting."""
+        with suppress(StoreError):
+            await self._store.save(gone=[Withdrawal(site)])
+            await versions.remember(self._store, site, steps)
+            await announce_open_studies(self._store, self._dispatcher.presence, site)
+            for member in await self._store.find(Participant, site=site, delivered=False):
+                async with self._lock:
+                    self._launch(member.study)
+
+    async def _invitable(self, named: Iterable[str]) -> Roster:
+        """The roster without the sites that have withdrawn, none of which may be named."""
+        roster, withdrawn = self._trust.roster, await self.withdrawn()
+        for site in withdrawn.intersection(named):
+            raise InputError(f"{site} has withdrawn. It can be invited again once its agent has rejoined.")
+        members = tuple(member for member in roster.members if member.name not in withdrawn)
+        return roster.model_copy(update={"members": members})
+
+    async def _delete_when_due(self) -> None:
+        while True:
+            self._a_study_ended.clear()
+            try:
+                pause = await self._delete_the_overdue()
+            except (StoreError, OSError) as error:
+                _log.warning("deletion held up", extra={"cause": describe(error)})
+                pause = _PAUSES_AFTER_TROUBLE[-1]
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._a_study_ended.wait()
+
+    async def _delete_the_overdue(self) -> float:
+        """Returns the seconds until it should look again."""
+        deadlines = await self._store.deletions_due()
+        for study_id, deadline in deadlines.items():
+            if deadline <= time.time():
+                async with self._lock, self._halted(study_id) as study:
+                    self._audit.record("study deleted", study=study_id, keep_days=study.keep_days)
+                    await amendments.delete(self._store, study)
+        return min([_LONGEST_SLEEP, *(deadline - time.time() for deadline in deadlines.values())])
+
+    @asynccontextmanager
+    async def _halted(self, study_id: str) -> AsyncIterator[Study]:
+        await self._halt(study_id)
+        try:
+            yield await self.study(study_id)
+        finally:
+            # What a withdrawal or a deletion took from the store must not stay in memory.
+            self.results.forget()
+            self._launch(study_id)
+
+    def _check_room(self) -> None:
+        if len(self._runners) >= MOST_RUNNING:
+            raise RefusedError(f"The limit is {MOST_RUNNING} running studies. Wait for one, or cancel it.")
+
+    def _launch(self, study_id: str) -> None:
+        if study_id not in self._runners:
+            self._runners[study_id] = asyncio.create_task(self._supervise(study_id))
+
+    async def _halt(self, study_id: str) -> None:
+        if task := self._runners.pop(study_id, None):
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _supervise(self, study_id: str) -> None:
+        """Ride out a full disk or a lost database for half a minute, then fail with the cause."""
+        try:
+            pauses, last_trouble = iter(_PAUSES_AFTER_TROUBLE), asyncio.get_running_loop().time()
+            while True:
+                try:
+                    return await self._run(study_id)
+                except (StoreError, OSError) as error:
+                    reason = describe(error)
+                    _log.warning("study held up", extra={"study": study_id, "cause": reason})
+                except Exception as error:
+                    _log.exception("study failed", extra={"study": study_id})
+                    return await self._fail(study_id, describe(error))
+                now = asyncio.get_running_loop().time()
+                if now - last_trouble > 4 * _PAUSES_AFTER_TROUBLE[-1]:
+                    pauses = iter(_PAUSES_AFTER_TROUBLE)
+                last_trouble = now
+                if (pause := next(pauses, None)) is None:
+                    return await self._fail(study_id, reason)
+                await asyncio.sleep(pause)
+        finally:
+            if self._runners.get(study_id) is asyncio.current_task():
+                del self._runners[study_id]
+
+    async def _run(self, study_id: str) -> None:
+        study, members = await self.study(study_id), await self._store.find(Participant, study=study_id)
+        if study.state == "running":
+            pending = await self._store.find(Pair, study=study_id, state="pending")
+            run = StudyRun(self._store, self._dispatcher, study, members, pending)
+            approval_seconds = self._config.approval_days * DAY
+            await Runner(run, self._scorer, self.results, self._trust, self._turns, approval_seconds).run()
+        await self._after_the_end(study_id)
+        for pause in _PAUSES_BETWEEN_DELIVERIES:
+            if await self.results.deliver(study, members):
+                return
+            await self._dispatcher.presence.next_arrival(pause)
+
+    async def _fail(self, study_id: str, reason: str) -> None:
+        try:
+            for study in await self._store.find(Study, id=study_id, state="running"):
+                await self._store.save(advance(study, "fail", reason))
+            await self._after_the_end(study_id)
+        except StoreError:
+            self._unsaved_failures[study_id] = reason
+
+    async def _after_the_end(self, study_id: str) -> None:
+        self._a_study_ended.set()
+        for member in await self._store.find(Participant, study=study_id):
+            if member.state in ("invited", "pending"):
+                await announce_open_studies(self._store, self._dispatcher.presence, member.site)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, KinscoreError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"The coordinator cannot use its disk: {error.strerror}."
+    return f"The coordinator met an unexpected {type(error).__name__}. Its log says where."

@@ -1,0 +1,1 @@
+"""How a member joins: the authority invites, the member applies, and the authority admits."""

@@ -1,0 +1,103 @@
+"""A new member's side of joining: ask for admission through the coordinator, and collect the answer."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import grpc
+from cryptography import x509
+from pydantic import AwareDatetime, BaseModel
+
+from kinscore.errors import InputError, KinscoreError, RefusedError
+from kinscore_wire.joining.invitation import Invitation, InvitedRole, proof
+from kinscore_wire.link import tls
+from kinscore_wire.pki import identity
+from kinscore_wire.pki.certificates import Request, TlsKeys, p256
+from kinscore_wire.pki.identity import Identity
+from kinscore_wire.program import files
+from kinscore_wire.v1.enrolment_pb2 import Application, CollectRequest
+from kinscore_wire.v1.enrolment_pb2_grpc import EnrolmentServiceStub
+
+_PENDING = "enrolment.json"
+_DEADLINE = 20.0
+
+
+class _Pending(BaseModel):
+    """What is kept of an invitation until the answer comes. The secret is not."""
+
+    format: Literal[1] = 1
+    invitation: str
+    role: InvitedRole
+    expires: AwareDatetime
+    keys: TlsKeys
+    proof: str
+
+
+def prepare(folder: Path, invitation: Invitation) -> None:
+    """Bind the key in `folder` to the invitation. A member whose certificate has expired does so again."""
+    request = Request.load(folder / identity.REQUEST)
+    if (request.name, request.role) != (invitation.name, invitation.role):
+        raise InputError(
+            f"{folder} belongs to the {request.role} {request.name}, "
+            f"and the invitation to {invitation.name}. Choose another folder."
+        )
+    if (folder / identity.CREDENTIAL).exists() and Identity.load(
+        folder
+    ).trust.key != invitation.authority_key:
+        raise InputError("The invitation comes from another federation. Use a new folder to join it.")
+    pending = _Pending(
+        invitation=invitation.id,
+        role=invitation.role,
+        expires=invitation.expires,
+        keys=TlsKeys(invitation.authority, invitation.key, invitation.certificate),
+        proof=proof(invitation.secret, invitation.id, request).hex(),
+    )
+    files.write_private(folder / _PENDING, pending.model_dump_json().encode())
+
+
+def is_waiting(folder: Path) -> bool:
+    """Whether the party has asked for admission, and cannot work without the answer."""
+    if not (folder / _PENDING).exists():
+        return False
+    if not (folder / identity.CREDENTIAL).exists():
+        return True
+    return Identity.load(folder).holder.expires < datetime.now(UTC)
+
+
+def application(folder: Path) -> Application:
+    pending = files.read_json(folder / _PENDING, _Pending)
+    request = files.read(folder / identity.REQUEST)
+    return Application(invitation=pending.invitation, request=request, proof=bytes.fromhex(pending.proof))
+
+
+def ask(folder: Path, address: str, proxy: str | None) -> bool:
+    """Send the request, and install the credential if the authority has answered. Says whether it has."""
+    pending = files.read_json(folder / _PENDING, _Pending)
+    if datetime.now(UTC) > pending.expires:
+        raise InputError(
+            f"The invitation expired on {pending.expires:%Y-%m-%d}. Ask the authority for a new one, "
+            f"and run `kinscore {pending.role} join` with it in the same folder."
+        )
+    with tls.dial(grpc.secure_channel, address, proxy, pending.keys) as channel:
+        try:
+            stub = EnrolmentServiceStub(channel)
+            reply = stub.Enrol(application(folder), metadata=tls.METADATA, timeout=_DEADLINE)
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.PERMISSION_DENIED:
+                raise RefusedError(f"This {pending.role} is not admitted. {error.details()}") from None
+            raise KinscoreError(f"The request has not reached {address}: {error.details()}") from None
+    if not reply.credential:
+        return False
+    authority = p256(x509.load_pem_x509_certificate(pending.keys.authority.encode()).public_key())
+    identity.install_signed(folder, pending.role, reply.credential, authority)
+    (folder / _PENDING).unlink(missing_ok=True)
+    return True
+
+
+def collect_renewal(folder: Path, operator: Identity, channel: grpc.Channel) -> None:
+    """For an operator, which has no agent. A failure costs nothing, as its next program tries again."""
+    with suppress(grpc.RpcError, KinscoreError, OSError):
+        stub = EnrolmentServiceStub(channel)
+        if signed := stub.Collect(CollectRequest(), metadata=tls.METADATA, timeout=_DEADLINE).credential:
+            identity.install_signed(folder, "operator", signed, operator.trust.key)

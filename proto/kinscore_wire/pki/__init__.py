@@ -1,0 +1,1 @@
+"""Keys, certificates and the roster: who is who in a federation."""

@@ -1,0 +1,1 @@
+"""What the site has spent, kept through crashes and restored backups."""

@@ -1,0 +1,1 @@
+"""A site's steps in a study, and what it keeps of one."""
