@@ -125,7 +125,7 @@ def in_service(solves, link):
 
 
 def measure(service):
-    settings = Settings(mode="open", rho=math.inf)
+    settings = Settings(mode="open", rho=math.inf, sample="real")
     a, b = prepare([sites("gusto")[name] for name in PAIR], settings)
     costs = pair_costs(a.summary, b.summary, a.frame.layout, settings)
     pot = partial(plain_sinkhorn, a.sample, b.sample, costs)

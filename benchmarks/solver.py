@@ -79,7 +79,7 @@ def race(peer: Peer, cost: np.ndarray, cap: float, clock: Clock) -> dict:
 
 
 def ours(case: Case, costs: Costs) -> Callable:
-    return lambda: solve(case.cosines, case.classes_a, case.classes_b, costs, epsilon=EPSILON)
+    return lambda: solve(case.cosines, case.classes_a, case.classes_b, costs, regularisation=EPSILON)
 
 
 def measure(case: Case, cap: float, clock: Clock) -> dict:

@@ -45,7 +45,7 @@ def cases(data_set: str, sizes: Sequence[int]) -> Iterator[Case]:
     schema, _ = draft([profile(name, source, label=label) for name, source in sources.items()])
     datasets = [open_dataset(name, source, schema) for name, source in sources.items()]
     frame, own = build_frame(datasets)
-    settings = Settings(mode="open", rho=inf, rows=100)
+    settings = Settings(mode="open", rho=inf, sample="real", rows=100)
     summaries = [
         join(dataset, frame, made, settings).summary for dataset, made in zip(datasets, own, strict=True)
     ]

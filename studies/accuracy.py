@@ -17,7 +17,7 @@ OTHER_RHOS = (0.1, 2.0)
 
 
 def run(folder, arguments, sample="stand-in", rho=RHO, halves=False):
-    settings = Settings(rho=rho, sample=sample, forecast=True, seed=0)
+    settings = Settings(rho=rho, sample=sample, seed=0)
     runs = arguments.runs if sample == "stand-in" else arguments.real_runs
     return trials(folder, settings, runs, halves=halves, labelled=not arguments.no_label)
 

@@ -25,7 +25,7 @@ from kinscore.transport.solve import solve
 from studies.real_sites import sites, table
 
 FOLDERS = ("gusto", "lending", "heart", "weather", "brca", "images")
-SETTINGS = Settings(mode="open", rho=math.inf)
+SETTINGS = Settings(mode="open", rho=math.inf, sample="real")
 APART = np.stack([0.5 * (1 - np.eye(2)), 1 - np.eye(2)])
 
 

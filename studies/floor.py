@@ -19,9 +19,9 @@ from kinscore.study.planning import plan
 from studies.real_sites import sites, table
 
 MODES = {
-    "open": Settings(rho=math.inf, seed=0),
-    "real rows": Settings(seed=0),
-    "stand-ins": Settings(sample="stand-in", forecast=True),
+    "open": Settings(rho=math.inf, sample="real", seed=0),
+    "real rows": Settings(sample="real", seed=0),
+    "stand-ins": Settings(sample="stand-in"),
 }
 SPLIT = ("lending", "gusto", "weather", "mnist")
 UNLIKE = (("weather", "chicago", "mumbai"), ("heart", "cleveland", "switzerland"))

@@ -21,7 +21,7 @@ FOLDERS = ("gusto", "lending", "heart", "weather", "brca", "images", *FEDERATION
 HELD_OUT = tuple(f"federations/{name}" for name in ("crashes", "meps", "salaries", "votes"))
 """No constant and no share of rho was chosen on these."""
 TUNED_ON = tuple(folder for folder in FOLDERS if folder not in HELD_OUT)
-OPEN = Settings(mode="open", rho=math.inf, seed=0)
+OPEN = Settings(mode="open", rho=math.inf, sample="real", seed=0)
 MOST_PAIRS = 16
 SPLITS = 5
 

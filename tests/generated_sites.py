@@ -16,7 +16,7 @@ FEATURES = (
     *(Feature(f"ward={ward}", "ward", "category") for ward in "abc"),
 )
 LAYOUT = Layout(FEATURES, ("well", "ill", "dead"))
-OPEN = Settings(mode="open", rho=math.inf, seed=0)
+OPEN = Settings(mode="open", rho=math.inf, sample="real", seed=0)
 
 
 @dataclass(frozen=True)

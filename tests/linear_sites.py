@@ -12,8 +12,8 @@ from kinscore.settings import Settings
 from kinscore.study import local
 
 SLOPES = np.array([1.0, -0.7, 0.5, 0.3, 0.0, 0.0])
-OPEN = Settings(mode="open", rho=math.inf, rows=20, forecast=True)
-PRIVATE = Settings(rows=20, forecast=True)
+OPEN = Settings(mode="open", rho=math.inf, sample="real", rows=20)
+PRIVATE = Settings(sample="real", rows=20)
 
 
 @dataclass(frozen=True)

@@ -57,9 +57,9 @@ Rho = Annotated[float, Option("--rho", help="Each site's zCDP budget for the who
 Rows = Annotated[int, Option("--rows", help="The size of each site's sample.")]
 FeatureWeight = Annotated[float, Option("--feature-weight", help="The weight of features in the cost.")]
 LabelWeight = Annotated[float, Option("--label-weight", help="The weight of labels in the cost.")]
-Epsilon = Annotated[
+Regularisation = Annotated[
     float,
-    Option("--regularisation", "--epsilon", help="Blurs the transport plan. The privacy budget is --rho."),
+    Option(help="Blurs the transport plan. The privacy budget is --rho."),
 ]
 SolverChoice = Annotated[
     Solver, Option("--solver", help="exact is POT's network simplex, with no regulariser.")

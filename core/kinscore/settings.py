@@ -27,24 +27,19 @@ class Settings(BaseModel):
     """Picks the sample, and nothing else. None means a cryptographic draw."""
     feature_weight: float = Field(default=1.0, ge=0, allow_inf_nan=False)
     label_weight: float = Field(default=1.0, ge=0, allow_inf_nan=False)
-    epsilon: float = Field(default=1e-3, ge=1e-5, le=10)
-    """The entropic regulariser of the transport plan; not the privacy parameter."""
+    regularisation: float = Field(default=1e-3, ge=1e-5, le=10)
+    """The weight of the entropy term in the transport plan."""
     solver: Literal["fast", "exact"] = "fast"
     effort: int = Field(default=1, ge=1, le=4)
     """The length of the blind solver's schedule."""
-    sample: SampleKind = "real"
+    sample: SampleKind = "stand-in"
     """Stand-in rows are drawn from a model of the site's noised statistics."""
-    forecast: bool = False
-    """Whether the sites make the releases that the forecast needs."""
-
-    @property
-    def is_version_1(self) -> bool:
-        """Whether the study needs nothing that agents of version 1 lack."""
-        return self.sample == "real" and not self.forecast
+    forecast: bool = True
+    """False only in the stored terms of a study that made no releases for a forecast."""
 
     def canonical(self) -> str:
-        """The text that a sealed link binds. For a study of version 1 it is what those agents bind."""
-        return self.model_dump_json(exclude={"sample", "forecast"} if self.is_version_1 else None)
+        """The text that a sealed link binds."""
+        return self.model_dump_json()
 
     @field_validator("rho")
     @classmethod
@@ -59,8 +54,8 @@ class Settings(BaseModel):
             raise ValueError("the weights of features and labels cannot both be 0")
         if self.mode == "blind" and self.rows > MAX_BLIND_SAMPLE_ROWS:
             raise ValueError(f"blind mode takes at most {MAX_BLIND_SAMPLE_ROWS} rows, not {self.rows}")
-        if self.mode == "blind" and (self.solver != "fast" or self.epsilon != 1e-3):
-            raise ValueError("blind mode has its own solver, fixed at epsilon 0.001")
+        if self.mode == "blind" and (self.solver != "fast" or self.regularisation != 1e-3):
+            raise ValueError("blind mode has its own solver, with a regularisation of 0.001")
         return self
 
     @classmethod
@@ -71,7 +66,7 @@ class Settings(BaseModel):
         """
         if sample is None:
             sample = "real" if values.get("rho") == math.inf or values.get("mode") == "blind" else "stand-in"
-        return cls.checked(sample=sample, forecast=True, **values)
+        return cls.checked(sample=sample, **values)
 
     @classmethod
     def checked(cls, **values: Any) -> Self:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from kinscore.arrays import Arrays
-from kinscore.errors import InputError, ProtocolError
+from kinscore.errors import ProtocolError
 from kinscore.result import ColumnDifference
 from kinscore.settings import Settings
 from kinscore_wire.v1 import study_pb2
@@ -20,8 +20,6 @@ COLUMN_VIEW = TypeAdapter(tuple[ColumnDifference, ...])
 """As a site writes it, and as it and the operator read it."""
 
 _FORMAT = 1
-_NEWER = "/2"
-"""Follows the mode of a study that parties of version 1 must refuse."""
 _DTYPES = {
     name: np.dtype(name).newbyteorder("<") for name in ("float64", "int64", "uint64", "uint32", "uint8")
 }
@@ -86,21 +84,15 @@ def _index(encoded: bytes) -> _Index:
 
 
 def settings_to_wire(settings: Settings) -> study_pb2.Settings:
-    if settings.is_version_1:
-        return study_pb2.Settings(**settings.model_dump(exclude={"sample", "forecast"}))
-    return study_pb2.Settings(mode=settings.mode + _NEWER, **settings.model_dump(exclude={"mode"}))
+    return study_pb2.Settings(**settings.model_dump())
 
 
 def settings_from_wire(message: study_pb2.Settings) -> Settings:
     """Raises `InputError` for a value out of range."""
+    # Stored terms are read here too: format 1 had real rows only, and format 2 marked its modes.
     values = {name: getattr(message, name) for name in Settings.model_fields} | {
-        "mode": message.mode.removesuffix(_NEWER),
+        "mode": message.mode.removesuffix("/2"),
         "seed": message.seed if message.HasField("seed") else None,
         "sample": message.sample or "real",
     }
-    settings = Settings.checked(**values)
-    if settings.is_version_1 == message.mode.endswith(_NEWER):
-        raise InputError(
-            f'The mode ends in "{_NEWER}" if, and only if, the study has stand-ins or a forecast.'
-        )
-    return settings
+    return Settings.checked(**values)

@@ -22,7 +22,7 @@ from kinscore_site.study.tasks import Tasks
 from kinscore_wire.link import tls
 from kinscore_wire.link.channel import Channel, InterruptionError
 from kinscore_wire.pki.certificates import Holder, is_signed
-from kinscore_wire.program.service import sole_user, warn_of_expiry
+from kinscore_wire.program.service import log_as_json, run_until_stopped, sole_user, warn_of_expiry
 from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, Task, WithdrawRequest
 from kinscore_wire.v1.site_pb2_grpc import SiteServiceStub
 
@@ -196,5 +196,5 @@ def withdraw(site: Site) -> int:
 
 def run(folder: Path) -> None:
     """The agent as a program, until SIGTERM or Ctrl-C."""
-    service.log_as_json()
-    service.run_until_stopped(serve(folder))
+    log_as_json()
+    run_until_stopped(serve(folder))

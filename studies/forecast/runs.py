@@ -22,7 +22,7 @@ from studies.real_sites import Held, held
 from studies.training.cache import cached, seed_of
 from studies.training.sites import LABEL
 
-_SETTINGS = Settings(rows=2, sample="stand-in", forecast=True)
+_SETTINGS = Settings(rows=2, sample="stand-in")
 """The default budget, shared as in a default study. The sample plays no part in the forecast."""
 
 

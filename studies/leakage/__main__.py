@@ -35,7 +35,7 @@ def colluding():
     kinds = {"its own row, or another site's": collusion.other_rows, "opposite rows": collusion.opposite_rows}
     for sample, rho, trials in COLLUSIONS:
         for kind, candidates in kinds.items():
-            settings = Settings(rho=rho, sample=sample, forecast=True)
+            settings = Settings(rho=rho, sample=sample)
             found = collusion.guess(target, partner, candidates, settings, trials)
             shares = (f"{share:.0%}" for share in (found.right, collusion.best_allowed(rho), found.certain))
             yield [sample, f"{rho:g}", kind, str(trials), *shares, f"{found.largest_loss:.2g}"]

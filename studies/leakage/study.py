@@ -29,7 +29,7 @@ class Pair:
     """Every party is granted the frame, and rows of the other sites of the same data set."""
 
     def __init__(self, datasets, rows, others):
-        self._settings = Settings(rows=rows, seed=0)
+        self._settings = Settings(rows=rows, sample="real", seed=0)
         self._datasets = dict(zip((Role.A, Role.B), datasets, strict=True))
         self._sites = dict(zip((Role.A, Role.B), prepare(datasets, self._settings), strict=True))
         a, b = self._sites.values()

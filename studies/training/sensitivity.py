@@ -1,4 +1,4 @@
-"""How the sample's size, epsilon and the weights move the score, on two pairs of each data set."""
+"""How the sample's size, regularisation and the weights move the score, on two pairs of each data set."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from studies.training.records import Record
 _BASE = scores.OPEN.model_copy(update={"rows": 500})
 CHANGES = {
     "sample rows": {str(rows): {"rows": rows} for rows in (100, 250, 500, 1000)},
-    "epsilon": {f"{epsilon:g}": {"epsilon": epsilon} for epsilon in (1e-3, 1e-2, 1e-1)},
+    "regularisation": {f"{regularisation:g}": {"regularisation": regularisation} for regularisation in (1e-3, 1e-2, 1e-1)},
     "features : labels": {
         f"{features}:{labels}": {"feature_weight": features, "label_weight": labels}
         for features, labels in ((1, 4), (1, 1), (4, 1))

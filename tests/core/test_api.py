@@ -193,7 +193,7 @@ def test_simulate_without_noise_is_compare():
     assert kinscore.simulate(sites, rho=float("inf")).pairs == compare(sites).pairs
 
 
-@pytest.mark.parametrize("setting", [{"epsilon": 1}, {"label_weight": 0}])
+@pytest.mark.parametrize("setting", [{"regularisation": 1}, {"label_weight": 0}])
 def test_a_score_outside_the_papers_settings_has_no_band_and_says_why(setting):
     found = compare({"a": arrays(0), "b": arrays(1)}, **setting)
     assert found.pairs[0].band is None

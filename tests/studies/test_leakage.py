@@ -36,7 +36,7 @@ def test_the_same_attempts_succeed_once_the_masks_are_removed(pair, mode, partie
 @pytest.mark.parametrize(("sample", "certain"), [("stand-in", 0), ("real", 1)])
 def test_all_other_parties_together_learn_a_row_only_from_a_real_sample(shared_data, sample, certain):
     target, partner = (sites("heart")[name].part(slice(80)) for name in ("cleveland", "hungarian"))
-    settings = Settings(sample=sample, forecast=True)
+    settings = Settings(sample=sample)
     found = collusion.guess(target, partner, collusion.opposite_rows, settings, trials=3)
     assert found.certain == certain
     # Round 0 alone costs this much between opposite rows, whatever the noise was.

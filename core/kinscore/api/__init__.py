@@ -5,55 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 
-from kinscore.advice.groups import conclude
 from kinscore.api.other_methods import scored_otherwise
 from kinscore.api.reading import DRAFTED, FilePath, read_sites
-from kinscore.data.dataset import open_dataset
-from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
-from kinscore.data.source import Source, site_name
-from kinscore.decision.pair import scored
-from kinscore.decision.warnings import study_warnings
+from kinscore.data.source import Source
 from kinscore.errors import InputError
-from kinscore.limits import MAX_SITES
-from kinscore.metric import as_given as paper
-from kinscore.metric.distances import METHODS, distance
-from kinscore.metric.frame import Frame
-from kinscore.metric.sample import unit_rows
-from kinscore.metric.weights import cost_shares, weighted_costs
-from kinscore.privacy.censoring import AtHorizon
-from kinscore.result import PairResult, Result, SiteResult, StudyWarning
-from kinscore.rows import Dataset
+from kinscore.metric.distances import METHODS
+from kinscore.metric.weights import cost_shares
+from kinscore.result import Result
 from kinscore.settings import SampleKind, Settings
 from kinscore.study import local
-from kinscore.study.assembly import assemble
-from kinscore.transport.solve import solve
-
-__all__ = [
-    "MAX_SITES",
-    "AtHorizon",
-    "Dataset",
-    "Frame",
-    "PairResult",
-    "SiteResult",
-    "StudyWarning",
-    "assemble",
-    "compare",
-    "conclude",
-    "distance",
-    "draft",
-    "open_dataset",
-    "paper",
-    "profile",
-    "scored",
-    "simulate",
-    "site_name",
-    "solve",
-    "study_warnings",
-    "unit_rows",
-    "weighted_costs",
-]
 
 
 def compare(
@@ -72,7 +34,7 @@ def compare(
     method: str = "ot",
     feature_weight: float = 1,
     label_weight: float = 1,
-    epsilon: float = 1e-3,
+    regularisation: float = 1e-3,
     solver: str = "fast",
     progress: Callable[[int, int], None] | None = None,
 ) -> Result:
@@ -95,7 +57,7 @@ def compare(
         method: "ot", or another distance: "otdd", "aad", "wasserstein" or "kl".
         feature_weight: The weight of the cosine cost.
         label_weight: The weight of the distance between classes.
-        epsilon: The entropic regulariser of the transport plan.
+        regularisation: The weight of the entropy term in the transport plan.
         solver: "fast", or "exact" for the unregularised plan.
         progress: Called with the pairs done and the pairs in all.
 
@@ -105,12 +67,12 @@ def compare(
     settings = Settings.checked(
         mode="open",
         rho=math.inf,
-        forecast=True,
+        sample="real",
         rows=rows,
         seed=seed,
         feature_weight=feature_weight,
         label_weight=label_weight,
-        epsilon=epsilon,
+        regularisation=regularisation,
         solver=solver,
     )
     if method != "ot" and method not in METHODS:
@@ -142,7 +104,7 @@ def simulate(
     seed: int = 0,
     feature_weight: float = 1,
     label_weight: float = 1,
-    epsilon: float = 1e-3,
+    regularisation: float = 1e-3,
     solver: str = "fast",
     progress: Callable[[int, int], None] | None = None,
 ) -> Result:
@@ -164,7 +126,7 @@ def simulate(
         seed=seed,
         feature_weight=feature_weight,
         label_weight=label_weight,
-        epsilon=epsilon,
+        regularisation=regularisation,
         solver=solver,
     )
     agreed, datasets, warnings = read_sites(sites, label, schema, mappings, drop, no_label, time, horizon)

@@ -77,7 +77,7 @@ def _to_the_letter(datasets: Sequence[Dataset], settings: Settings) -> _Scorer:
             frame.classes(samples[a].y),
             frame.classes(samples[b].y),
             replace(costs, labels=costs.labels[:1]),
-            epsilon=settings.epsilon,
+            regularisation=settings.regularisation,
             solver=settings.solver,
         )
         return scored(datasets[a].name, datasets[b].name, transport, distances, layout, settings)

@@ -57,7 +57,7 @@ def measure_floor(sample: Sample, costs: Costs, settings: Settings) -> Floor:
             sample.classes[a],
             sample.classes[b],
             tables,
-            epsilon=settings.epsilon,
+            regularisation=settings.regularisation,
             solver=settings.solver,
         )
         return np.array([transport.cost for transport in transports])

@@ -80,7 +80,7 @@ def assess(
 
 def has_bands(layout: Layout, settings: Settings) -> bool:
     """Whether the settings lie within those that the paper tried. Others put the score on another scale."""
-    sharp = settings.solver == "exact" or settings.epsilon <= _MOST_BANDED_REGULARISATION
+    sharp = settings.solver == "exact" or settings.regularisation <= _MOST_BANDED_REGULARISATION
     lighter, heavier = sorted((settings.feature_weight, settings.label_weight))
     return layout.labelled and sharp and heavier <= _MOST_BANDED_WEIGHT_RATIO * lighter
 

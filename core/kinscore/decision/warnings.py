@@ -54,7 +54,7 @@ def study_warnings(layout: Layout, settings: Settings) -> list[StudyWarning]:
     if not has_bands(layout, settings):
         text = (
             "The paper's bands are left out: they hold for weights from 1:4 to 4:1 and a regularisation of "
-            "at most 0.01. The regularisation (--epsilon) is not the privacy budget, which is --rho."
+            "at most 0.01. The regularisation is not the privacy budget, which is --rho."
         )
         return [StudyWarning(code="no-bands", text=text)]
     return []

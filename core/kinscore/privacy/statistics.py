@@ -39,7 +39,7 @@ def _pooled_scatter(_: Frame, moments: Sequence[Moments]) -> Arrays:
 SCATTER = Statistic(
     "scatter",
     round=2,
-    applies=lambda layout, settings: not settings.is_version_1,
+    applies=lambda layout, settings: settings.forecast,
     shapes=lambda layout: {},
     release=lambda dataset, frame, rho: {},
     pooled_shapes=lambda layout: {

@@ -24,7 +24,7 @@ from kinscore.transport.solve import solve
 
 Progress = Callable[[int, int], None]
 """Takes the pairs done and the pairs in all."""
-OPEN = Settings(mode="open", rho=math.inf)
+OPEN = Settings(mode="open", rho=math.inf, sample="real")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ def transport(a: LocalSite, b: LocalSite, settings: Settings) -> list[Transport]
     cosines = a.sample.unit.astype(np.float32) @ b.sample.unit.astype(np.float32).T
     costs = pair_costs(a.summary, b.summary, a.frame.layout, settings)
     return solve(
-        cosines, a.sample.classes, b.sample.classes, costs, epsilon=settings.epsilon, solver=settings.solver
+        cosines, a.sample.classes, b.sample.classes, costs, regularisation=settings.regularisation, solver=settings.solver
     )
 
 

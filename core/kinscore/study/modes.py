@@ -38,7 +38,7 @@ def _masked_coordinator(shape: PairShape, costs: Costs, settings: Settings) -> P
 
 
 def _unmask_and_solve(shares: masked.Shares, costs: Costs, settings: Settings) -> list[Transport]:
-    return solve(*shares.unmask(), costs, epsilon=settings.epsilon, solver=settings.solver)
+    return solve(*shares.unmask(), costs, regularisation=settings.regularisation, solver=settings.solver)
 
 
 def _blind_traffic(layout: Layout, settings: Settings, pairs: int) -> str:

@@ -20,7 +20,7 @@ _COSINE_SLACK = 0.01
 """Rounding, in fixed point above all, takes a cosine a little past 1. Far past it is a fault."""
 _LOPSIDED = 1.5
 """Rows are balanced in closed form, so the longer side should be the rows. But turning costs a copy."""
-_LEAST_EPSILON = 1e-6
+_LEAST_REGULARISATION = 1e-6
 
 
 def solve(
@@ -29,18 +29,18 @@ def solve(
     classes_b: Ints,
     costs: Costs,
     *,
-    epsilon: float = 1e-3,
+    regularisation: float = 1e-3,
     solver: str = "fast",
 ) -> list[Transport]:
     """One transport with uniform weights for each of `costs.labels`.
 
-    "fast" gives the entropic plan at `epsilon`; "exact" gives the unregularised plan and ignores `epsilon`.
+    "fast" gives the entropic plan; "exact" gives the unregularised plan and ignores `regularisation`.
     Every result has a marginal error of at most 1e-5 in L1, or `SolverError` is raised.
     """
     if solver not in ("fast", "exact"):
         raise InputError(f'The solver must be "fast" or "exact", not "{solver}".')
-    if not _LEAST_EPSILON <= epsilon < math.inf:
-        raise InputError(f"The solver's epsilon must be positive, from {_LEAST_EPSILON:g} up, not {epsilon}.")
+    if not _LEAST_REGULARISATION <= regularisation < math.inf:
+        raise InputError(f"The regularisation must be at least {_LEAST_REGULARISATION:g}, not {regularisation}.")
     cosines, classes_a, classes_b = np.asarray(cosines), np.asarray(classes_a), np.asarray(classes_b)
     labels = np.asarray(costs.labels, dtype=np.float64)
     _check(cosines, classes_a, classes_b, costs.feature_share, labels)
@@ -51,12 +51,12 @@ def solve(
     # Without labels, or with no weight on them, a pair's tables are all the same.
     distinct = {problem.labels.tobytes(): problem for problem in problems}
     work = list(distinct.values())
-    found = map(solver_pot.exact, work) if solver == "exact" else _entropic(work, epsilon)
+    found = map(solver_pot.exact, work) if solver == "exact" else _entropic(work, regularisation)
 
     transports = {}
     for key, transport in zip(distinct, found, strict=True):
         if not _converged(transport):
-            way_out = "Use the fast solver" if solver == "exact" else "Raise epsilon, or use the exact solver"
+            way_out = "Use the fast solver" if solver == "exact" else "Raise the regularisation, or use the exact solver"
             raise SolverError(
                 f"The transport between {len(classes_a)} and {len(classes_b)} rows did not converge: its "
                 f"marginal error is {transport.marginal_error:.1e}, above {TOLERANCE:.0e}. {way_out}."

@@ -20,7 +20,7 @@ def own_result(site: Site, study: str | None = None, catalogue: Catalogue | None
     result = site.result(study)
     entry = site.entry(study or str(result.study))
     terms, digest = site.terms(entry), site.ledger.frame_of(entry.study, SUMMARY)
-    if terms.settings.is_version_1 or digest is None:
+    if not terms.settings.forecast or digest is None:
         return result
     catalogue = catalogue or Catalogue(site.folder, site.name)
     releases = Releases(site, catalogue, terms)

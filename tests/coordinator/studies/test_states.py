@@ -79,5 +79,5 @@ def test_retention_runs_from_the_first_end_and_only_where_a_period_is_stated():
 
 def test_no_other_module_assigns_a_state():
     assigns = re.compile(r"\.state(, [\w.]+)* = |replace\([^)]*state=")
-    modules = Path(states.__file__).parent.glob("*.py")
+    modules = Path(states.__file__).parents[1].rglob("*.py")
     assert [module.name for module in modules if assigns.search(module.read_text())] == ["states.py"]

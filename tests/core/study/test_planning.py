@@ -63,7 +63,7 @@ def test_a_bad_plan_names_its_cause(rows, mix, cause):
 
 @pytest.mark.parametrize(("rows", "coarse"), [(80, True), (3000, False)])
 def test_the_plan_foresees_the_error_of_stand_ins_and_warns_as_the_result_will(rows, coarse):
-    settings = Settings(sample="stand-in", forecast=True, rows=300)
+    settings = Settings(sample="stand-in", rows=300)
     with numpy_noise(0):
         a, b = local.prepare([site(0, rows), site(1, rows)], settings)
     low, high = local.score_pair(a, b, settings).excess_interval

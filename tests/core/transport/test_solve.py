@@ -96,7 +96,7 @@ def expected(case, epsilon):
 @pytest.mark.parametrize("case", [name for name in HARD if name not in SLOW_FOR_SINKHORN])
 @pytest.mark.usefixtures("each_solver")
 def test_agrees_with_sinkhorn(case, epsilon):
-    (found,) = solve(*HARD[case], APART, epsilon=epsilon)
+    (found,) = solve(*HARD[case], APART, regularisation=epsilon)
     assert found.marginal_error <= 1e-5
     assert found.cost == pytest.approx(expected(case, epsilon), abs=5e-6)
 
@@ -105,7 +105,7 @@ def test_agrees_with_sinkhorn(case, epsilon):
 @pytest.mark.parametrize("case", HARD)
 @pytest.mark.usefixtures("each_solver")
 def test_small_epsilon_is_within_the_entropy_bound_of_the_exact_cost(case, epsilon):
-    (found,) = solve(*HARD[case], APART, epsilon=epsilon)
+    (found,) = solve(*HARD[case], APART, regularisation=epsilon)
     assert found.marginal_error <= 1e-5
     assert -1e-5 <= found.cost - expected(case, 0) <= epsilon * np.log(min(HARD[case][0].shape)) + 1e-5
 
@@ -144,7 +144,7 @@ def test_the_exact_solver_finds_the_best_assignment():
     problem = pair(80, 80)
     costs = matrix(*problem)
     best = costs[linear_sum_assignment(costs)].mean()
-    assert solve(*problem, APART, solver="exact", epsilon=10)[0].cost == pytest.approx(best, abs=1e-12)
+    assert solve(*problem, APART, solver="exact", regularisation=10)[0].cost == pytest.approx(best, abs=1e-12)
 
 
 @pytest.mark.usefixtures("each_solver")
@@ -206,7 +206,7 @@ def test_numpy_takes_over_a_solve_that_the_compiled_solver_fails(monkeypatch):
     monkeypatch.setattr(solver_native, "BUILT", True)
     monkeypatch.setattr(solver_native, "solve", lambda *_: [(Transport(np.nan, np.inf, np.nan), None)])
     monkeypatch.setattr(solver_pot, "fallback", None)
-    (found,) = solve(*problem, APART, epsilon=0.02)
+    (found,) = solve(*problem, APART, regularisation=0.02)
     assert found.cost == pytest.approx(by_sinkhorn(matrix(*problem), 0.02), abs=5e-6)
 
 
@@ -219,14 +219,14 @@ def test_falls_back_to_pot_at_the_same_epsilon(broken_fast_solver):
 
 def test_a_fallback_that_does_not_converge_is_an_error(broken_fast_solver, monkeypatch):
     monkeypatch.setattr(solver_pot, "_FALLBACK_WORK", 1)
-    with pytest.raises(SolverError, match=r"did not converge.*Raise epsilon"):
-        solve(*pair(60, 70), APART, epsilon=1e-5)
+    with pytest.raises(SolverError, match=r"did not converge.*Raise the regularisation"):
+        solve(*pair(60, 70), APART, regularisation=1e-5)
 
 
 def test_a_problem_too_large_for_the_fallback_is_an_error(broken_fast_solver, monkeypatch):
     monkeypatch.setattr(solver_pot, "FALLBACK_ENTRIES", 60 * 70 - 1)
     with pytest.raises(SolverError, match=r"marginal error is 5\.0e-01"):
-        solve(*pair(60, 70), APART, epsilon=1)
+        solve(*pair(60, 70), APART, regularisation=1)
 
 
 @pytest.mark.filterwarnings("ignore:numItermax")
@@ -248,7 +248,7 @@ def test_a_simplex_that_stops_early_is_an_error(monkeypatch):
         ({"costs": Costs(1 / 3, np.full((1, 2, 2), np.nan))}, "within"),
         ({"costs": Costs(1 / 3, np.ones((1, 2, 2)))}, "within"),
         ({"costs": Costs(1 / 3, np.zeros((2, 2)))}, "one table"),
-        ({"epsilon": 0}, "positive"),
+        ({"regularisation": 0}, "at least"),
         ({"solver": "quick"}, "quick"),
     ],
 )

@@ -102,7 +102,7 @@ def test_hard_cases_agree_with_the_open_solver(case):
 
 @pytest.mark.parametrize("folder", ["lending", "heart", "weather"])
 def test_real_sites_agree_with_the_open_solver(shared_data, folder):
-    settings = Settings(mode="open", rho=math.inf, rows=70)
+    settings = Settings(mode="open", rho=math.inf, sample="real", rows=70)
     a, b = prepare(list(sites(folder).values())[:2], settings)
     assert_agrees(a.sample, b.sample, pair_costs(a.summary, b.summary, a.frame.layout, settings))
 
