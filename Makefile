@@ -4,7 +4,7 @@ PROTOS := $(wildcard proto/kinscore_wire/v1/*.proto)
 STUBS_OUT ?= proto
 BUILD_FILES := pyproject.toml setup.py $(wildcard core/kinscore/smpc/*.c core/kinscore/transport/native/*.[ch])
 
-.PHONY: demo test lint stubs check-stubs check-install check-lower-bounds check-old-sqlite check-release check-containers benchmarks fuzz
+.PHONY: demo test lint stubs check-stubs check-install check-lower-bounds check-old-sqlite check-containers benchmarks fuzz
 
 demo: .venv/.base
 	$(BIN)/kinscore demo
@@ -37,10 +37,6 @@ check-lower-bounds: .venv/.dev
 
 check-install: .venv/.dev
 	bash .ci/check-install
-
-check-release: .venv/.dev
-	$(BIN)/python -m tests.release.environment
-	$(BIN)/pytest -q tests/release/check_*.py
 
 check-containers: .venv/.dev
 	bash .ci/check-containers

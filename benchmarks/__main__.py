@@ -11,7 +11,6 @@ ALL = {
     "blind": ["--service"],
     "sources": [],
     "streaming": [],
-    "wide": [],
     "scale": [],
     "release": [],
     "faults": [],

@@ -65,8 +65,6 @@ class StudyStatus:
     """In blind mode, a sentence on the bytes and round trips that the pending pairs will take."""
     sample: str = "real"
     """Whether "stand-in" rows or "real" ones are compared."""
-    notice: str = ""
-    """After a submission: what agents of version 1 mean for the study, if any take part."""
     purpose: str = ""
     keep_days: float | None = None
     delete_at: str | None = None
@@ -108,7 +106,6 @@ def _status(message: pb.StudyStatus) -> StudyStatus:
         message.pairs_missing,
         message.traffic,
         sample=message.sample or "real",
-        notice=message.notice,
         purpose=message.purpose,
         keep_days=message.keep_days or None,
         delete_at=message.delete_at or None,
@@ -177,8 +174,7 @@ class Client:
         the study waits for a site that is offline; 0 takes the coordinator's setting. The sites are shown
         `purpose` and `keep_days`. That many days after the study ends, the coordinator deletes it.
 
-        Without `sample`, stand-in rows are compared. Real rows are, in blind mode, without noise, or where
-        an agent of version 1 takes part and every site's policy allows them. The status says which.
+        Without `sample`, stand-in rows are compared. Real rows are, in blind mode or without noise.
         """
         weights = {"feature_weight": feature_weight, "label_weight": label_weight}
         settings = Settings.for_study(
@@ -198,7 +194,6 @@ class Client:
             "settings": settings_to_wire(settings),
             "dataset": dataset,
         }
-        terms["may_use_real_rows"] = sample is None
         return self._submit(
             request_id, purpose, keep_days, sites=sites, focus=focus, patience=patience, **terms
         )
@@ -317,11 +312,7 @@ class Client:
             )
             # Sites can approve an operator only once they have seen the roster that names it.
             self._stub.PublishRoster(pb.PublishRequest(roster=self._me.trust.signed_roster), **self._options)
-            status = _status(self._stub.Submit(request, **self._options))
-        if keep_days and not status.keep_days:
-            self.cancel(status.id)
-            raise KinscoreError(f"The coordinator is too old to delete a study, so {status.id} is cancelled.")
-        return status
+            return _status(self._stub.Submit(request, **self._options))
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -330,7 +321,7 @@ class Client:
         except UnicodeEncodeError as error:
             raise not_text(error) from None
         except grpc.RpcError as error:
-            code, details = error.code(), error.details()
+            code, details = error.code(), tls.cause(error)
             if code == grpc.StatusCode.INVALID_ARGUMENT:
                 raise InputError(details) from None
             if code in _REFUSALS:

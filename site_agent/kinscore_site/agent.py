@@ -23,7 +23,7 @@ from kinscore_wire.link import tls
 from kinscore_wire.link.channel import Channel, InterruptionError
 from kinscore_wire.pki.certificates import Holder, is_signed
 from kinscore_wire.program.service import log_as_json, run_until_stopped, sole_user, warn_of_expiry
-from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, Task, WithdrawRequest
+from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, WithdrawRequest
 from kinscore_wire.v1.site_pb2_grpc import SiteServiceStub
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ _log = logging.getLogger(__name__)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 _MOST_TASKS = 64
 _DAY = 86_400.0
-_STEPS = [field.name for field in Task.DESCRIPTOR.oneofs_by_name["step"].fields]
 
 
 class Agent:
@@ -85,7 +84,7 @@ class Agent:
             async with tls.dial(grpc.aio.secure_channel, config.coordinator, config.proxy, keys) as channel:
                 await self._attend(channel, running)
         except grpc.aio.AioRpcError as error:
-            _log.warning("disconnected", extra={"code": error.code().name, "cause": error.details()})
+            _log.warning("disconnected", extra={"code": error.code().name, "cause": tls.cause(error)})
         except OlderLedgerError:
             raise
         except (KinscoreError, OSError) as error:
@@ -99,16 +98,16 @@ class Agent:
     async def _attend(self, channel: grpc.aio.Channel, running: set[asyncio.Task[None]]) -> None:
         site, nonce, stub = self._site, secrets.token_bytes(32), SiteServiceStub(channel)
         dialled_as = site.identity
-        request = AttendRequest(nonce=nonce, roster=site.trust.signed_roster, steps=_STEPS, batches=True)
+        request = AttendRequest(nonce=nonce, roster=site.trust.signed_roster)
         call = stub.Attend(request, metadata=tls.METADATA)
-        coordinator, batches = None, False
+        coordinator = None
         while not site.withdrawn:
             async with asyncio.timeout(3 * tls.HEARTBEAT_SECONDS):
                 notice = await call.read()
             if not isinstance(notice, Notice):
                 raise InterruptionError("The coordinator ended the connection.")
             if coordinator is None:
-                coordinator, batches = self._welcomed(notice, nonce), notice.welcome.batches
+                coordinator = self._welcomed(notice, nonce)
                 recovery.check_mark(site, await last_mark(site, channel))
                 _log.info("connected", extra={"coordinator": coordinator.name})
                 self._pause = _FIRST_PAUSE
@@ -126,16 +125,12 @@ class Agent:
             if notice.task:
                 if len(running) >= _MOST_TASKS:
                     raise ProtocolError(f"The coordinator asks for more than {_MOST_TASKS} tasks at once.")
-                task = asyncio.create_task(self._work(stub, notice.task, coordinator, batches))
+                task = asyncio.create_task(self._work(stub, notice.task, coordinator))
                 running.add(task)
                 task.add_done_callback(running.discard)
 
     def _welcomed(self, notice: Notice, nonce: bytes) -> Holder:
         welcome, site = notice.welcome, self._site
-        if welcome.protocol != tls.PROTOCOL:
-            raise ProtocolError(
-                f"The coordinator speaks protocol {welcome.protocol}, and this agent {tls.PROTOCOL}."
-            )
         self._adopt(welcome.roster)
         coordinator = site.trust.identify(welcome.certificate)
         if not is_signed(coordinator.key, welcome.signature, tls.welcome_claim(nonce, site.name)):
@@ -151,15 +146,13 @@ class Agent:
             self._warned = time.monotonic()
             warn_of_expiry(self._site.identity.holder)
 
-    async def _work(
-        self, stub: "SiteServiceAsyncStub", task_id: str, coordinator: Holder, batches: bool
-    ) -> None:
+    async def _work(self, stub: "SiteServiceAsyncStub", task_id: str, coordinator: Holder) -> None:
         site = self._site
         call = stub.Work(metadata=(*tls.METADATA, (tls.TASK_KEY, task_id)))
         try:
             deadline = site.config.deadline_seconds
             check = partial(site.trust.check, coordinator)
-            channel = Channel(call, check, deadline, batches=batches)
+            channel = Channel(call, check, deadline)
             while await self.tasks.answer(channel) and await channel.has_more():
                 pass
             # Cancelling before the coordinator has closed the stream could drop the last message.
@@ -187,7 +180,7 @@ def withdraw(site: Site) -> int:
         except grpc.RpcError as error:
             raise KinscoreError(
                 "The agent takes no more tasks, but the coordinator has not deleted anything: "
-                f"{error.details()} "
+                f"{tls.cause(error)} "
                 "Run this again when it can be reached."
             ) from None
     site.audit.record("deletion confirmed", studies=reply.studies)

@@ -52,7 +52,6 @@ async def collect_updates(site: Site, channel: grpc.aio.Channel) -> None:
         if updates.schema and site.schemas.receive(updates.schema) and site.schemas.waiting(site.config):
             _log.info("new schema", extra={"advice": "review it with `kinscore site approve --schema`"})
     except grpc.aio.AioRpcError as error:
-        if error.code() != grpc.StatusCode.UNIMPLEMENTED:
-            _log.warning("updates not collected", extra={"cause": error.details()})
+        _log.warning("updates not collected", extra={"cause": error.details()})
     except (KinscoreError, OSError) as error:
         _log.warning("updates not collected", extra={"cause": str(error)})

@@ -39,7 +39,7 @@ def _solved(sites: Sequence[Site], settings: Settings) -> tuple[Layout, list[Sum
 def scored(name: str, sites: Sequence[Site], settings: Settings) -> list[PairResult]:
     """Every pair of these sites, as one study."""
     weights = f"{settings.feature_weight:g}-{settings.label_weight:g}"
-    key = f"{name} rho {settings.rho:g} rows {settings.rows} regularisation {settings.regularisation:g} weights {weights}"
+    key = f"{name} rho {settings.rho:g} rows {settings.rows} at {settings.regularisation:g}, {weights}"
     layout, summaries, transports = cached("scores", key, lambda: _solved(sites, settings))
     pairs = itertools.combinations(zip(sites, summaries, strict=True), 2)
     return [

@@ -11,7 +11,9 @@ from studies.training.records import Record
 _BASE = scores.OPEN.model_copy(update={"rows": 500})
 CHANGES = {
     "sample rows": {str(rows): {"rows": rows} for rows in (100, 250, 500, 1000)},
-    "regularisation": {f"{regularisation:g}": {"regularisation": regularisation} for regularisation in (1e-3, 1e-2, 1e-1)},
+    "regularisation": {
+        f"{regularisation:g}": {"regularisation": regularisation} for regularisation in (1e-3, 1e-2, 1e-1)
+    },
     "features : labels": {
         f"{features}:{labels}": {"feature_weight": features, "label_weight": labels}
         for features, labels in ((1, 4), (1, 1), (4, 1))

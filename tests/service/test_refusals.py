@@ -87,12 +87,15 @@ def test_an_operator_cannot_act_as_a_site_nor_a_site_take_a_task_that_is_not_its
         assert "No such task" in failure(lambda: next(SiteServiceStub(channel).Work(iter(()), **CALL)))[1]
 
 
-def test_another_protocol_version_is_refused(idle):
+@pytest.mark.parametrize(("spoken", "behind"), [("1", "the caller"), ("99", "the coordinator")])
+def test_a_party_of_another_protocol_is_told_who_must_upgrade(idle, spoken, behind):
     with dial(idle, Identity.load(idle.folders["a"])) as channel:
         attend = SiteServiceStub(channel).Attend(
-            AttendRequest(), metadata=((tls.PROTOCOL_KEY, "2"),), timeout=30
+            AttendRequest(), metadata=((tls.PROTOCOL_KEY, spoken),), timeout=30
         )
-        assert failure(lambda: next(attend))[1] == "The coordinator speaks protocol 1, and the caller 2."
+        assert failure(lambda: next(attend))[1].endswith(
+            f"{spoken}, so kinscore must be upgraded at {behind}."
+        )
 
 
 @pytest.mark.parametrize("end", ["expired", "revoked"])

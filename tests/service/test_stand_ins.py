@@ -5,7 +5,6 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 
 from kinscore.privacy import noise
 from kinscore.smpc import randomness
@@ -144,16 +143,9 @@ def _ask_for_real_rows(task):
         task.invite.settings.sample = "real"
 
 
-def _speak_as_version_1(task):
-    if task.HasField("invite"):
-        task.invite.settings.mode, task.invite.settings.sample = "masked", ""
-        task.invite.settings.forecast = False
-
-
-@pytest.mark.parametrize("lie", [_ask_for_real_rows, _speak_as_version_1])
-def test_the_policy_holds_whatever_the_coordinator_says_of_kinds_and_versions(federation, lie):
+def test_the_policy_holds_whatever_the_coordinator_says_of_the_sample(federation):
     fed = federation(["a", "b"], policy={"samples": ["stand-in"]})
-    study = fed.start(tamper={COORDINATOR: partial(tampering.alter_task, lie)}).run()
+    study = fed.start(tamper={COORDINATOR: partial(tampering.alter_task, _ask_for_real_rows)}).run()
     assert "does not accept real rows" in study.reason
     assert fed.audit("a", "sent") == fed.audit("b", "sent") == []
 

@@ -155,7 +155,6 @@ def submit(
             )
         else:
             raise InputError("Give --schema, or --repeat with an earlier study's id.")
-        remark(status.notice)
         remark(status.traffic)
         if wait:
             remark(f"Submitted {status.id}. It goes on if you stop waiting.")
@@ -242,7 +241,6 @@ def again(
         if not yes:
             typer.confirm("Ask the sites?", abort=True, err=True)
         status = client.repeat(study, new_frame=new_frame)
-        remark(status.notice)
         remark(status.traffic)
         if wait:
             remark(f"Submitted {status.id}. It goes on if you stop waiting.")

@@ -1,6 +1,7 @@
 """Who may call what. Name and role come from the certificate, and are checked on every call."""
 
 import logging
+import re
 import time
 from contextlib import suppress
 from typing import Any, NoReturn, TypeAlias
@@ -45,10 +46,7 @@ class AccessControl:
         await self.check(context, holder, call, *roles)
         spoken = metadata(context, tls.PROTOCOL_KEY)
         if versioned and spoken != str(tls.PROTOCOL):
-            reason = (
-                f"The coordinator speaks protocol {tls.PROTOCOL}, "
-                f"and the caller {spoken[:8] or 'names none'}."
-            )
+            reason = tls.mismatch(tls.PROTOCOL, int(spoken) if re.fullmatch("[0-9]{1,8}", spoken) else 0)
             await self.refuse(context, holder.name, call, reason, grpc.StatusCode.FAILED_PRECONDITION)
         if holder.role in PARTY_ROLES:
             with suppress(OSError):

@@ -16,7 +16,6 @@ from kinscore_coordinator.calls.access import Context
 from kinscore_coordinator.calls.exchange import Dispatcher
 from kinscore_coordinator.storage.records import Participant, Study
 from kinscore_coordinator.storage.store import Store, StoreError
-from kinscore_coordinator.studies import versions
 from kinscore_coordinator.studies.scheduler import Scheduler, describe
 from kinscore_wire.link.channel import CHUNK_BYTES
 from kinscore_wire.pki.certificates import Holder
@@ -37,11 +36,7 @@ class OperatorService:
     async def Submit(self, request: pb.SubmitRequest, context: Context) -> pb.StudyStatus:
         async with self._call(context, "Submit") as operator:
             study = await asyncio.shield(self.scheduler.submit(request, operator))
-            status, members = await self._status(study), await self.store.find(Participant, study=study.id)
-            status.notice = versions.notice(
-                study, await versions.older_among(self.store, self.dispatcher, members)
-            )
-            return status
+            return await self._status(study)
 
     async def Status(self, request: pb.StudyRequest, context: Context) -> pb.StudyStatus:
         async with self._call(context, "Status") as operator:

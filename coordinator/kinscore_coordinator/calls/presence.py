@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -42,9 +42,6 @@ class StreamRequest:
 @dataclass
 class Session:
     holder: Holder
-    steps: Collection[str] = ()
-    """The kinds of task that the agent knows. An agent of the first release does not say."""
-    batches: bool = False
     documents: Callable[[], object] = tuple
     """The roster and the updates that the site must hold before it gets a task."""
     notices: asyncio.Queue[Notice] = field(default_factory=asyncio.Queue)
@@ -71,8 +68,7 @@ class Session:
         first.answer(channel)
         while request:
             await request.ended.wait()
-            is_reusable = request.is_clean and self.batches
-            request = await self._next_for(channel, first.documents) if is_reusable else None
+            request = await self._next_for(channel, first.documents) if request.is_clean else None
 
     async def _next_for(self, channel: Channel, documents: object) -> StreamRequest | None:
         waiting = asyncio.Future[StreamRequest | None]()
@@ -95,20 +91,14 @@ class Presence:
         self._arrival = asyncio.Event()
 
     @contextmanager
-    def attend(
-        self,
-        holder: Holder,
-        steps: Collection[str] = (),
-        batches: bool = False,
-        documents: Callable[[], object] = tuple,
-    ) -> Iterator[Session]:
+    def attend(self, holder: Holder, documents: Callable[[], object] = tuple) -> Iterator[Session]:
         """The first connection keeps its place. If it is dead, the transport's pings soon end it."""
         if holder.name in self.online:
             raise RefusedError(
                 f"Another agent is connected as {holder.name}. Run only one, and never from a copy of its "
                 "folder. If that agent has just lost its connection, this one gets in within a minute or two."
             )
-        session = self.online[holder.name] = Session(holder, steps, batches, documents)
+        session = self.online[holder.name] = Session(holder, documents)
         self._arrival.set()
         self._arrival = asyncio.Event()
         try:

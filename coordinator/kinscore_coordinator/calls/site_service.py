@@ -55,19 +55,11 @@ class SiteService:
             await access.refuse(context, holder.name, "Attend", str(error))
         signature = sign(self.me.key, tls.welcome_claim(request.nonce, holder.name))
         roster = trust.signed_roster
-        welcome = Welcome(
-            protocol=tls.PROTOCOL,
-            certificate=self.me.holder.der,
-            signature=signature,
-            roster=roster,
-            batches=True,
-        )
+        welcome = Welcome(certificate=self.me.holder.der, signature=signature, roster=roster)
         with ExitStack() as stack:
             try:
                 session = stack.enter_context(
-                    self.dispatcher.presence.attend(
-                        holder, set(request.steps), request.batches, partial(self._documents, holder)
-                    )
+                    self.dispatcher.presence.attend(holder, partial(self._documents, holder))
                 )
             except RefusedError as error:
                 await access.refuse(
@@ -75,7 +67,7 @@ class SiteService:
                 )
             _log.info("site online", extra={"site": holder.name})
             stack.callback(_log.info, "site offline", extra={"site": holder.name})
-            stack.callback(asyncio.create_task(self.scheduler.welcome(holder.name, session.steps)).cancel)
+            stack.callback(asyncio.create_task(self.scheduler.welcome(holder.name)).cancel)
             await context.write(Notice(welcome=welcome))
             await self._notify(session, roster, context)
 
@@ -113,9 +105,7 @@ class SiteService:
             await access.refuse(context, holder.name, "Work", reason, grpc.StatusCode.NOT_FOUND)
         session, request = asked
         check = partial(self.me.trust.check, holder, "site")
-        await session.serve(
-            request, Channel(context, check, self.dispatcher.deadline, batches=session.batches)
-        )
+        await session.serve(request, Channel(context, check, self.dispatcher.deadline))
 
     async def LastMark(self, _: object, context: Context) -> SignedMark:
         holder = await self.dispatcher.access.admit(context, "LastMark", "site")

@@ -101,13 +101,6 @@ class Pair:
 
 
 @dataclass
-class OlderAgent:
-    """A site whose agent was of version 1 when it last connected."""
-
-    site: str
-
-
-@dataclass
 class Withdrawal:
     """A site that has left, and whose agent has not connected since."""
 

@@ -15,19 +15,18 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from kinscore_coordinator.storage import database, tables
 from kinscore_coordinator.storage.database import StoreError as StoreError
-from kinscore_coordinator.storage.records import OlderAgent, Pair, Participant, Study, Withdrawal
+from kinscore_coordinator.storage.records import Pair, Participant, Study, Withdrawal
 from kinscore_wire.v1.site_pb2 import SignedMark
 
-_Record = Study | Participant | Pair | Withdrawal | OlderAgent
+_Record = Study | Participant | Pair | Withdrawal
 _TABLES = {
     Study: tables.studies,
     Participant: tables.members,
     Pair: tables.pairs,
     Withdrawal: tables.withdrawals,
-    OlderAgent: tables.older_agents,
 }
 _Value = TypeVar("_Value")
-_Kind = TypeVar("_Kind", Study, Participant, Pair, Withdrawal, OlderAgent)
+_Kind = TypeVar("_Kind", Study, Participant, Pair, Withdrawal)
 _LARGEST_INTEGER = 2**63 - 1
 
 

@@ -73,6 +73,4 @@ marks = Table(
 
 withdrawals = Table("withdrawals", metadata, Column("site", Text, primary_key=True))
 
-older_agents = Table("older_agents", metadata, Column("site", Text, primary_key=True))
-
 owner = Table("owner", metadata, Column("token", Text, primary_key=True))

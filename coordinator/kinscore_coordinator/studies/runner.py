@@ -15,7 +15,7 @@ from kinscore.errors import SolverError
 from kinscore.privacy.release import FRAME_ROUNDS
 from kinscore_coordinator.calls.exchange import Exchange, TaskError
 from kinscore_coordinator.storage.records import Pair, Participant
-from kinscore_coordinator.studies import frame, versions
+from kinscore_coordinator.studies import frame
 from kinscore_coordinator.studies.pair import Scorer
 from kinscore_coordinator.studies.results import Results, read_summary
 from kinscore_coordinator.studies.states import advance, ending
@@ -105,11 +105,7 @@ class Runner:
         return [member for member, able in zip(members, answers, strict=True) if able]
 
     async def _confirm(self, member: Participant) -> None:
-        study, session = self._study, self._dispatcher.presence.online.get(member.site)
-        if session is None:
-            raise TaskError(member.site, "The site went offline.", "interrupted")
-        if "confirm" not in session.steps:
-            return
+        study = self._study
         step = Task.Confirm(summarised=bool(member.summary))
         task = Task(study=study.id, frame_digest=study.frame_digest, confirm=step)
         done = await self._dispatcher.ask(member.site, task)
@@ -143,9 +139,6 @@ class Runner:
         )
 
     async def _invite(self, member: Participant) -> None:
-        session = self._dispatcher.presence.online.get(member.site)
-        if session and versions.is_older(session.steps) and not self._study.settings.is_version_1:
-            raise TaskError(member.site, versions.TOO_OLD, "refused")
         terms, on_roster = self._study.read_terms(), self._trust.roster.names("site")
         terms.sites.extend(
             m.site for m in self._run.members.values() if m.state != "withdrawn" and m.site in on_roster

@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
 from kinscore.errors import InputError, KinscoreError, RefusedError
 from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_coordinator.storage.records import DAY, Pair, Participant, Study, Withdrawal
 from kinscore_coordinator.storage.store import Store, StoreError
-from kinscore_coordinator.studies import amendments, submission, versions
+from kinscore_coordinator.studies import amendments, submission
 from kinscore_coordinator.studies.pair import Scorer
 from kinscore_coordinator.studies.results import Results
 from kinscore_coordinator.studies.runner import Runner
@@ -110,9 +110,6 @@ class Scheduler:
                 self._config.patience_seconds,
                 repeated,
             )
-            study = await versions.fitted(
-                self._store, self._dispatcher, study, members, request.may_use_real_rows
-            )
             self._audit.record(
                 "study submitted",
                 study=study.id,
@@ -164,11 +161,10 @@ class Scheduler:
     async def withdrawn(self) -> set[str]:
         return {withdrawal.site for withdrawal in await self._store.find(Withdrawal)}
 
-    async def welcome(self, site: str, steps: Collection[str]) -> None:
+    async def welcome(self, site: str) -> None:
         """Bring a site what it missed while it was away. One that had withdrawn rejoins by connecting."""
         with suppress(StoreError):
             await self._store.save(gone=[Withdrawal(site)])
-            await versions.remember(self._store, site, steps)
             await announce_open_studies(self._store, self._dispatcher.presence, site)
             for member in await self._store.find(Participant, site=site, delivered=False):
                 async with self._lock:

@@ -1,6 +1,5 @@
 """Turn an operator's request into a new study, or say what is wrong with it."""
 
-import copy
 import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
@@ -14,8 +13,7 @@ from kinscore.metric.weights import cost_shares
 from kinscore.privacy.release import FRAME_ROUNDS
 from kinscore_coordinator.config import MOST_PATIENCE
 from kinscore_coordinator.storage.records import Pair, Participant, Study
-from kinscore_coordinator.studies.versions import as_version_1
-from kinscore_wire.codec import settings_from_wire, settings_to_wire
+from kinscore_wire.codec import settings_from_wire
 from kinscore_wire.pki.certificates import Holder, check_name
 from kinscore_wire.pki.roster import Roster
 from kinscore_wire.purpose import check_purpose
@@ -29,12 +27,6 @@ _HOW_SITES_APPEAR = (
 
 
 def request_digest(request: SubmitRequest) -> str:
-    """A call that names no kind of sample has one digest, whichever version of the `Client` sent it."""
-    if request.may_use_real_rows:
-        settings = settings_to_wire(as_version_1(settings_from_wire(request.settings)))
-        request = copy.deepcopy(request)
-        request.may_use_real_rows = False
-        request.settings.CopyFrom(settings)
     return hashlib.sha256(request.SerializeToString(deterministic=True)).hexdigest()
 
 

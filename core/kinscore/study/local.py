@@ -98,7 +98,12 @@ def transport(a: LocalSite, b: LocalSite, settings: Settings) -> list[Transport]
     cosines = a.sample.unit.astype(np.float32) @ b.sample.unit.astype(np.float32).T
     costs = pair_costs(a.summary, b.summary, a.frame.layout, settings)
     return solve(
-        cosines, a.sample.classes, b.sample.classes, costs, regularisation=settings.regularisation, solver=settings.solver
+        cosines,
+        a.sample.classes,
+        b.sample.classes,
+        costs,
+        regularisation=settings.regularisation,
+        solver=settings.solver,
     )
 
 

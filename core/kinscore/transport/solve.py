@@ -40,7 +40,9 @@ def solve(
     if solver not in ("fast", "exact"):
         raise InputError(f'The solver must be "fast" or "exact", not "{solver}".')
     if not _LEAST_REGULARISATION <= regularisation < math.inf:
-        raise InputError(f"The regularisation must be at least {_LEAST_REGULARISATION:g}, not {regularisation}.")
+        raise InputError(
+            f"The regularisation must be at least {_LEAST_REGULARISATION:g}, not {regularisation}."
+        )
     cosines, classes_a, classes_b = np.asarray(cosines), np.asarray(classes_a), np.asarray(classes_b)
     labels = np.asarray(costs.labels, dtype=np.float64)
     _check(cosines, classes_a, classes_b, costs.feature_share, labels)
@@ -56,7 +58,11 @@ def solve(
     transports = {}
     for key, transport in zip(distinct, found, strict=True):
         if not _converged(transport):
-            way_out = "Use the fast solver" if solver == "exact" else "Raise the regularisation, or use the exact solver"
+            way_out = (
+                "Use the fast solver"
+                if solver == "exact"
+                else "Raise the regularisation, or use the exact solver"
+            )
             raise SolverError(
                 f"The transport between {len(classes_a)} and {len(classes_b)} rows did not converge: its "
                 f"marginal error is {transport.marginal_error:.1e}, above {TOLERANCE:.0e}. {way_out}."

@@ -85,8 +85,8 @@ def ask(folder: Path, address: str, proxy: str | None) -> bool:
             reply = stub.Enrol(application(folder), metadata=tls.METADATA, timeout=_DEADLINE)
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.PERMISSION_DENIED:
-                raise RefusedError(f"This {pending.role} is not admitted. {error.details()}") from None
-            raise KinscoreError(f"The request has not reached {address}: {error.details()}") from None
+                raise RefusedError(f"This {pending.role} is not admitted. {tls.cause(error)}") from None
+            raise KinscoreError(f"The request has not reached {address}: {tls.cause(error)}") from None
     if not reply.credential:
         return False
     authority = p256(x509.load_pem_x509_certificate(pending.keys.authority.encode()).public_key())

@@ -60,4 +60,4 @@ def _dial(authority: Authority, outcome: str) -> Iterator[EnrolmentServiceStub]:
         try:
             yield EnrolmentServiceStub(channel)
         except grpc.RpcError as error:
-            raise KinscoreError(f"{outcome} The call to {address} failed: {error.details()}") from None
+            raise KinscoreError(f"{outcome} The call to {address} failed: {tls.cause(error)}") from None

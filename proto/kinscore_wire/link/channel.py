@@ -39,13 +39,13 @@ class Message:
         return self.header.WhichOneof("body")
 
 
-def _batched(messages: Iterable[Message], most_chunks: int) -> Iterator[Chunk]:
+def _batched(messages: Iterable[Message]) -> Iterator[Chunk]:
     batch, size = None, 0
     for message in messages:
         for start in range(0, len(message.payload) or 1, CHUNK_BYTES):
             data = message.payload[start : start + CHUNK_BYTES]
             added = len(data) + message.header.ByteSize()
-            if batch is not None and len(batch.more) + 1 < most_chunks and size + added <= _BATCH_BYTES:
+            if batch is not None and len(batch.more) + 1 < _BATCH_CHUNKS and size + added <= _BATCH_BYTES:
                 chunk, size = batch.more.add(data=data), size + added
             else:
                 if batch is not None:
@@ -71,13 +71,11 @@ class Channel:
     """At most one coroutine may send, and one receive, at a time.
 
     `check` raises if the other end's certificate is no longer in force. It runs for every read and write.
-    With `batches`, the other end takes several chunks in one gRPC message, which costs less than one each.
+    Several chunks travel in one gRPC message, which costs less than one each.
     """
 
-    def __init__(
-        self, stream: Stream, check: Callable[[], object], deadline: float, *, batches: bool = False
-    ) -> None:
-        self._stream, self._check, self._deadline, self._batches = stream, check, deadline, batches
+    def __init__(self, stream: Stream, check: Callable[[], object], deadline: float) -> None:
+        self._stream, self._check, self._deadline = stream, check, deadline
         self._unread: deque[Chunk] = deque()
         self.limit = SMALL_MESSAGE
 
@@ -93,7 +91,7 @@ class Channel:
         return self.has_unread
 
     async def send(self, *messages: Message) -> None:
-        for batch in _batched(messages, _BATCH_CHUNKS if self._batches else 1):
+        for batch in _batched(messages):
             await self._write(batch)
 
     async def receive(self, *, patient: bool = False) -> Message:

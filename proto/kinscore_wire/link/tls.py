@@ -15,7 +15,8 @@ from kinscore_wire.pki.identity import Identity
 
 _Channel = TypeVar("_Channel")
 
-PROTOCOL = 1
+PROTOCOL = 3
+"""Every party of a federation speaks the same. The coordinator checks it on each call."""
 PROTOCOL_KEY = "kinscore-protocol"
 TASK_KEY = "kinscore-task"
 METADATA = ((PROTOCOL_KEY, str(PROTOCOL)),)
@@ -44,6 +45,21 @@ SERVER_OPTIONS = [
     # Otherwise a second coordinator would share the port without a word.
     ("grpc.so_reuseport", 0),
 ]
+
+
+def mismatch(coordinator: int, caller: int) -> str:
+    behind = "the coordinator" if coordinator < caller else "the caller"
+    return (
+        f"The coordinator speaks protocol {coordinator} and the caller {caller}, "
+        f"so kinscore must be upgraded at {behind}."
+    )
+
+
+def cause(error: grpc.RpcError) -> str:
+    """Why a call failed. Not every coordinator that names its protocol also says who must upgrade."""
+    details = error.details() or ""
+    named = re.match(r"The coordinator speaks protocol ([0-9]{1,8})", details)
+    return mismatch(int(named[1]), PROTOCOL) if named else details
 
 
 def check_address(address: str) -> str:

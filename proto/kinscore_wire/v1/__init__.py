@@ -1,1 +1,1 @@
-"""Version 1 of the protocol: the .proto files, and the stubs that `make stubs` generates."""
+"""The .proto files, and the stubs that `make stubs` generates."""

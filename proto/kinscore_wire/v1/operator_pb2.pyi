@@ -33,7 +33,6 @@ class SubmitRequest(_message.Message):
     PATIENCE_FIELD_NUMBER: _builtins.int
     PURPOSE_FIELD_NUMBER: _builtins.int
     KEEP_DAYS_FIELD_NUMBER: _builtins.int
-    MAY_USE_REAL_ROWS_FIELD_NUMBER: _builtins.int
     NEW_FRAME_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """One operator's submissions with one id make one study."""
@@ -47,8 +46,6 @@ class SubmitRequest(_message.Message):
     purpose: _builtins.str
     """As in Terms. A repeat that states neither takes the earlier study's."""
     keep_days: _builtins.float
-    may_use_real_rows: _builtins.bool
-    """Use real rows after all, if an agent of version 1 takes part and every site's policy allows them."""
     new_frame: _builtins.bool
     """With repeat: take over the schema, settings and sites, but build the frame anew."""
     @_builtins.property
@@ -70,12 +67,11 @@ class SubmitRequest(_message.Message):
         patience: _builtins.float = ...,
         purpose: _builtins.str = ...,
         keep_days: _builtins.float = ...,
-        may_use_real_rows: _builtins.bool = ...,
         new_frame: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "keep_days", b"keep_days", "may_use_real_rows", b"may_use_real_rows", "new_frame", b"new_frame", "patience", b"patience", "purpose", b"purpose", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "keep_days", b"keep_days", "new_frame", b"new_frame", "patience", b"patience", "purpose", b"purpose", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -191,7 +187,6 @@ class StudyStatus(_message.Message):
     KEEP_DAYS_FIELD_NUMBER: _builtins.int
     DELETE_AT_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
-    NOTICE_FIELD_NUMBER: _builtins.int
     RHO_FIELD_NUMBER: _builtins.int
     HAS_FRAME_FIELD_NUMBER: _builtins.int
     study: _builtins.str
@@ -211,8 +206,6 @@ class StudyStatus(_message.Message):
     """When the coordinator deletes the study. Empty until it has ended, or if it is kept."""
     sample: _builtins.str
     """"stand-in" or "real"."""
-    notice: _builtins.str
-    """In the answer to Submit: what agents of version 1 mean for this study, if any take part."""
     rho: _builtins.float
     """What it costs each site."""
     has_frame: _builtins.bool
@@ -237,13 +230,12 @@ class StudyStatus(_message.Message):
         keep_days: _builtins.float = ...,
         delete_at: _builtins.str = ...,
         sample: _builtins.str = ...,
-        notice: _builtins.str = ...,
         rho: _builtins.float = ...,
         has_frame: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_at", b"delete_at", "has_frame", b"has_frame", "keep_days", b"keep_days", "members", b"members", "mode", b"mode", "notice", b"notice", "operator", b"operator", "pairs", b"pairs", "pairs_done", b"pairs_done", "pairs_missing", b"pairs_missing", "purpose", b"purpose", "reason", b"reason", "rho", b"rho", "sample", b"sample", "state", b"state", "study", b"study", "submitted", b"submitted", "traffic", b"traffic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_at", b"delete_at", "has_frame", b"has_frame", "keep_days", b"keep_days", "members", b"members", "mode", b"mode", "operator", b"operator", "pairs", b"pairs", "pairs_done", b"pairs_done", "pairs_missing", b"pairs_missing", "purpose", b"purpose", "reason", b"reason", "rho", b"rho", "sample", b"sample", "state", b"state", "study", b"study", "submitted", b"submitted", "traffic", b"traffic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

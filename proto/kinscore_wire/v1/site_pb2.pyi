@@ -25,28 +25,18 @@ class AttendRequest(_message.Message):
 
     NONCE_FIELD_NUMBER: _builtins.int
     ROSTER_FIELD_NUMBER: _builtins.int
-    STEPS_FIELD_NUMBER: _builtins.int
-    BATCHES_FIELD_NUMBER: _builtins.int
     nonce: _builtins.bytes
     roster: _builtins.bytes
     """The newest signed roster that the site holds."""
-    batches: _builtins.bool
-    """Whether the agent reads `Chunk.more`, and takes further tasks on a stream."""
-    @_builtins.property
-    def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The steps of a Task that the agent knows, by name. The first release sends none."""
-
     def __init__(
         self,
         *,
         nonce: _builtins.bytes = ...,
         roster: _builtins.bytes = ...,
-        steps: _abc.Iterable[_builtins.str] | None = ...,
-        batches: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "nonce", b"nonce", "roster", b"roster", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nonce", b"nonce", "roster", b"roster"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -184,30 +174,23 @@ class Welcome(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    PROTOCOL_FIELD_NUMBER: _builtins.int
     CERTIFICATE_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
     ROSTER_FIELD_NUMBER: _builtins.int
-    BATCHES_FIELD_NUMBER: _builtins.int
-    protocol: _builtins.int
     certificate: _builtins.bytes
     signature: _builtins.bytes
     """Over the site's nonce and name."""
     roster: _builtins.bytes
-    batches: _builtins.bool
-    """Whether the coordinator reads `Chunk.more`."""
     def __init__(
         self,
         *,
-        protocol: _builtins.int = ...,
         certificate: _builtins.bytes = ...,
         signature: _builtins.bytes = ...,
         roster: _builtins.bytes = ...,
-        batches: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "certificate", b"certificate", "protocol", b"protocol", "roster", b"roster", "signature", b"signature"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate", "roster", b"roster", "signature", b"signature"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -227,7 +210,7 @@ class Chunk(_message.Message):
     def header(self) -> Global___Header: ...
     @_builtins.property
     def more(self) -> _containers.RepeatedCompositeFieldContainer[Global___Chunk]:
-        """Up to 15 chunks that come next, and have no `more` of their own. Only for a reader that `batches`."""
+        """Up to 15 chunks that come next, and have no `more` of their own."""
 
     def __init__(
         self,
@@ -415,21 +398,6 @@ class Task(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     @_typing.final
-    class Describe(_message.Message):
-        """Asks which kinds of sample the site's policy accepts. It belongs to no study."""
-
-        DESCRIPTOR: _descriptor.Descriptor
-
-        def __init__(
-            self,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    @_typing.final
     class Confirm(_message.Message):
         """Asks whether the site can still do its part, just before a partner pays. Nothing is spent.
         The answer repeats the frame's digest if the site holds that frame.
@@ -463,7 +431,6 @@ class Task(_message.Message):
     PAIR_FIELD_NUMBER: _builtins.int
     DELIVER_FIELD_NUMBER: _builtins.int
     CONFIRM_FIELD_NUMBER: _builtins.int
-    DESCRIBE_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     peer: _builtins.str
     """The other site of a task for two, and an id that both are given."""
@@ -486,8 +453,6 @@ class Task(_message.Message):
     def deliver(self) -> Global___Task.Deliver: ...
     @_builtins.property
     def confirm(self) -> Global___Task.Confirm: ...
-    @_builtins.property
-    def describe(self) -> Global___Task.Describe: ...
     def __init__(
         self,
         *,
@@ -503,13 +468,12 @@ class Task(_message.Message):
         pair: Global___Task.Pair | None = ...,
         deliver: Global___Task.Deliver | None = ...,
         confirm: Global___Task.Confirm | None = ...,
-        describe: Global___Task.Describe | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "deliver", b"deliver", "describe", b"describe", "frame", b"frame", "invite", b"invite", "moments", b"moments", "pair", b"pair", "pool", b"pool", "step", b"step", "summarise", b"summarise"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "deliver", b"deliver", "frame", b"frame", "invite", b"invite", "moments", b"moments", "pair", b"pair", "pool", b"pool", "step", b"step", "summarise", b"summarise"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "deliver", b"deliver", "describe", b"describe", "exchange", b"exchange", "frame", b"frame", "frame_digest", b"frame_digest", "invite", b"invite", "moments", b"moments", "pair", b"pair", "peer", b"peer", "pool", b"pool", "step", b"step", "study", b"study", "summarise", b"summarise"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "deliver", b"deliver", "exchange", b"exchange", "frame", b"frame", "frame_digest", b"frame_digest", "invite", b"invite", "moments", b"moments", "pair", b"pair", "peer", b"peer", "pool", b"pool", "step", b"step", "study", b"study", "summarise", b"summarise"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["invite", "moments", "pool", "frame", "summarise", "pair", "deliver", "confirm", "describe"]  # noqa: Y015
+    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["invite", "moments", "pool", "frame", "summarise", "pair", "deliver", "confirm"]  # noqa: Y015
     _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
 
@@ -524,7 +488,6 @@ class Done(_message.Message):
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     SHOWS_CLASS_MIX_FIELD_NUMBER: _builtins.int
     COLUMNS_FIELD_NUMBER: _builtins.int
-    SAMPLES_FIELD_NUMBER: _builtins.int
     awaits_approval: _builtins.bool
     frame_digest: _builtins.str
     snapshot: _builtins.str
@@ -532,10 +495,6 @@ class Done(_message.Message):
     shows_class_mix: _builtins.bool
     columns: _builtins.bytes
     """With a pair: the column view, sealed for the study's operator, if both sites allow it."""
-    @_builtins.property
-    def samples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The answer to Describe."""
-
     def __init__(
         self,
         *,
@@ -544,11 +503,10 @@ class Done(_message.Message):
         snapshot: _builtins.str = ...,
         shows_class_mix: _builtins.bool = ...,
         columns: _builtins.bytes = ...,
-        samples: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaits_approval", b"awaits_approval", "columns", b"columns", "frame_digest", b"frame_digest", "samples", b"samples", "shows_class_mix", b"shows_class_mix", "snapshot", b"snapshot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaits_approval", b"awaits_approval", "columns", b"columns", "frame_digest", b"frame_digest", "shows_class_mix", b"shows_class_mix", "snapshot", b"snapshot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

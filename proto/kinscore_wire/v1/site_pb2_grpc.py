@@ -69,7 +69,7 @@ class SiteServiceServicer:
     def Work(self, request_iterator, context):
         """One task, named by the metadata `kinscore-task`. Each has its own stream, and so its own flow control.
         The coordinator starts with a Task. The site ends with Done or Failure.
-        After Done, the coordinator may send an agent that `batches` its next Task on the same stream.
+        After Done, the coordinator may send its next Task on the same stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,7 +36,7 @@ class SiteServiceStub:
     Work: _grpc.StreamStreamMultiCallable[_site_pb2.Chunk, _site_pb2.Chunk]
     """One task, named by the metadata `kinscore-task`. Each has its own stream, and so its own flow control.
     The coordinator starts with a Task. The site ends with Done or Failure.
-    After Done, the coordinator may send an agent that `batches` its next Task on the same stream.
+    After Done, the coordinator may send its next Task on the same stream.
     """
     Withdraw: _grpc.UnaryUnaryMultiCallable[_site_pb2.WithdrawRequest, _site_pb2.WithdrawReply]
     LastMark: _grpc.UnaryUnaryMultiCallable[_site_pb2.LastMarkRequest, _site_pb2.SignedMark]
@@ -50,7 +50,7 @@ class SiteServiceAsyncStub(SiteServiceStub):
     Work: _aio.StreamStreamMultiCallable[_site_pb2.Chunk, _site_pb2.Chunk]  # type: ignore[assignment]
     """One task, named by the metadata `kinscore-task`. Each has its own stream, and so its own flow control.
     The coordinator starts with a Task. The site ends with Done or Failure.
-    After Done, the coordinator may send an agent that `batches` its next Task on the same stream.
+    After Done, the coordinator may send its next Task on the same stream.
     """
     Withdraw: _aio.UnaryUnaryMultiCallable[_site_pb2.WithdrawRequest, _site_pb2.WithdrawReply]  # type: ignore[assignment]
     LastMark: _aio.UnaryUnaryMultiCallable[_site_pb2.LastMarkRequest, _site_pb2.SignedMark]  # type: ignore[assignment]
@@ -73,7 +73,7 @@ class SiteServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_site_pb2.Chunk], _abc.AsyncIterator[_site_pb2.Chunk]]:
         """One task, named by the metadata `kinscore-task`. Each has its own stream, and so its own flow control.
         The coordinator starts with a Task. The site ends with Done or Failure.
-        After Done, the coordinator may send an agent that `batches` its next Task on the same stream.
+        After Done, the coordinator may send its next Task on the same stream.
         """
 
     @_abc_1.abstractmethod

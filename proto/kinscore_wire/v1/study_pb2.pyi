@@ -30,21 +30,19 @@ class Settings(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     FEATURE_WEIGHT_FIELD_NUMBER: _builtins.int
     LABEL_WEIGHT_FIELD_NUMBER: _builtins.int
-    EPSILON_FIELD_NUMBER: _builtins.int
+    REGULARISATION_FIELD_NUMBER: _builtins.int
     SOLVER_FIELD_NUMBER: _builtins.int
     EFFORT_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
     FORECAST_FIELD_NUMBER: _builtins.int
     mode: _builtins.str
-    """"masked" or "blind". Where `sample` or `forecast` is set, "/2" follows: a party of version 1 would
-    ignore those fields and use real rows, but it refuses a mode that it does not know.
-    """
+    """"masked" or "blind"."""
     rho: _builtins.float
     rows: _builtins.int
     seed: _builtins.int
     feature_weight: _builtins.float
     label_weight: _builtins.float
-    epsilon: _builtins.float
+    regularisation: _builtins.float
     solver: _builtins.str
     effort: _builtins.int
     sample: _builtins.str
@@ -59,7 +57,7 @@ class Settings(_message.Message):
         seed: _builtins.int | None = ...,
         feature_weight: _builtins.float = ...,
         label_weight: _builtins.float = ...,
-        epsilon: _builtins.float = ...,
+        regularisation: _builtins.float = ...,
         solver: _builtins.str = ...,
         effort: _builtins.int = ...,
         sample: _builtins.str = ...,
@@ -67,7 +65,7 @@ class Settings(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "seed", b"seed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "effort", b"effort", "epsilon", b"epsilon", "feature_weight", b"feature_weight", "forecast", b"forecast", "label_weight", b"label_weight", "mode", b"mode", "rho", b"rho", "rows", b"rows", "sample", b"sample", "seed", b"seed", "solver", b"solver"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "effort", b"effort", "feature_weight", b"feature_weight", "forecast", b"forecast", "label_weight", b"label_weight", "mode", b"mode", "regularisation", b"regularisation", "rho", b"rho", "rows", b"rows", "sample", b"sample", "seed", b"seed", "solver", b"solver"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015

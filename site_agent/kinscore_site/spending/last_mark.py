@@ -11,13 +11,10 @@ from kinscore_wire.v1.site_pb2_grpc import SiteServiceStub
 
 
 async def last_mark(site: Site, channel: grpc.aio.Channel) -> Mark:
-    """A coordinator of the first release holds none."""
     try:
         signed = await SiteServiceStub(channel).LastMark(LastMarkRequest(), metadata=tls.METADATA, timeout=60)
     except grpc.aio.AioRpcError as error:
-        if error.code() == grpc.StatusCode.UNIMPLEMENTED:
-            return Mark()
-        raise KinscoreError(f"The coordinator did not give this site's mark ({error.details()}).") from None
+        raise KinscoreError(f"The coordinator did not give this site's mark ({tls.cause(error)}).") from None
     return Mark.verified(signed, site.identity)
 
 

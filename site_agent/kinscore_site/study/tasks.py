@@ -103,8 +103,6 @@ class Tasks:
         if step == "invite":
             state = await self.read(lambda: consider(site, self.catalogue, task.invite))
             return Done(awaits_approval=state == "pending")
-        if step == "describe":
-            return Done(samples=site.config.policy.samples)
         if step == "confirm":
             return await self.read(lambda: confirm(site, self.catalogue, task))
         if step == "deliver":

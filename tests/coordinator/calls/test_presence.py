@@ -9,12 +9,10 @@ from kinscore_coordinator.calls.presence import Presence, channel_of
 SITE = SimpleNamespace(name="a", fingerprint="key")
 
 
-def second_task_shares_the_stream(
-    *, batches=True, is_clean=True, documents=tuple, meanwhile=lambda serving: None
-):
+def second_task_shares_the_stream(*, is_clean=True, documents=tuple, meanwhile=lambda serving: None):
     async def run():
         sites, channel = Presence(), object()
-        with sites.attend(SITE, batches=batches, documents=documents) as session:
+        with sites.attend(SITE, documents=documents) as session:
             with sites.request_stream("a") as first:
                 assert sites.unanswered(SITE, session.notices.get_nowait().task) == (session, first)
                 serving = asyncio.create_task(session.serve(first, channel))
@@ -41,8 +39,8 @@ def test_a_stream_whose_task_ended_cleanly_carries_the_next_and_only_that():
 
 @pytest.mark.parametrize(
     "case",
-    [{"batches": False}, {"is_clean": False}, {"meanwhile": asyncio.Task.cancel}],
-    ids=["an agent of version 1", "a task that was cut short", "a stream that the site has closed"],
+    [{"is_clean": False}, {"meanwhile": asyncio.Task.cancel}],
+    ids=["a task that was cut short", "a stream that the site has closed"],
 )
 def test_a_new_stream_is_asked_for_after(case):
     assert not second_task_shares_the_stream(**case)

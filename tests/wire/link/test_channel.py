@@ -32,19 +32,18 @@ def test_a_message_travels_in_chunks_below_grpcs_limit(size):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "batches", "writes"),
+    ("sizes", "writes"),
     [
-        ([10, 0, 2_000_000, 0], True, 1),
-        ([10, 0, 2_000_000, 0], False, 4),
-        ([2_000_000, 2_000_000, 5], True, 2),
-        ([7, 5_000_000, 7], True, 2),
-        ([1] * 33, True, 3),
+        ([10, 0, 2_000_000, 0], 1),
+        ([2_000_000, 2_000_000, 5], 2),
+        ([7, 5_000_000, 7], 2),
+        ([1] * 33, 3),
     ],
 )
-def test_messages_sent_together_share_writes_and_arrive_in_order(sizes, batches, writes):
+def test_messages_sent_together_share_writes_and_arrive_in_order(sizes, writes):
     stream = Loop()
     sent = [Message(Header(plain=f"kind {place}"), os.urandom(size)) for place, size in enumerate(sizes)]
-    channel = Channel(stream, lambda: None, 5, batches=batches)
+    channel = Channel(stream, lambda: None, 5)
     asyncio.run(channel.send(*sent))
     assert len(stream.chunks) == writes
     assert max(chunk.ByteSize() for chunk in stream.chunks) < 4 << 20
