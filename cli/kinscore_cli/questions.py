@@ -13,7 +13,7 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.questions import Question
 from kinscore.errors import InputError
 from kinscore_cli.output import say
-from kinscore_wire import files
+from kinscore_wire.program import files
 
 _CHOICES = "[y] the guess is right  [e] edit the mapping  [l] settle it later"
 
