@@ -121,6 +121,8 @@ def test_a_repeat_charges_only_the_site_with_new_data_and_shows_what_changed(fed
     second = fed.wait(fed.client.repeat(first).id)
     before, after = fed.client.result(first), fed.client.result(second.id)
     assert [pair.previous_score for pair in after.pairs] == [pair.score for pair in before.pairs]
+    assert [pair.previous_verdict for pair in after.pairs] == [pair.verdict for pair in before.pairs]
+    assert after.pairs[0].previous_verdict
     assert after.pairs[0].score == pytest.approx(before.pairs[0].score, abs=1e-4)
     assert after.pairs[1].score > before.pairs[1].score + 0.03
     assert all(site.snapshot for site in after.sites)

@@ -35,7 +35,10 @@ class Results:
         """As an operator may see it, with the stored pairs for their sealed column views."""
         find = self._store.find
         members, pairs = await find(Participant, study=study.id), await find(Pair, study=study.id)
-        earlier = await find(Pair, study=study.repeats, state="done") if study.repeats else []
+        earlier = [
+            (each, await find(Participant, study=each.id), await find(Pair, study=each.id))
+            for each in (await find(Study, id=study.repeats) if study.repeats else ())
+        ]
         basis = (study.terms, [replace(member, delivered=True) for member in members], pairs, earlier)
         if self._latest is None or self._latest[0] != basis:
             self._latest = basis, await asyncio.to_thread(_assemble, study, members, pairs, earlier)
@@ -63,25 +66,32 @@ class Results:
         return all(member.delivered for member in due)
 
 
-def _assemble(study: Study, members: list[Participant], pairs: list[Pair], earlier: list[Pair]) -> Result:
+def _judged(study: Study, members: list[Participant], pairs: list[Pair]) -> Result:
+    """A stored pair has no verdict, as that rests on every site's summary."""
     position = {member.site: member.position for member in members}
     pairs = sorted(pairs, key=lambda pair: (position[pair.a], position[pair.b]))
     summaries = {member.site: read_summary(study, member.summary) for member in members if member.summary}
-    result = assembly.assemble(
+    return assembly.assemble(
         study.layout,
         study.settings,
         summaries,
         [PairResult.model_validate_json(pair.result) for pair in pairs if pair.result],
     )
-    before = {
-        frozenset((pair.a, pair.b)): PairResult.model_validate_json(pair.result)
-        for pair in earlier
-        if pair.result
-    }
+
+
+def _assemble(
+    study: Study,
+    members: list[Participant],
+    pairs: list[Pair],
+    earlier: list[tuple[Study, list[Participant], list[Pair]]],
+) -> Result:
+    position = {member.site: member.position for member in members}
+    result = _judged(study, members, pairs)
+    before = {frozenset((pair.a, pair.b)): pair for each in earlier for pair in _judged(*each).pairs}
     dates = {member.site: member.snapshot for member in members}
     missing = tuple(
         MissingPair(a=pair.a, b=pair.b, reason=pair.reason or "It has not been scored yet.")
-        for pair in pairs
+        for pair in sorted(pairs, key=lambda pair: (position[pair.a], position[pair.b]))
         if pair.result is None
     )
     result = result.replace(
