@@ -6,10 +6,15 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from kinscore.model import Comparison, Model
 from kinscore.settings import Mode, SampleKind
 
 Verdict = Literal["pool", "personalise", "separate", "inconclusive"]
 ForecastView = Literal["own", "shared"]
+Sharing = Literal["model", "slopes"]
+"""One model for all, or common slopes with an intercept for each site."""
+LIKELY = 0.8
+"""A gain is claimed only at this `chance_of_gain`, or more."""
 
 
 class Record(BaseModel):
@@ -82,6 +87,8 @@ class Option(Record):
     """log(the member's squared error with these partners / its error alone), for one shared linear model.
     Below 0 is a gain: -0.02 is 2% less error."""
     loss_interval: tuple[float, float]
+    chance_of_gain: float | None = None
+    """That the shared linear model's error falls."""
     flexible_loss: float | None = None
     """The same for one shared flexible model, such as gradient boosting, against such a model alone."""
     flexible_loss_interval: tuple[float, float] | None = None
@@ -104,10 +111,15 @@ class Forecast(Record):
     """A site's own view uses its exact data, so to pass it on lies outside rho. The shared view follows
     from noised statistics alone."""
     recommended: tuple[str, ...]
-    """The partners to train with; empty if the member does best alone."""
+    """The partners to train one shared model with; empty if none promises a gain."""
+    mutual: tuple[str, ...] | None = None
+    """The partners, of all the member's peers, that would also gain by training with it."""
+    note: str | None = None
+    """Why `recommended` differs from the member's place in the plan, where it does."""
     unconfirmed: tuple[str, ...] = ()
-    """Sites that are not recommended on their own, whatever their option says: their releases do not show
-    that their labels follow the features as the member's do."""
+    """Sites that are never recommended, whatever their option says."""
+    unconfirmed_reasons: dict[str, str] | None = None
+    """For each of them, why, in a sentence."""
     options: tuple[Option, ...]
     """Each single partner, all of them together, and the recommended set unless it is empty."""
 
@@ -117,13 +129,33 @@ class Forecast(Record):
         return next((each for each in self.options if set(each.partners) == wanted), None)
 
 
+class Place(Record):
+    """What the consortium's plan means for one member. It follows from the releases alone."""
+
+    partners: tuple[str, ...]
+    """The rest of its coalition; empty if it stays alone."""
+    sharing: Sharing | None = None
+    loss: float = 0.0
+    """As `Option.loss`, under the plan."""
+    loss_interval: tuple[float, float] | None = None
+    chance_of_gain: float | None = None
+    together_loss: float | None = None
+    """The same if everyone shared one model."""
+    together_chance_of_gain: float | None = None
+    reason: str | None = None
+    """Why it stays alone, in a sentence."""
+
+
 class Coalition(Record):
-    """Sites that each expect to gain from one model that all of them share."""
+    """Sites that the plan has train together. Some can expect to gain, and none to lose."""
 
     members: tuple[str, ...]
+    sharing: Sharing = "model"
     losses: tuple[float, ...]
-    """Each member's `Option.loss`, in the same order."""
+    """Each member's `Place.loss`, in the same order."""
+    chances_of_gain: tuple[float, ...] | None = None
     flexible_losses: tuple[float, ...]
+    """Each member's `Option.flexible_loss`, for one shared flexible model."""
 
 
 class Histogram(Record):
@@ -151,7 +183,14 @@ class SiteResult(Record):
     """Of the columns that differ most from its peers'. Only the site itself has them."""
     partners: tuple[str, ...] | None = None
     """The other sites, best first."""
+    place: Place | None = None
     forecast: Forecast | None = None
+    model: Model | None = None
+    """From the site's exact rows and its peers' releases. Only the site itself has it."""
+    shared_model: Model | None = None
+    """The federation's, from releases alone. Only sites can name its columns."""
+    comparison: Comparison | None = None
+    """How `model` does on the site's rows, beside a model of its own and that of its peers."""
 
 
 class Result(Record):
@@ -175,7 +214,7 @@ class Result(Record):
     missing: tuple[MissingPair, ...] | None = None
     groups: tuple[tuple[str, ...], ...] | None = None
     coalitions: tuple[Coalition, ...] | None = None
-    """From the shared forecast. No site is in two. Unlike in `groups`, not every pair need be `pool`."""
+    """The consortium's plan. No site is in two. Unlike in `groups`, not every pair need be `pool`."""
     outliers: tuple[str, ...] | None = None
     warnings: tuple[str, ...] = ()
     warning_details: tuple[StudyWarning, ...] | None = None

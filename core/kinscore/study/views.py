@@ -32,12 +32,12 @@ FIELDS: dict[type[Record], Fields] = {
     ),
     SiteResult: Fields(
         everyone="name rows sample_rows rho epsilon delta snapshot",
-        concerned="histograms partners forecast",
+        concerned="histograms partners place forecast model shared_model comparison",
         with_consent="class_mix",
     ),
     Option: Fields(
-        concerned="partners loss loss_interval flexible_loss flexible_loss_interval auc_gain "
-        "auc_gain_interval added_loss",
+        concerned="partners loss loss_interval chance_of_gain flexible_loss flexible_loss_interval "
+        "auc_gain auc_gain_interval added_loss",
         # What an intercept for each site would mend shows how far apart the sites' outcome rates lie.
         with_consent="personalised_loss personalised_loss_interval mismatch",
     ),
