@@ -115,6 +115,8 @@ def _first_terms(request: SubmitRequest, study: str) -> study_pb2.Terms:
     return study_pb2.Terms(
         dataset=request.dataset and check_name(request.dataset),
         schema_digest=schema.digest(),
+        label=request.label,
+        drop=request.drop,
         settings=request.settings,
         frame_study=study,
     )

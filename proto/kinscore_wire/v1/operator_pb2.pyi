@@ -34,6 +34,8 @@ class SubmitRequest(_message.Message):
     PURPOSE_FIELD_NUMBER: _builtins.int
     KEEP_DAYS_FIELD_NUMBER: _builtins.int
     NEW_FRAME_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    DROP_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """One operator's submissions with one id make one study."""
     schema_toml: _builtins.str
@@ -48,12 +50,16 @@ class SubmitRequest(_message.Message):
     keep_days: _builtins.float
     new_frame: _builtins.bool
     """With repeat: take over the schema, settings and sites, but build the frame anew."""
+    label: _builtins.str
+    """As in Terms. `schema_toml` is narrowed already."""
     @_builtins.property
     def settings(self) -> _study_pb2.Settings: ...
     @_builtins.property
     def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Empty means every site of the roster."""
 
+    @_builtins.property
+    def drop(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -68,10 +74,12 @@ class SubmitRequest(_message.Message):
         purpose: _builtins.str = ...,
         keep_days: _builtins.float = ...,
         new_frame: _builtins.bool = ...,
+        label: _builtins.str = ...,
+        drop: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "keep_days", b"keep_days", "new_frame", b"new_frame", "patience", b"patience", "purpose", b"purpose", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "drop", b"drop", "focus", b"focus", "keep_days", b"keep_days", "label", b"label", "new_frame", b"new_frame", "patience", b"patience", "purpose", b"purpose", "repeat", b"repeat", "request_id", b"request_id", "schema_toml", b"schema_toml", "settings", b"settings", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -89,6 +89,8 @@ class Terms(_message.Message):
     FRAME_STUDY_FIELD_NUMBER: _builtins.int
     PURPOSE_FIELD_NUMBER: _builtins.int
     KEEP_DAYS_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    DROP_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     operator: _builtins.bytes
     """The submitter's certificate, in DER."""
@@ -103,10 +105,16 @@ class Terms(_message.Message):
     """Why the study is run, in its operator's words."""
     keep_days: _builtins.float
     """The coordinator deletes the study this many days after it first ends. 0 keeps it."""
+    label: _builtins.str
+    """The outcome that is picked from a site's approved schema, and the columns that are left out of it.
+    `schema_digest` is that of the schema so narrowed.
+    """
     @_builtins.property
     def settings(self) -> Global___Settings: ...
     @_builtins.property
     def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def drop(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -120,10 +128,12 @@ class Terms(_message.Message):
         frame_study: _builtins.str = ...,
         purpose: _builtins.str = ...,
         keep_days: _builtins.float = ...,
+        label: _builtins.str = ...,
+        drop: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "focus", b"focus", "frame_study", b"frame_study", "keep_days", b"keep_days", "operator", b"operator", "purpose", b"purpose", "schema_digest", b"schema_digest", "settings", b"settings", "sites", b"sites", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "drop", b"drop", "focus", b"focus", "frame_study", b"frame_study", "keep_days", b"keep_days", "label", b"label", "operator", b"operator", "purpose", b"purpose", "schema_digest", b"schema_digest", "settings", b"settings", "sites", b"sites", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

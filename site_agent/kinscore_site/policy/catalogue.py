@@ -50,10 +50,19 @@ class QueryRunningError(Exception):
     answer: Future[Opened]
 
 
+class _Narrowed(Offer):
+    """An offer as one study reads it."""
+
+    label: str
+    drop: tuple[str, ...]
+
+
 @functools.lru_cache(maxsize=16)
-def _parse(content: bytes, origin: str) -> tuple[Schema, str, Layout]:
+def _parse(
+    content: bytes, origin: str, label: str = "", drop: tuple[str, ...] = ()
+) -> tuple[Schema, str, Layout]:
     try:
-        schema = Schema.from_toml(content.decode("utf-8-sig"), origin)
+        schema = Schema.from_toml(content.decode("utf-8-sig"), origin).narrowed(label, drop)
     except UnicodeDecodeError:
         raise InputError(f"{origin} is not UTF-8 text.") from None
     return schema, schema.digest(), schema.layout()
@@ -81,7 +90,16 @@ class Catalogue:
         if terms.dataset and terms.dataset not in config.datasets:
             raise RefusedError(f"This site offers no data set named {terms.dataset}.")
         offers = [config.datasets[terms.dataset]] if terms.dataset else list(config.datasets.values())
-        matching = [offer for offer in offers if self._parsed(offer)[1] == terms.schema_digest]
+        is_narrowed = bool(terms.label or terms.drop)
+        matching = [
+            offer
+            for offer in offers
+            if (
+                terms.is_under(self.schema(offer))
+                if is_narrowed
+                else self._parsed(offer)[1] == terms.schema_digest
+            )
+        ]
         if not matching:
             raise RefusedError(
                 f"This site offers no such data set under the schema {terms.schema_digest[:12]}."
@@ -90,7 +108,14 @@ class Catalogue:
             raise RefusedError(
                 "This site offers several data sets under that schema. Name one with --dataset."
             )
-        return matching[0]
+        offer = matching[0]
+        if self.schema(offer).cohort and terms.settings.sample == "real" and not config.policy.simulation:
+            raise RefusedError(
+                "A sample of real rows would show exactly how many people the cohort has. Use stand-ins."
+            )
+        if not is_narrowed:
+            return offer
+        return _Narrowed(**offer.model_dump(by_alias=True), label=terms.label, drop=terms.drop)
 
     def open(self, offer: Offer, *, refresh: bool = False, snapshot: str | None = None) -> Opened:
         """The data as `snapshot`, if that is still open, and otherwise as it is now.
@@ -149,7 +174,8 @@ class Catalogue:
 
     def _parsed(self, offer: Offer) -> tuple[Schema, str, Layout]:
         path = self._folder / offer.schema_path
-        return _parse(files.read(path), str(path))
+        narrowing = (offer.label, offer.drop) if isinstance(offer, _Narrowed) else ()
+        return _parse(files.read(path), str(path), *narrowing)
 
 
 def _in_background(read: Callable[[], Opened]) -> Future[Opened]:

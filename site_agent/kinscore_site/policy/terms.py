@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Self
 
+from kinscore.data.schema import Schema
 from kinscore.errors import InputError, RefusedError
 from kinscore.limits import MAX_SITES
 from kinscore.settings import Settings
@@ -29,6 +30,9 @@ class Terms:
     frame_study: str
     purpose: str = ""
     keep_days: float = 0.0
+    label: str = ""
+    drop: tuple[str, ...] = ()
+    """How an approved schema is narrowed to the study's, whose digest is `schema_digest`."""
 
     @classmethod
     def read(cls, message: study_pb2.Terms, trust: Trust) -> Self:
@@ -58,7 +62,16 @@ class Terms:
             message.frame_study,
             message.purpose,
             message.keep_days,
+            message.label,
+            tuple(message.drop),
         )
+
+    def is_under(self, approved: Schema) -> bool:
+        """Whether the study's schema is this one, at most with another of its outcomes and fewer columns."""
+        try:
+            return approved.narrowed(self.label, self.drop).digest() == self.schema_digest
+        except InputError:
+            return False
 
     def peers(self, me: str) -> list[str]:
         """The sites that `me` is scored against."""
