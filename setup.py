@@ -25,7 +25,6 @@ setup(
     ext_modules=[
         extension("kinscore.transport._native", SOLVER.glob("*.c"), SOLVER.glob("*.h")),
         extension("kinscore.smpc._native", [Path("core/kinscore/smpc/native.c")]),
-        extension("kinscore.smpc._product", [Path("core/kinscore/smpc/product.c")]),
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

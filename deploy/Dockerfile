@@ -10,7 +10,7 @@ ARG EXTRAS=postgres,cluster
 ARG POLARS=polars
 RUN python -m venv /opt/kinscore && /opt/kinscore/bin/pip install --no-cache-dir ".[${EXTRAS}]" "${POLARS}"
 # setup.py goes on without the compiled modules. An image must not.
-RUN /opt/kinscore/bin/python -I -c "import kinscore.transport._native, kinscore.smpc._native, kinscore.smpc._product"
+RUN /opt/kinscore/bin/python -I -c "import kinscore.transport._native, kinscore.smpc._native"
 
 FROM ${BASE}
 # A new volume takes its owner from the folder that it is mounted on.

@@ -49,7 +49,7 @@ def site(role: Role, shape: PairShape, unit: Floats, classes: Ints) -> Party[Non
     order = shuffled(len(unit))
     rows = np.empty(unit.shape, np.uint32)
     for tile in _pieces(unit.shape, _TILE_ENTRIES):
-        rows[tile] = round_at_random(unit[order[tile]] * SCALE).astype(np.int32)
+        rows[tile] = round_at_random(unit[order[tile]] * SCALE, new_seed()).astype(np.int32)
 
     dealt = yield Receive(Role.COORDINATOR, "mask seed", {"seed": SEED})
     mask = Stream(dealt["seed"]).draw(rows.shape, np.uint32)

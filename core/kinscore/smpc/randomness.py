@@ -1,5 +1,6 @@
 """Masks, pads and shuffles: seeds from the operating system, expanded by AES-256 in counter mode."""
 
+import hmac
 import math
 import secrets
 from typing import Any, TypeAlias, TypeVar
@@ -9,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from kinscore.arrays import Floats, Ints
+from kinscore.errors import ProtocolError
 
 Seed: TypeAlias = NDArray[np.uint8]
 SEED = (np.uint8, (32,))
@@ -21,6 +23,18 @@ _BLOCK = 16
 
 def new_seed() -> Seed:
     return np.frombuffer(secrets.token_bytes(32), np.uint8)
+
+
+def derive(secret: bytes, purpose: str, *inputs: bytes | NDArray[Any]) -> Seed:
+    """A seed that only the secret's holder can work out, and that changes with any input: HMAC-SHA-256."""
+    if len(secret) < 32:
+        raise ProtocolError("A secret or a seed is shorter than 32 bytes.")
+    mac = hmac.new(secret, digestmod="sha256")
+    for part in (purpose.encode(), *inputs):
+        content = part if isinstance(part, bytes) else part.tobytes()
+        mac.update(len(content).to_bytes(8))
+        mac.update(content)
+    return np.frombuffer(mac.digest(), np.uint8)
 
 
 class Stream:
@@ -44,13 +58,13 @@ def shuffled(rows: int) -> Ints:
     return np.argsort(Stream(new_seed()).draw((rows,), np.uint64))
 
 
-def round_at_random(values: Floats) -> Floats:
+def round_at_random(values: Floats, seed: Seed) -> Floats:
     """Round up with a probability equal to the fraction, to within 1/512.
 
     Rounding to the nearest would err the same way in every column of a row of like values, and over
     thousands of columns those errors add up. These cancel.
     """
-    rounded: Floats = np.add(Stream(new_seed()).draw(values.shape, np.uint8), 0.5, dtype=np.float64)
+    rounded: Floats = np.add(Stream(seed).draw(values.shape, np.uint8), 0.5, dtype=np.float64)
     rounded /= 256
     rounded += values
     np.floor(rounded, out=rounded)

@@ -1,11 +1,10 @@
-"""Exact matrix products modulo 2^32: compiled, or on BLAS where that module was not built.
+"""Exact matrix products modulo 2^32, on BLAS.
 
 float64 holds every integer up to 2^53. Words are read as signed, so at most 2^31 in size, and a row has at
 most 2^12 of them. Each product on BLAS keeps the sum of its terms' sizes within 2^53, so it is exact in
 whatever order BLAS adds them.
 """
 
-from importlib.util import find_spec
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +14,6 @@ from kinscore.arrays import Floats
 
 Words: TypeAlias = NDArray[np.uint32]
 
-COMPILED = find_spec("kinscore.smpc._product") is not None
 LONGEST_SHORT_ROW = 2**16
 _NARROW = 64
 _TILE_COLUMNS = 1024
@@ -26,8 +24,6 @@ def short_product(short: Words, words: Words) -> Words:
 
     By Cauchy-Schwarz the terms add up to at most 2^16 * 2^31 * 2^6.
     """
-    if COMPILED:
-        return _compiled(short, words)
     left = _floats(short)
     result = np.empty((len(short), len(words)), np.uint32)
     for columns in _tiles(len(words), _TILE_COLUMNS):
@@ -42,8 +38,6 @@ def product(left: Words, right: Words) -> Words:
     factors fit in that many signed bits. With k = 11 the two products reach 2^10 * 2^31 * 2^12 and
     2^20 * 2^20 * 2^12. Rows of at most 2^6 words take k = 16, and both fit in one: (2^46 + 2^46) * 2^6.
     """
-    if COMPILED:
-        return _compiled(left, right)
     narrow = left.shape[1] <= _NARROW
     k = 16 if narrow else 11
     low_words = _signed_low_bits(left, k)
@@ -60,14 +54,6 @@ def product(left: Words, right: Words) -> Words:
             upper <<= k
             _on_blas(low, whole, result[:, columns])
             result[:, columns] += upper
-    return result
-
-
-def _compiled(left: Words, right: Words) -> Words:
-    from kinscore.smpc import _product
-
-    result = np.empty((len(left), len(right)), np.uint32)
-    _product.product(np.ascontiguousarray(left), np.ascontiguousarray(right), left.shape[1], result)
     return result
 
 

@@ -35,20 +35,30 @@ class PairShape:
         return {Role.A: self.rows_a, Role.B: self.rows_b}[role]
 
     def check_sample(self, role: Role, unit: Floats, classes: Ints) -> None:
-        """Refuse a sample for which the bounds on overflow would not hold."""
         rows = self.rows(role)
         if unit.shape != (rows, self.features) or classes.shape != (rows,):
             raise ProtocolError(
                 f"The pair calls for {rows} rows of {self.features} features, but the sample has shape "
                 f"{unit.shape} and {classes.size} classes."
             )
-        if not (np.einsum("ij,ij->i", unit, unit) <= _LONGEST_ROW**2).all():
-            raise ProtocolError("A sample's rows must be finite and no longer than 1.")
-        self.check_classes(classes)
+        check_sample(unit, classes)
+        check_classes(classes, self.classes)
 
     def check_classes(self, classes: Ints) -> None:
-        if classes.min() < 0 or classes.max() >= self.classes:
-            raise ProtocolError(f"A sample's classes must lie between 0 and {self.classes - 1}.")
+        check_classes(classes, self.classes)
+
+
+def check_sample(unit: Floats, classes: Ints) -> None:
+    """Refuse a sample for which the bounds on overflow would not hold."""
+    if unit.shape[1] > MAX_FEATURES or classes.shape != unit.shape[:1]:
+        raise ProtocolError(f"A sample has at most {MAX_FEATURES} features, and a class for each row.")
+    if not (np.einsum("ij,ij->i", unit, unit) <= _LONGEST_ROW**2).all():
+        raise ProtocolError("A sample's rows must be finite and no longer than 1.")
+
+
+def check_classes(classes: Ints, count: int) -> None:
+    if classes.min() < 0 or classes.max() >= count:
+        raise ProtocolError(f"A sample's classes must lie between 0 and {count - 1}.")
 
 
 def peer_of(role: Role) -> Role:

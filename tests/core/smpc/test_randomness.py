@@ -28,5 +28,5 @@ def test_numpy_s_seed_reaches_no_shuffle():
 
 
 def test_random_rounding_keeps_whole_numbers_and_the_mean():
-    assert np.array_equal(round_at_random(np.arange(-500.0, 500)), np.arange(-500, 500))
-    assert abs(round_at_random(np.full(100_000, -2.3)).mean() + 2.3) < 0.015
+    assert np.array_equal(round_at_random(np.arange(-500.0, 500), new_seed()), np.arange(-500, 500))
+    assert abs(round_at_random(np.full(100_000, -2.3), new_seed()).mean() + 2.3) < 0.015

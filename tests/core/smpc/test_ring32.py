@@ -2,17 +2,8 @@ import numpy as np
 import pytest
 
 from kinscore.limits import MAX_FEATURES
-from kinscore.smpc import ring32
-from kinscore.smpc.masked import SCALE
+from kinscore.smpc.reference import ROW_SCALE
 from kinscore.smpc.ring32 import LONGEST_SHORT_ROW, product, short_product
-
-
-@pytest.fixture(autouse=True, params=["compiled", "BLAS"])
-def _each_way(request, monkeypatch):
-    if request.param == "BLAS":
-        monkeypatch.setattr(ring32, "COMPILED", False)
-    elif not ring32.COMPILED:
-        pytest.skip("the compiled product is not built")
 
 
 @pytest.mark.parametrize(
@@ -50,16 +41,8 @@ def test_product_is_exact_where_every_limb_is_at_its_largest(features):
 
 
 def test_short_product_is_exact_for_the_longest_rounded_row():
-    assert SCALE + MAX_FEATURES**0.5 <= LONGEST_SHORT_ROW
+    assert ROW_SCALE + MAX_FEATURES**0.5 <= LONGEST_SHORT_ROW
     short = np.full((1, MAX_FEATURES), LONGEST_SHORT_ROW // 64 - 1, np.uint32)
     words = np.full((1, MAX_FEATURES), 2**31 - 1, np.uint32)
     words[0, 0] -= 1
     assert np.array_equal(short_product(short, words), short @ words.T)
-
-
-@pytest.mark.parametrize(("terms", "entries"), [(3, 7), (3, 9), (0, 8), (-3, 8), (2, 8), (13, 0)])
-def test_the_compiled_product_refuses_a_result_of_the_wrong_size(terms, entries):
-    compiled = pytest.importorskip("kinscore.smpc._product")
-    left, right = np.ones((2, 3), np.uint32), np.ones((4, 3), np.uint32)
-    with pytest.raises(ValueError, match="do not fit"):
-        compiled.product(left, right, terms, np.empty(entries, np.uint32))

@@ -227,4 +227,4 @@ def set_up(role: Role, dealt_size: int) -> Party[Runtime]:
 
 
 def _encode(values: Floats, fraction: int) -> Words:
-    return round_at_random(values * 2.0**fraction).astype(np.int64).view(np.uint64)
+    return round_at_random(values * 2.0**fraction, new_seed()).astype(np.int64).view(np.uint64)
