@@ -12,6 +12,7 @@ from kinscore_cli.commands import (
     coordinator,
     embed,
     federation,
+    model,
     operator,
     schema,
     score,
@@ -30,6 +31,9 @@ app = typer.Typer(
 app.command()(score.demo)
 app.command()(score.compare)
 app.command()(score.simulate)
+app.command()(model.predict)
+app.command()(model.validate)
+site.app.command("model")(model.site_model)
 for _group in (schema, embed, federation, site, coordinator, cluster, operator, study):
     app.add_typer(_group.app, name=_group.__name__.rpartition(".")[2], no_args_is_help=True)
 _NEED_POSIX = ("demo", "simulate", "federation", "site", "coordinator", "cluster")

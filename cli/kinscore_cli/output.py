@@ -1,13 +1,15 @@
 """Results and answers go to stdout. Progress and remarks go to stderr."""
 
 import json
+import os
+import stat
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from rich.console import Console
@@ -102,9 +104,44 @@ def progress_bar() -> Iterator[Advance]:
             bar.stop()
 
 
+def check_writable(path: Path | None, inputs: Iterable[Path]) -> None:
+    """Before the work, so that nothing is lost to a mistyped path."""
+    if path is None:
+        return
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: it is a folder, or its folder does not exist.")
+    if path.resolve() in map(Path.resolve, inputs):
+        raise InputError(f"{path} is one of the inputs, and would be overwritten. Choose another name.")
+
+
+def site_inputs(folder: Path) -> list[Path]:
+    """The files that a site's config names."""
+    from kinscore_site.config import SiteConfig
+
+    offers = SiteConfig.load(folder).datasets.values()
+    return [folder / path for each in offers for path in (each.path, each.schema_path, each.mapping) if path]
+
+
+def write(path: Path, text: str, *, private: bool) -> None:
+    """A private file is its owner's alone, whatever the umask and whoever could read it before."""
+    handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600 if private else 0o666)
+    with os.fdopen(handle, "w", encoding="utf-8", newline="") as file:
+        if private:
+            _keep_private(file)
+        file.write(text)
+    remark(f"Wrote {path}{', which only you can read' * private}.")
+
+
+def _keep_private(file: TextIO) -> None:
+    """A terminal or a pipe has no permissions of its own to change, and Windows has none of this kind."""
+    with suppress(OSError, AttributeError):
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            os.fchmod(file.fileno(), 0o600)
+
+
 @dataclass(frozen=True)
 class Destination:
-    """Checked before a study runs, so that no result is lost to a mistyped path."""
+    """Where a result goes. What a site's exact rows went into is written for its owner alone."""
 
     as_json: bool
     report: Path | None
@@ -112,15 +149,16 @@ class Destination:
     inputs: Sequence[Path] = ()
 
     def __post_init__(self) -> None:
-        for path in filter(None, (self.report, self.csv)):
-            if path.is_dir() or not path.parent.is_dir():
-                raise InputError(f"{path} cannot be written: it is a folder, or its folder does not exist.")
-            if path.resolve() in map(Path.resolve, self.inputs):
-                raise InputError(
-                    f"{path} is one of the inputs, and would be overwritten. Choose another name."
-                )
+        for path in (self.report, self.csv):
+            check_writable(path, self.inputs)
 
     def send(self, result: Result) -> None:
+        from kinscore.report import disclosure
+
+        private = not result.synthetic and disclosure.holds_exact_figures(result)
+        if private:
+            # Where the shell has sent the output to a file.
+            _keep_private(sys.stdout)
         if self.as_json:
             print(result.to_json())
         else:
@@ -128,12 +166,6 @@ class Destination:
 
             show(result, Console())
         if self.report:
-            from kinscore.report.page import render
-
-            self.report.write_text(render(result), encoding="utf-8")
-            remark(f"Wrote {self.report}.")
+            write(self.report, result.to_html(), private=private)
         if self.csv:
-            from kinscore.report.table import to_csv
-
-            self.csv.write_text(to_csv(result), encoding="utf-8", newline="")
-            remark(f"Wrote {self.csv}.")
+            write(self.csv, result.to_csv(), private=private)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from kinscore.api import compare, simulate
+    from kinscore.api.models import predict, validate
     from kinscore.data.mapping import SiteMapping
     from kinscore.data.schema import Schema
     from kinscore.data.source import SqlSource
@@ -24,7 +25,9 @@ __all__ = [
     "SiteMapping",
     "SqlSource",
     "compare",
+    "predict",
     "simulate",
+    "validate",
 ]
 
 # On a processor without AVX2, Polars warns and then kills the process. Its warning says what to install.
@@ -42,7 +45,9 @@ _HOMES = {
     "SiteMapping": "data.mapping",
     "SqlSource": "data.source",
     "compare": "api",
+    "predict": "api.models",
     "simulate": "api",
+    "validate": "api.models",
 }
 
 if not TYPE_CHECKING:

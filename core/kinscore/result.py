@@ -179,6 +179,8 @@ class SiteResult(Record):
     snapshot: str | None = None
     """The date on which the site's agent first saw this data."""
     class_mix: dict[str, float] | None = None
+    absent: tuple[str, ...] | None = None
+    """The columns in which the site has no value at all. Only a party that holds its rows knows them."""
     histograms: tuple[Histogram, ...] | None = None
     """Of the columns that differ most from its peers'. Only the site itself has them."""
     partners: tuple[str, ...] | None = None
@@ -191,6 +193,21 @@ class SiteResult(Record):
     """The federation's, from releases alone. Only sites can name its columns."""
     comparison: Comparison | None = None
     """How `model` does on the site's rows, beside a model of its own and that of its peers."""
+
+
+class Methods(Record):
+    """What a paper's methods would state, beside the label and each site's budget."""
+
+    predictors: tuple[str, ...] | None = None
+    images: tuple[int, ...] | None = None
+    """Their size, where the predictors are images."""
+    embedding: str | None = None
+    cohort: str | None = None
+    """In words. None where all rows count."""
+    schema_digest: str
+    purpose: str | None = None
+    version: str
+    """Of the kinscore that worked out the result."""
 
 
 class Result(Record):
@@ -209,6 +226,7 @@ class Result(Record):
     """The name of the outcome."""
     classes: tuple[str, ...] | None = None
     """None where features were scored alone."""
+    methods: Methods | None = None
     sites: tuple[SiteResult, ...]
     pairs: tuple[PairResult, ...]
     missing: tuple[MissingPair, ...] | None = None

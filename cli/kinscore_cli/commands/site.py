@@ -182,18 +182,11 @@ def result(
     folder: Folder = HERE,
 ) -> None:
     """Show this site's own view of a study: its forecast, its pairs, and which columns differ."""
-    from kinscore_cli.output import Destination
-    from kinscore_site.config import SiteConfig
+    from kinscore_cli.output import Destination, site_inputs
     from kinscore_site.site import Site
     from kinscore_site.study.own_view import own_result
 
-    inputs = [
-        folder / path
-        for offer in SiteConfig.load(folder).datasets.values()
-        for path in (offer.path, offer.schema_path, offer.mapping)
-        if path
-    ]
-    Destination(json, report, csv, inputs).send(own_result(Site(folder), study))
+    Destination(json, report, csv, site_inputs(folder)).send(own_result(Site(folder), study))
 
 
 @app.command()

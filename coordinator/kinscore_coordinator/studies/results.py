@@ -7,6 +7,7 @@ from dataclasses import replace
 from kinscore.decision.summary import Summary
 from kinscore.result import MissingPair, PairResult, Result, StudyWarning
 from kinscore.study import assembly, steps
+from kinscore.study.methods import methods_of
 from kinscore.study.views import view_for
 from kinscore_coordinator.calls.exchange import Dispatcher, TaskError
 from kinscore_coordinator.storage.records import Pair, Participant, Study
@@ -97,6 +98,7 @@ def _assemble(
     result = result.replace(
         study=study.id,
         label=study.schema.label_name,
+        methods=methods_of(study.schema, study.read_terms().purpose),
         sites=tuple(site.replace(snapshot=dates[site.name]) for site in result.sites),
         pairs=tuple(_beside(pair, before.get(frozenset((pair.a, pair.b)))) for pair in result.pairs),
         missing=missing or None,

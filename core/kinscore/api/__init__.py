@@ -16,6 +16,7 @@ from kinscore.metric.weights import cost_shares
 from kinscore.result import Result
 from kinscore.settings import SampleKind, Settings
 from kinscore.study import local
+from kinscore.study.methods import described
 
 
 def compare(
@@ -85,7 +86,7 @@ def compare(
         result = local.run(datasets, settings, progress)
     else:
         result = scored_otherwise(datasets, settings, method, as_given, progress)
-    return result.replace(label=agreed.label_name).warned(before=warnings)
+    return described(result, agreed, datasets).warned(before=warnings)
 
 
 def simulate(
@@ -110,7 +111,7 @@ def simulate(
 ) -> Result:
     """What a private study of these sites would give: its releases, with real noise, in this process.
 
-    Each site's forecast is its own view, which uses its exact rows. So the result lies outside rho.
+    Each site's forecast and `model` use its exact rows, so the result lies outside rho.
 
     Args:
         rho: Each site's zCDP budget. `math.inf` turns off the noise.
@@ -131,5 +132,5 @@ def simulate(
     )
     agreed, datasets, warnings = read_sites(sites, label, schema, mappings, drop, no_label, time, horizon)
     cost_shares(datasets[0].layout, settings)
-    result = local.run(datasets, settings, progress).replace(label=agreed.label_name)
+    result = described(local.run(datasets, settings, progress), agreed, datasets)
     return result.warned(before=[DRAFTED, *warnings] if schema is None else warnings)

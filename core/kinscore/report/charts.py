@@ -133,17 +133,19 @@ class Axis:
     high: float
     ticks: list[float]
 
-    def at(self, value: float) -> str:
+    def share(self, value: float) -> float:
         """A value off the scale is drawn at its end."""
-        value = min(max(value, self.low), self.high)
-        return f"{100 * (value - self.low) / (self.high - self.low):.1f}%"
+        return (min(max(value, self.low), self.high) - self.low) / (self.high - self.low)
+
+    def at(self, value: float) -> str:
+        return f"{self.share(value):.1%}"
 
 
 def axis(pairs: Sequence[PairResult]) -> Axis:
     """Round ticks over every interval and over 0, which is the floor."""
     values = [end for pair in pairs for end in (plotted(pair), *(pair.excess_interval or ()))]
     least_span = 0.1 if any(pair.excess is not None for pair in pairs) else 1e-6
-    return _rounded(min(0, *values), max(least_span, *values))
+    return rounded_axis(min(0, *values), max(least_span, *values))
 
 
 def gain_axis(options: Sequence[Option]) -> Axis:
@@ -152,7 +154,7 @@ def gain_axis(options: Sequence[Option]) -> Axis:
         end for option in options for end in (*option.loss_interval, *(option.flexible_loss_interval or ()))
     ]
     low, high = math.expm1(min([-0.01, *ends])), math.expm1(min(max([0.01, *ends]), 1))
-    changes = _rounded(low, min(high, max(-3 * low, 0.1)))
+    changes = rounded_axis(low, min(high, max(-3 * low, 0.1)))
     ticks = [math.log1p(tick) for tick in changes.ticks if tick > -1]
     return Axis(math.log1p(max(changes.low, -0.99)), math.log1p(changes.high), ticks)
 
@@ -164,7 +166,7 @@ def histogram_rows(histogram: Histogram) -> list[tuple[str, float, float]]:
     return [row for row in rows if row in widest]
 
 
-def _rounded(low: float, high: float) -> Axis:
+def rounded_axis(low: float, high: float) -> Axis:
     magnitude = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(magnitude * factor for factor in (1, 2, 5, 10) if (high - low) / (magnitude * factor) <= 5)
     ticks = [step * index for index in range(math.ceil(low / step), math.floor(high / step) + 1)]

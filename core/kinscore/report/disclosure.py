@@ -63,6 +63,12 @@ def guarantee(result: Result) -> str:
     )
 
 
+def holds_exact_figures(result: Result) -> bool:
+    """Whether any figure comes from a site's exact rows: in its own view, or with no privacy at all."""
+    own = (site.histograms or (site.forecast and site.forecast.view == "own") for site in result.sites)
+    return result.mode == "open" or any(own)
+
+
 def limits(result: Result) -> tuple[str, ...]:
     """What the guarantee leaves out."""
     if result.mode == "open":

@@ -1,19 +1,15 @@
 """A result as one offline HTML page, or as a fragment for a notebook. Neither holds a script or a link."""
 
 from collections import Counter
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kinscore import text
 from kinscore.advice.groups import conclude, pairs_by_site, standing
-from kinscore.report import charts, disclosure, gains, wording
+from kinscore.report import charts, gains, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
 from kinscore.report.fixes import fixes
+from kinscore.report.templates import environment
 from kinscore.result import PairResult, Result
 from kinscore.study.own_view import is_own_view
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 _MOST_PLOTTED_PAIRS = 28
 _MOST_LISTED_PAIRS = 500
@@ -22,12 +18,12 @@ _MOST_HISTOGRAMS = 6
 
 
 def render(result: Result) -> str:
-    return _environment().get_template("page.html.jinja").render(_view(result))
+    return environment().get_template("page.html.jinja").render(_view(result))
 
 
 def notebook(result: Result) -> str:
     """The answer and its charts. Every style is scoped, so the notebook around it keeps its own."""
-    return _environment().get_template("notebook.html.jinja").render(_view(result))
+    return environment().get_template("notebook.html.jinja").render(_view(result))
 
 
 def _view(result: Result) -> dict[str, Any]:
@@ -39,6 +35,9 @@ def _view(result: Result) -> dict[str, Any]:
     has_map = centre is None and len(ranked) > 1
     rows, with_histograms = gains.gains(result), [site for site in result.sites if site.histograms]
     return {
+        "value": charts.plotted,
+        "auc": gains.auc,
+        "histogram_rows": charts.histogram_rows,
         "gains": rows,
         "gain_key": gains.KEY,
         "gain_axis": charts.gain_axis([row.option for row in rows if row.option]),
@@ -85,31 +84,3 @@ def _spread(ranked: list[PairResult], most: int) -> list[PairResult]:
     if len(ranked) <= most:
         return ranked
     return [ranked[round(index * (len(ranked) - 1) / (most - 1))] for index in range(most)]
-
-
-@cache
-def _environment() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-    from markupsafe import Markup
-
-    def visible(value: object) -> object:
-        return text.plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-    environment = Environment(
-        loader=PackageLoader("kinscore.report", "."),
-        autoescape=True,
-        finalize=visible,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(number=text.number, percent=text.percent, listing=text.listing)
-    environment.globals.update(
-        wording=wording,
-        disclosure=disclosure,
-        count=text.count,
-        value=charts.plotted,
-        auc=gains.auc,
-        histogram_rows=charts.histogram_rows,
-    )
-    return environment

@@ -1,13 +1,16 @@
-"""A result as a table with one row for each pair: CSV, or a data frame."""
+"""Tables for other programs: a result with one row for each pair, and a model's predictions."""
 
 import csv
 import importlib
 import importlib.util
 import io
+import math
 import unicodedata
-from typing import Any, Literal
+from typing import Any, Literal, TextIO
 
+from kinscore.arrays import Floats
 from kinscore.errors import InputError
+from kinscore.model import Model
 from kinscore.result import PairResult, Result
 from kinscore.text import plain
 
@@ -67,6 +70,14 @@ def to_frame(result: Result, library: Literal["pandas", "polars"] | None = None)
     return frames.DataFrame(columns).astype(
         {name: kind for name, kind in _COLUMNS.items() if kind is not str}
     )
+
+
+def write_predictions(model: Model, predicted: Floats, file: TextIO) -> None:
+    """A column for each class, or one of values. A row with no prediction has empty cells."""
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow([_cell(f"p({name})") for name in model.classes] if model.classes else ["predicted"])
+    rows = predicted.reshape(len(predicted), -1)
+    writer.writerows(["" if math.isnan(value) else value for value in row.tolist()] for row in rows)
 
 
 def _rows(result: Result) -> list[dict[str, Any]]:

@@ -50,18 +50,19 @@ class Writer:
         cells = [[head, *column] for head, column in columns.items() if any(column)]
         return sum(max(self.text(cell).cell_len for cell in column) + 1 for column in cells) - 1
 
-    def table(self, columns: dict[str, list[str]]) -> None:
-        """Empty columns are left out. Names wrap before figures do."""
+    def table(self, columns: dict[str, list[str]], names: Iterable[str] = ()) -> None:
+        """Empty columns are left out. Those of names stand on the left, and wrap before figures do."""
+        names = {*_NAME_COLUMNS, *names}
         columns = {head: cells for head, cells in columns.items() if any(cells)}
         roomy = self.width(columns) + len(columns) - 1 <= self.console.width
-        figures = self.width({head: cells for head, cells in columns.items() if head not in _NAME_COLUMNS})
+        figures = self.width({head: cells for head, cells in columns.items() if head not in names})
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, roomy, 0, 0))
         for head in columns:
             table.add_column(
                 head,
-                justify="left" if head in _LEFT_COLUMNS else "right",
+                justify="left" if head in _LEFT_COLUMNS | names else "right",
                 overflow="fold",
-                no_wrap=head not in _NAME_COLUMNS and figures + 12 <= self.console.width,
+                no_wrap=head not in names and figures + 12 <= self.console.width,
             )
         for row in zip(*columns.values(), strict=True):
             table.add_row(

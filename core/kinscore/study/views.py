@@ -26,13 +26,13 @@ class Fields:
 FIELDS: dict[type[Record], Fields] = {
     Result: Fields(
         everyone="format mode sample method as_given study member synthetic label classes "
-        "sites pairs missing",
+        "methods sites pairs missing",
         # These are drawn from pairs that a member is not in. It gets the warnings that concern it.
         concerned="groups coalitions outliers warnings warning_details",
     ),
     SiteResult: Fields(
         everyone="name rows sample_rows rho epsilon delta snapshot",
-        concerned="histograms partners place forecast model shared_model comparison",
+        concerned="absent histograms partners place forecast model shared_model comparison",
         with_consent="class_mix",
     ),
     Option: Fields(

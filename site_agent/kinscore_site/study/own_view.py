@@ -8,6 +8,7 @@ from kinscore.metric.frame import FRAME_ROUNDS
 from kinscore.privacy.gradient import ForecastRelease
 from kinscore.result import Result, StudyWarning
 from kinscore.study import local
+from kinscore.study.methods import described
 from kinscore.study.own_view import OwnData, with_own_views
 from kinscore_site.policy.catalogue import Catalogue
 from kinscore_site.site import Site
@@ -25,7 +26,8 @@ def own_result(site: Site, study: str | None = None, catalogue: Catalogue | None
     catalogue = catalogue or Catalogue(site.folder, site.name)
     releases = Releases(site, catalogue, terms)
     try:
-        data = catalogue.open(catalogue.find(site.config, terms), snapshot=entry.snapshot)
+        offer = catalogue.find(site.config, terms)
+        data = catalogue.open(offer, snapshot=entry.snapshot)
     except (InputError, RefusedError) as error:
         return _warned(result, site, f"this is the shared forecast, as its own data cannot be read. {error}")
     if data.snapshot != entry.snapshot:
@@ -40,7 +42,8 @@ def own_result(site: Site, study: str | None = None, catalogue: Catalogue | None
         releases.frame(FRAME_ROUNDS, digest),
         unpack(releases.stored(OWN, digest)),
     )
-    return with_own_views(result, {site.name: held}, forecasts)
+    result = with_own_views(result, {site.name: held}, forecasts)
+    return described(result, catalogue.schema(offer), [data.dataset], terms.purpose)
 
 
 def _warned(result: Result, site: Site, text: str) -> Result:
