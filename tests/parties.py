@@ -1,9 +1,14 @@
 """The parties of the secure protocols, run in one process."""
 
 import os
+from itertools import combinations
 from types import SimpleNamespace
 
 from kinscore.smpc import reference
+from kinscore_coordinator.metrics import Metrics
+from kinscore_coordinator.storage.records import Pair
+from kinscore_coordinator.workers.engine import Engine
+from kinscore_wire.codec import pack
 
 
 def du_rounds(basis_secret, unit, classes):
@@ -22,3 +27,16 @@ def du_rounds(basis_secret, unit, classes):
         arrays=arrays,
         product=reference.Product.from_arrays(arrays),
     )
+
+
+async def scored_by(workers, sites, settings):
+    """Every pair of these prepared sites, by name, as the coordinator's engine scores it."""
+    basis, stored = os.urandom(32), {}
+    for name, site in sites.items():
+        product = du_rounds(basis, site.sample.unit, site.sample.classes).arrays
+        stored[name] = pack(site.summary.to_arrays()), pack(product)
+    study = SimpleNamespace(layout=site.frame.layout, settings=settings)
+    pairs = [Pair("study", a, b) for a, b in combinations(sites, 2)]
+    return [
+        pair async for block in Engine(workers, Metrics(), 180).score(study, stored, pairs) for pair in block
+    ]

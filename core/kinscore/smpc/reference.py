@@ -128,7 +128,8 @@ def _basis(secret: bytes, features: int) -> Words:
     words = Stream(derive(secret, "basis")).draw((features, features), np.uint32)
     q, r = np.linalg.qr(ndtri((words + 0.5) / 2**32))
     # Without the signs of R's diagonal, Q would not be uniform (Mezzadri 2007).
-    return np.rint(q * np.copysign(BASIS_SCALE, np.diag(r))).astype(np.int32).view(np.uint32)
+    basis: Words = np.rint(q * np.copysign(BASIS_SCALE, np.diag(r))).astype(np.int32).view(np.uint32)
+    return basis
 
 
 def _tag(basis_secret: bytes, reference_seed: bytes) -> Seed:

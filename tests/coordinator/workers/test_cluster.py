@@ -1,5 +1,6 @@
 """Solves on a real Dask scheduler and workers, one process each, on loopback."""
 
+import asyncio
 import gc
 import json
 import math
@@ -21,16 +22,18 @@ from distributed import Client
 
 from kinscore.errors import InputError, KinscoreError, SolverError
 from kinscore.smpc import masked
-from kinscore.study import modes
+from kinscore.study import local, modes
 from kinscore.transport import solve as cost
 from kinscore.transport.problem import Costs
 from kinscore_cli.main import main
 from kinscore_coordinator.config import CoordinatorConfig, create_coordinator
 from kinscore_coordinator.studies import pair
-from kinscore_coordinator.workers import cluster, executor
+from kinscore_coordinator.workers import cluster, engine, executor
 from kinscore_wire.pki.identity import Identity
 from kinscore_wire.program import files
 from tests.federation import COORDINATOR, PROCESSES, Federation, until
+from tests.generated_sites import OPEN, site
+from tests.parties import scored_by
 from tests.postgres import free_port
 
 EXACT = {"rho": math.inf, "seed": 3, "rows": 100}
@@ -68,7 +71,7 @@ def stall_once(marker):
 
 def jobs_in_memory():
     gc.collect()
-    return sum(type(thing) is executor._Job for thing in gc.get_objects())
+    return sum(type(thing) in (executor._Job, engine._Site) for thing in gc.get_objects())
 
 
 class Nodes:
@@ -180,7 +183,7 @@ def test_a_study_scores_as_on_the_local_pool_though_a_worker_is_killed_in_a_solv
         nodes.stop("worker")
     nodes.spawn("doomed", partial(stall_in_the_solver, tmp_path / "solving"))
     nodes.start("scheduler")
-    local = scores(federation.start().run(**EXACT))
+    here = scores(federation.start().run(**EXACT))
     assert samples_sent() == 6
 
     federation.kill(COORDINATOR, signal.SIGTERM)
@@ -194,7 +197,7 @@ def test_a_study_scores_as_on_the_local_pool_though_a_worker_is_killed_in_a_solv
 
     clustered = scores(federation.wait(study))
     # Each run shuffles the rows afresh, so the solver stops at another point within its tolerance.
-    assert clustered == {pair: pytest.approx(values, abs=2e-5) for pair, values in local.items()}
+    assert clustered == {pair: pytest.approx(values, abs=2e-5) for pair, values in here.items()}
     assert samples_sent() == 12, "no site had to repeat a pair"
     assert listening(federation.processes[COORDINATOR]) in (
         [("127.0.0.1", federation.port)],
@@ -207,11 +210,30 @@ def test_a_study_scores_as_on_the_local_pool_though_a_worker_is_killed_in_a_solv
     assert federation.log(COORDINATOR)[-1]["event"] == "stopped"
 
 
+def test_each_site_goes_to_the_cluster_once_and_is_forgotten(nodes, monkeypatch):
+    nodes.start("scheduler", "worker")
+    sites = dict(zip("abcdef", local.prepare([site(i, 60, shift=i) for i in range(6)], OPEN), strict=True))
+    sent, submit = [], Client.submit
+
+    def counted(client, task, *arguments, **options):
+        sent.append(type(task))
+        return submit(client, task, *arguments, **options)
+
+    monkeypatch.setattr(Client, "submit", counted)
+    with nodes.solvers() as pool, nodes.client() as client:
+        for scored in asyncio.run(scored_by(pool, sites, OPEN)):
+            expected = local.score_pair(sites[scored.a], sites[scored.b], OPEN).score
+            assert json.loads(scored.result)["score"] == pytest.approx(expected, abs=1e-4)
+        assert sent.count(executor._Parcel) == 6 < sent.count(executor._Job)
+        until(lambda: not client.run_on_scheduler(jobs_in_memory))
+        until(lambda: set(client.run(jobs_in_memory).values()) == {0})
+
+
 def test_a_node_has_one_port_and_it_accepts_only_the_clusters_key(nodes, federation, tmp_path):
     nodes.start("scheduler", "worker")
-    site = federation.folders["a"]
+    folder = federation.folders["a"]
     (tmp_path / "site.pem").write_text(
-        (site / "key.pem").read_text() + Identity.load(site, "site").credential.certificate
+        (folder / "key.pem").read_text() + Identity.load(folder, "site").credential.certificate
     )
     other = cluster.init(new_coordinator(tmp_path / "other"), nodes.address)
     for name in ("scheduler", "worker"):
