@@ -23,7 +23,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import median_seconds, peak_resident_mb
-from kinscore.decision.pair import pair_costs
+from kinscore.score.pair import pair_costs
 from kinscore.settings import Settings
 from kinscore.smpc import local
 from kinscore.smpc.party import Role

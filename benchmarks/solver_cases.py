@@ -11,8 +11,8 @@ import polars as pl
 
 from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
-from kinscore.decision.pair import pair_costs
-from kinscore.metric.sample import embed, gather, seeded_positions
+from kinscore.score.pair import pair_costs
+from kinscore.score.sample import embed, gather, seeded_positions
 from kinscore.settings import Settings
 from kinscore.study.local import build_frame, join
 from kinscore.transport.problem import Costs

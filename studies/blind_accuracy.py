@@ -12,8 +12,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from kinscore.decision.pair import pair_costs
-from kinscore.metric.sample import Sample, unit_rows
+from kinscore.score.pair import pair_costs
+from kinscore.score.sample import Sample, unit_rows
 from kinscore.settings import Settings
 from kinscore.smpc import local
 from kinscore.smpc.blind import protocol as blind

@@ -1,4 +1,4 @@
-"""Fit the constants of `kinscore.decision.fitted` again: `python -m studies.fit_interval`.
+"""Fit the constants of `kinscore.score.fitted` again: `python -m studies.fit_interval`.
 
 It prints each beside the value in use, and changes no file. The noise is NumPy's, with a seed. The constants
 for real rows decide released results, so a new value of one of them is a change of those results.
@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinscore.decision.fitted import FITTED
-from kinscore.decision.uncertainty import baseline
-from kinscore.metric.weights import cost_shares
+from kinscore.score.fitted import FITTED
+from kinscore.score.uncertainty import baseline
+from kinscore.score.weights import cost_shares
 from kinscore.settings import Settings
 from studies.real_sites import table
 from studies.trials import TUNED_ON, Case, numpy_noise, trials

@@ -11,8 +11,8 @@ from itertools import cycle, islice, product
 
 import numpy as np
 
-from kinscore.decision.columns import column_view
 from kinscore.privacy.release import column_release
+from kinscore.score.columns import column_view
 from kinscore.settings import Settings
 from kinscore.study import local
 from kinscore.study.planning import plan

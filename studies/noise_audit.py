@@ -15,10 +15,8 @@ from unittest import mock
 import numpy as np
 from scipy.stats import beta, norm
 
-from kinscore.metric.columns import ColumnMoments
-from kinscore.metric.frame import FRAME_ROUNDS, Frame, basis_width
-from kinscore.metric.sample import unit_rows
-from kinscore.metric.symmetric import pack
+from kinscore.estimate.columns import ColumnMoments
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame, basis_width
 from kinscore.privacy import noise
 from kinscore.privacy.accounting import shares
 from kinscore.privacy.class_sums import release_classes
@@ -27,6 +25,8 @@ from kinscore.privacy.histograms import release_histograms
 from kinscore.privacy.matching import release_matching
 from kinscore.privacy.release import release_moments
 from kinscore.rows import Feature, Layout
+from kinscore.score.sample import unit_rows
+from kinscore.symmetric import pack
 from studies.real_sites import Held, table
 
 RHO = 0.5

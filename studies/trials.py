@@ -9,10 +9,10 @@ from unittest import mock
 
 import numpy as np
 
-from kinscore.decision.pair import assess
-from kinscore.decision.summary import Summary
 from kinscore.privacy import matching, noise
 from kinscore.result import PairResult
+from kinscore.score.pair import assess
+from kinscore.score.summary import Summary
 from kinscore.settings import Settings
 from kinscore.study import local
 from studies.real_sites import FEDERATIONS, sites

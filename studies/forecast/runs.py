@@ -11,8 +11,8 @@ import numpy as np
 
 from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
+from kinscore.estimate.regression import Regression, exact_regression
 from kinscore.privacy import noise
-from kinscore.privacy.gradient import ForecastRelease, exact_release
 from kinscore.result import ForecastView
 from kinscore.rows import Layout
 from kinscore.settings import Settings
@@ -28,12 +28,12 @@ _SETTINGS = Settings(rows=2, sample="stand-in")
 
 @dataclass(frozen=True)
 class Run:
-    released: dict[str, ForecastRelease]
-    exact: dict[str, ForecastRelease]
+    released: dict[str, Regression]
+    exact: dict[str, Regression]
     """What each tested member computes for its own eyes."""
     layout: Layout
 
-    def seen_by(self, member: str, view: ForecastView = "own") -> dict[str, ForecastRelease]:
+    def seen_by(self, member: str, view: ForecastView = "own") -> dict[str, Regression]:
         return {**self.released, member: self.exact[member]} if view == "own" else self.released
 
 
@@ -55,7 +55,7 @@ def released(name: str, sites: list[Held], members: list[str]) -> Run:
         prepared = local.prepare(sites, _SETTINGS)
     return Run(
         {site.name: site.summary.forecast for site in prepared},
-        {site.name: exact_release(site, prepared[0].frame) for site in sites if site.name in members},
+        {site.name: exact_regression(site, prepared[0].frame) for site in sites if site.name in members},
         sites[0].layout,
     )
 

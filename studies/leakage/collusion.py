@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 from scipy.stats import norm
 
-from kinscore.metric.frame import FRAME_ROUNDS
+from kinscore.estimate.frame import FRAME_ROUNDS
 from kinscore.privacy import matching, noise
 from kinscore.study import steps
 

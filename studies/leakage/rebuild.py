@@ -7,7 +7,7 @@ from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import mannwhitneyu
 
-from kinscore.metric.sample import unit_rows
+from kinscore.score.sample import unit_rows
 
 CLOSE = 0.05
 """Unrelated unit rows lie about 1.4 apart."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinscore.decision.pair import pair_costs
-from kinscore.metric.sample import embed, seeded_positions, unit_rows
+from kinscore.score.pair import pair_costs
+from kinscore.score.sample import embed, seeded_positions, unit_rows
 from kinscore.settings import Settings
 from kinscore.smpc.party import Role
 from kinscore.study.local import prepare

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
-from kinscore.decision.pair import assess
-from kinscore.decision.summary import Summary
-from kinscore.metric.distances import distance
 from kinscore.result import PairResult
 from kinscore.rows import Dataset, Layout
+from kinscore.score.distances import distance
+from kinscore.score.pair import assess
+from kinscore.score.summary import Summary
 from kinscore.settings import Settings
 from kinscore.study import local
 from kinscore.transport.problem import Transport

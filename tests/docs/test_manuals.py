@@ -131,7 +131,7 @@ def test_the_pages_commands_take_a_federation_from_set_up_to_withdrawal(tmp_path
         assert approvals + others <= 20 and files <= 5
 
         review = " ".join(mary.follow("Check and review").split())
-        assert all(w in review for w in ("age, pulse, ward", "epsilon 5.23", "outbound TCP to 127.0.0.1"))
+        assert all(w in review for w in ("age, pulse, ward", "epsilon 4.89", "outbound TCP to 127.0.0.1"))
         hub.follow("Plan and follow a study")
         assert '"member":"st-mary"' in hub.follow("Read the result")
         assert "<html" in (hub.folder / "study.html").read_text()

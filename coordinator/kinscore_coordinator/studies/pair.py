@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from kinscore.decision.pair import assess, pair_costs
-from kinscore.decision.summary import Summary
 from kinscore.errors import ProtocolError
 from kinscore.result import PairResult
 from kinscore.rows import Layout
+from kinscore.score.pair import assess, pair_costs
+from kinscore.score.summary import Summary
 from kinscore.settings import Settings
 from kinscore.smpc.party import Outcome, Party, Role
 from kinscore.smpc.shape import PairShape

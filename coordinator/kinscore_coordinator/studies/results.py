@@ -4,8 +4,8 @@ import asyncio
 import logging
 from dataclasses import replace
 
-from kinscore.decision.summary import Summary
 from kinscore.result import MissingPair, PairResult, Result, StudyWarning
+from kinscore.score.summary import Summary
 from kinscore.study import assembly, steps
 from kinscore.study.methods import methods_of
 from kinscore.study.views import view_for

@@ -10,9 +10,9 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from kinscore.decision.summary import Summary
 from kinscore.errors import SolverError
 from kinscore.privacy.release import FRAME_ROUNDS
+from kinscore.score.summary import Summary
 from kinscore_coordinator.calls.exchange import Exchange, TaskError
 from kinscore_coordinator.storage.records import Pair, Participant
 from kinscore_coordinator.studies import frame

@@ -9,8 +9,8 @@ from itertools import combinations
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
-from kinscore.metric.weights import cost_shares
 from kinscore.privacy.release import FRAME_ROUNDS
+from kinscore.score.weights import cost_shares
 from kinscore_coordinator.config import MOST_PATIENCE
 from kinscore_coordinator.storage.records import Pair, Participant, Study
 from kinscore_wire.codec import settings_from_wire

@@ -8,11 +8,11 @@ from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import TypeAlias
 
-from kinscore.decision.pair import assess, pair_costs
-from kinscore.decision.summary import Summary
 from kinscore.errors import SolverError
 from kinscore.result import PairResult
 from kinscore.rows import Layout
+from kinscore.score.pair import assess, pair_costs
+from kinscore.score.summary import Summary
 from kinscore.settings import Settings
 from kinscore.smpc.reference import Product
 from kinscore.study.steps import read_summary

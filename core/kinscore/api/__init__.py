@@ -11,9 +11,9 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source
 from kinscore.errors import InputError
-from kinscore.metric.distances import METHODS
-from kinscore.metric.weights import cost_shares
 from kinscore.result import Result
+from kinscore.score.distances import METHODS
+from kinscore.score.weights import cost_shares
 from kinscore.settings import SampleKind, Settings
 from kinscore.study import local
 from kinscore.study.methods import described

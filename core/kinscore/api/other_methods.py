@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from kinscore.advice.groups import conclude
-from kinscore.decision.pair import scored
-from kinscore.decision.warnings import study_warnings
 from kinscore.errors import InputError
-from kinscore.metric import as_given as paper
-from kinscore.metric.distances import distance
-from kinscore.metric.frame import Frame
-from kinscore.metric.sample import unit_rows
-from kinscore.metric.weights import weighted_costs
+from kinscore.estimate.frame import Frame
 from kinscore.privacy.censoring import AtHorizon
 from kinscore.result import PairResult, Result, SiteResult
 from kinscore.rows import Dataset
+from kinscore.score import as_given as paper
+from kinscore.score.distances import distance
+from kinscore.score.pair import scored
+from kinscore.score.sample import unit_rows
+from kinscore.score.warnings import study_warnings
+from kinscore.score.weights import weighted_costs
 from kinscore.settings import Settings
 from kinscore.study import local
 from kinscore.transport.solve import solve

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kinscore.arrays import Arrays
-from kinscore.metric.columns import columns_of
+from kinscore.estimate.columns import columns_of
 from kinscore.result import Histogram
 from kinscore.rows import Layout
 

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from statistics import NormalDist
 
-from kinscore.privacy import noise
 from kinscore.rows import Layout
 from kinscore.settings import Settings
 
@@ -65,10 +65,28 @@ def base_rho(layout: Layout, settings: Settings) -> float:
 
 @cache
 def epsilon(rho: float, delta: float = DELTA) -> float:
-    """The epsilon at `delta` that rho-zCDP implies, by OpenDP's conversion."""
+    """The least epsilon with Phi(mu / 2 - epsilon / mu) - e^epsilon Phi(-mu / 2 - epsilon / mu) <= delta."""
     if math.isinf(rho):
         return math.inf
-    from opendp.combinators import make_zCDP_to_approxDP
+    from scipy.optimize import brentq
+    from scipy.special import log_ndtr
 
-    measurement = noise.measurement(1 / math.sqrt(2 * rho))
-    return float(make_zCDP_to_approxDP(measurement).map(1.0).epsilon(delta))
+    mu = math.sqrt(2 * rho)
+
+    def excess(guess: float) -> float:
+        found, allowed = log_ndtr(mu / 2 - guess / mu), guess + log_ndtr(-mu / 2 - guess / mu)
+        return math.exp(found) - math.exp(allowed) - delta
+
+    if not mu or excess(0.0) <= 0:
+        return 0.0
+    return float(brentq(excess, 0.0, rho + mu * math.sqrt(-2 * math.log(delta))))
+
+
+def best_guess(rho: float) -> float:
+    """How often an attacker who knows all other rows guesses rightly, at even odds, if a person is there."""
+    return NormalDist().cdf(math.sqrt(2 * rho) / 2)
+
+
+def members_found(rho: float, false_alarms: float = 0.01) -> float:
+    """The share of members that such an attacker finds, while it wrongly names this share of the others."""
+    return NormalDist().cdf(math.sqrt(2 * rho) + NormalDist().inv_cdf(false_alarms))

@@ -20,10 +20,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinscore.arrays import Arrays, Floats, Ints, expect
-from kinscore.metric.columns import columns_of
-from kinscore.metric.sample import levels, mix
+from kinscore.estimate.columns import columns_of
 from kinscore.privacy import noise
 from kinscore.rows import TIME_MARGIN, Dataset, Layout, Rows
+from kinscore.score.sample import levels, mix
 
 SENSITIVITY = math.sqrt(2)
 """Each row counts in one cell. Replacing it takes 1 from a cell, and adds 1 to another."""

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats, Ints
-from kinscore.metric.classes import RIDGE, ClassStatistics, divisors, summing_to, trust
-from kinscore.metric.frame import FRAME_ROUNDS, Frame, basis_width
-from kinscore.metric.symmetric import bounded, pack, packed_size, unpack
+from kinscore.estimate.classes import RIDGE, ClassStatistics, divisors, summing_to, trust
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame, basis_width
 from kinscore.privacy import clipping, noise
 from kinscore.privacy.accounting import shares
 from kinscore.rows import Dataset, Layout
+from kinscore.symmetric import bounded, pack, packed_size, unpack
 
 ROUGH_LIFT, FINE_LIFT = 0.8, 0.3
 """h^2. The first step is mainly after counts and means, the second after covariances."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from kinscore.arrays import Arrays, Floats, expect
 from kinscore.errors import ProtocolError
-from kinscore.metric.columns import LARGEST_FIGURE, ColumnMoments, Columns, columns_of
-from kinscore.metric.frame import Frame
+from kinscore.estimate.columns import LARGEST_FIGURE, ColumnMoments, Columns, columns_of
+from kinscore.estimate.frame import Frame
 from kinscore.privacy import clipping, noise
 from kinscore.rows import Dataset, Layout
 

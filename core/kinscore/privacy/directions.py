@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.frame import FRAME_ROUNDS, WIDEST_COVARIANCE, Frame, basis_width, public_basis
-from kinscore.metric.symmetric import pack, packed_size, unpack
+from kinscore.estimate.frame import FRAME_ROUNDS, WIDEST_COVARIANCE, Frame, basis_width, public_basis
 from kinscore.privacy import clipping, noise
 from kinscore.rows import Dataset, Layout
+from kinscore.symmetric import pack, packed_size, unpack
 
 _LEAST_VARIANCE = 0.05
 """Whitening must not blow up a direction in which nothing varies."""

@@ -5,20 +5,17 @@ It is given along the frame's unnamed directions. `docs/forecast.md` derives the
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 
-from kinscore.arrays import Arrays, Floats, expect
-from kinscore.errors import ProtocolError
-from kinscore.metric.classes import ClassStatistics
-from kinscore.metric.columns import ColumnMoments
-from kinscore.metric.frame import Frame
+from kinscore.arrays import Floats
+from kinscore.estimate.classes import ClassStatistics
+from kinscore.estimate.columns import ColumnMoments
+from kinscore.estimate.frame import Frame
+from kinscore.estimate.regression import Regression, exact_regression
 from kinscore.privacy import clipping, noise, targets
-from kinscore.privacy.column_sums import MOST_ROWS
-from kinscore.privacy.pooled_model import POOLED_MODEL, direction_count
-from kinscore.rows import Dataset, Layout
+from kinscore.privacy.pooled_model import POOLED_MODEL
+from kinscore.rows import Dataset
 
 _OF_DAMPING = 0.05
 _OF_ROUGH_LEVEL, _OF_SCALE, _OF_LEVEL = 0.06, 0.1, 0.14
@@ -34,90 +31,12 @@ _LEAST_SPREAD = 1e-8
 _LARGEST_FIGURE = 1e12
 
 
-@dataclass(frozen=True, eq=False)
-class ForecastRelease:
-    """Moments of a site's rows z and of its residuals r = t - z @ `weights`, for targets t."""
-
-    rows: int
-    variances: Floats
-    weights: Floats
-    """Both are the frame's: the pooled variance along each direction, and the pooled model."""
-    mean: Floats
-    covariance: Floats
-    """The site's own where there is no noise, and otherwise the pooled one."""
-    outcome: Floats
-    """The mean target, which for classes gives away the class mix."""
-    gradient: Floats
-    """The covariance of z and r."""
-    spread: float
-    """The variance of r, summed over the outputs."""
-    mean_noise: float = 0.0
-    outcome_noise: float = 0.0
-    gradient_noise: float = 0.0
-    """Standard deviations, on one entry."""
-    blur: float = 0.0
-    """About the noise on a correlation of one direction with the residual. It hardly depends on the data."""
-
-    def to_arrays(self) -> Arrays:
-        arrays = {name: np.array(value, dtype=np.float64, ndmin=1) for name, value in vars(self).items()}
-        return {**arrays, "rows": np.array([self.rows], dtype=np.int64)}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, layout: Layout) -> Self:
-        what, count, outputs = "A forecast release", direction_count(layout), targets.outputs(layout)
-        numbers = dict.fromkeys(("spread", "mean_noise", "outcome_noise", "gradient_noise", "blur"), (1,))
-        vectors = {
-            "variances": (count,),
-            "weights": (count, outputs),
-            "mean": (count,),
-            "covariance": (count, count),
-            "outcome": (outputs,),
-            "gradient": (count, outputs),
-        }
-        floats = {name: (np.float64, shape) for name, shape in (numbers | vectors).items()}
-        expect(arrays, {"rows": (np.int64, (1,)), **floats}, what)
-        rows, covariance = int(arrays["rows"][0]), arrays["covariance"]
-        if not (
-            1 <= rows <= MOST_ROWS
-            and all(np.all(np.abs(arrays[name]) <= _LARGEST_FIGURE) for name in floats)
-            and all(arrays[name][0] >= 0 for name in numbers)
-            and arrays["spread"][0] >= _LEAST_SPREAD
-            and np.all(arrays["variances"] > 0)
-            and np.allclose(covariance, covariance.T)
-            and np.linalg.eigvalsh(covariance)[0] > -1e-6
-        ):
-            raise ProtocolError(f"{what} holds a figure that is out of range.")
-        fields: dict[str, Any] = {name: float(arrays[name][0]) for name in numbers}
-        fields |= {name: arrays[name] for name in vectors}
-        return cls(rows, **fields)
-
-
-def exact_release(dataset: Dataset, frame: Frame) -> ForecastRelease:
-    """Without noise or clipping: for an open study, and for a site's own eyes."""
-    model = frame.pooled[POOLED_MODEL.name]
-    weights, count = model["weights"], len(model["weights"])
-    blocks = (np.hstack([np.ones((len(z), 1)), z, t - z @ weights]) for z, t in _points(dataset, frame))
-    moments = np.sum([block.T @ block for block in blocks], axis=0) / dataset.rows
-    mean = moments[0, 1:]
-    central = moments[1:, 1:] - np.outer(mean, mean)
-    return ForecastRelease(
-        dataset.rows,
-        model["variances"],
-        weights,
-        mean[:count],
-        central[:count, :count],
-        mean[count:] + mean[:count] @ weights + _origin(frame),
-        central[:count, count:],
-        max(float(np.trace(central[count:, count:])), _LEAST_SPREAD),
-    )
-
-
 def release_gradient(
     dataset: Dataset, frame: Frame, columns: ColumnMoments, classes: ClassStatistics, rho: float
-) -> ForecastRelease:
+) -> Regression:
     """`columns` and `classes` are the site's earlier releases. Each call spends `rho` anew."""
     if math.isinf(rho):
-        return exact_release(dataset, frame)
+        return exact_regression(dataset, frame)
     model, rows = frame.pooled[POOLED_MODEL.name], dataset.rows
     variances, weights = model["variances"], model["weights"]
     mean, mean_noise = _site_mean(frame, columns)
@@ -141,7 +60,7 @@ def release_gradient(
         total = max(1 - 1 / len(mix) - float(outcome @ outcome), min(2 * of_counts, 1 / 2))
         explained = np.sum(weights * (variances[:, None] * weights + 2 * gradient))
         spread = total - float(np.clip(explained, -total, total * 3 / 4))
-    return ForecastRelease(
+    return Regression(
         rows,
         variances,
         weights,

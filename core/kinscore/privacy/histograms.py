@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.frame import Frame
+from kinscore.estimate.frame import Frame
 from kinscore.privacy import noise
 from kinscore.privacy.stand_ins.bins import BINS, bin_edges, bin_values
 from kinscore.rows import Dataset

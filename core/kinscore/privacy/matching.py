@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats, Ints
-from kinscore.metric.frame import Frame
-from kinscore.metric.sample import directions_of
+from kinscore.estimate.frame import Frame
 from kinscore.privacy import noise
 from kinscore.rows import Dataset
+from kinscore.score.sample import directions_of
 
 NAME = "matching"
 MOST_PAIRS = 500

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, Shapes
-from kinscore.metric.frame import FRAME_ROUNDS, WIDEST_COVARIANCE, Frame, public_basis
-from kinscore.metric.symmetric import packed_size, unpack
+from kinscore.estimate.frame import FRAME_ROUNDS, WIDEST_COVARIANCE, Frame, public_basis
 from kinscore.privacy import clipping, noise, targets
 from kinscore.privacy.accounting import is_forecast
 from kinscore.privacy.release import Moments
 from kinscore.privacy.statistics import SCATTER, Statistic
 from kinscore.rows import Dataset, Layout
+from kinscore.symmetric import packed_size, unpack
 
 MOST_DIRECTIONS = 48
 _VALUE_REACH = 1.5

@@ -18,8 +18,8 @@ import numpy as np
 
 from kinscore.arrays import Arrays, Floats, Shapes, expect, nest, unnest
 from kinscore.errors import ProtocolError
-from kinscore.metric.columns import LARGEST_FIGURE, ColumnMoments, columns_of
-from kinscore.metric.frame import FRAME_ROUNDS, Frame
+from kinscore.estimate.columns import LARGEST_FIGURE, ColumnMoments, columns_of
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame
 from kinscore.privacy import column_sums, directions, label_cells
 from kinscore.privacy.accounting import shares
 from kinscore.privacy.column_sums import MOST_ROWS, ColumnSums

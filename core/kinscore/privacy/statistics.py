@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, Shapes
-from kinscore.metric.columns import columns_of
-from kinscore.metric.frame import Frame
-from kinscore.metric.symmetric import packed_size
+from kinscore.estimate.columns import columns_of
+from kinscore.estimate.frame import Frame
 from kinscore.privacy import directions
 from kinscore.privacy.histograms import release_histograms
 from kinscore.privacy.release import Moments
 from kinscore.privacy.stand_ins.bins import BINS
 from kinscore.rows import Dataset, Layout
 from kinscore.settings import Settings
+from kinscore.symmetric import packed_size
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ value in pooled standard deviations. `docs/forecast.md` derives the sensitivitie
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats
-from kinscore.metric.frame import Frame
+from kinscore.estimate.frame import Frame
+from kinscore.estimate.regression import corners, outputs
 from kinscore.privacy import noise
 from kinscore.privacy.accounting import is_forecast
 from kinscore.privacy.release import Moments
@@ -22,19 +22,6 @@ LEAST_SCALE = 1e-3
 """Of a continuous label's public range."""
 _MEAN_LOG_OF_NORMAL = -0.635
 """The mean of log |x| for a standard normal x."""
-
-
-def outputs(layout: Layout) -> int:
-    return 1 if layout.label_bounds else len(layout.classes) - 1
-
-
-@lru_cache(maxsize=4)
-def corners(classes: int) -> Floats:
-    """Helmert's contrasts: a row for each class, as far from the others as one-hot codes are."""
-    steps = np.arange(1, classes)
-    contrasts = np.eye(classes, classes - 1, -1) * steps - np.triu(np.ones((classes, classes - 1)))
-    unit: Floats = contrasts / np.sqrt(steps * (steps + 1))
-    return unit
 
 
 def farthest_corner(predictions: Floats) -> Floats:

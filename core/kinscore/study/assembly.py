@@ -8,12 +8,12 @@ from kinscore.advice.forecast.members import shared_forecast
 from kinscore.advice.forecast.verdicts import judged
 from kinscore.advice.groups import conclude
 from kinscore.advice.verdict import by_excess
-from kinscore.decision.summary import Summary
-from kinscore.decision.warnings import site_warnings, study_warnings
+from kinscore.estimate.regression import Regression
 from kinscore.privacy import accounting
-from kinscore.privacy.gradient import ForecastRelease
 from kinscore.result import PairResult, Result, SiteResult
 from kinscore.rows import Layout
+from kinscore.score.summary import Summary
+from kinscore.score.warnings import site_warnings, study_warnings
 from kinscore.settings import Settings
 
 
@@ -44,7 +44,7 @@ def assemble(
     return conclude(result.warned(after=[*of_sites, *study_warnings(layout, settings)]))
 
 
-def _forecast_releases(summaries: Mapping[str, Summary]) -> dict[str, ForecastRelease]:
+def _forecast_releases(summaries: Mapping[str, Summary]) -> dict[str, Regression]:
     """Those that a forecast may use: a site whose follow-up is too short does not know its classes."""
     return {
         name: summary.forecast

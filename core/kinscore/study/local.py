@@ -7,14 +7,14 @@ from itertools import combinations
 
 import numpy as np
 
-from kinscore.decision.columns import column_view
-from kinscore.decision.pair import assess, pair_costs
-from kinscore.metric.frame import FRAME_ROUNDS, Frame
-from kinscore.metric.sample import gather, seeded_positions
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame
 from kinscore.privacy.censoring import at_horizon
 from kinscore.privacy.release import Moments
 from kinscore.result import PairResult, Result
 from kinscore.rows import Dataset, Rows
+from kinscore.score.columns import column_view
+from kinscore.score.pair import assess, pair_costs
+from kinscore.score.sample import gather, seeded_positions
 from kinscore.settings import Settings
 from kinscore.study import steps
 from kinscore.study.assembly import assemble

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from kinscore.metric.sample import Sample
-from kinscore.metric.weights import solves
 from kinscore.rows import Layout
+from kinscore.score.sample import Sample
+from kinscore.score.weights import solves
 from kinscore.settings import Settings
 from kinscore.smpc import masked
 from kinscore.smpc.blind import protocol as blind

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from kinscore.advice.forecast.members import own_forecast
 from kinscore.arrays import Arrays
 from kinscore.decision.histograms import histograms_beside
-from kinscore.metric.frame import Frame
-from kinscore.privacy.gradient import ForecastRelease
+from kinscore.estimate.frame import Frame
+from kinscore.estimate.regression import Regression
 from kinscore.result import Result, SiteResult, StudyWarning
 from kinscore.rows import Dataset
 
@@ -27,9 +27,7 @@ class OwnData:
     """`Contribution.own`."""
 
 
-def with_own_views(
-    result: Result, held: Mapping[str, OwnData], releases: Mapping[str, ForecastRelease]
-) -> Result:
+def with_own_views(result: Result, held: Mapping[str, OwnData], releases: Mapping[str, Regression]) -> Result:
     """`held` has one site at that site, and all of them in a simulation."""
     sites = (_own(result, s, held[s.name], releases) if s.name in held else s for s in result.sites)
     return with_sites(result, sites)
@@ -46,9 +44,7 @@ def is_own_view(site: SiteResult) -> bool:
     return site.rho is not None and site.forecast is not None and site.forecast.view == "own"
 
 
-def _own(
-    result: Result, site: SiteResult, own: OwnData, releases: Mapping[str, ForecastRelease]
-) -> SiteResult:
+def _own(result: Result, site: SiteResult, own: OwnData, releases: Mapping[str, Regression]) -> SiteResult:
     if site.forecast and site.forecast.view == "shared":
         # The shared forecast has left out the sites that withdrew, or that cannot know their classes.
         named = {peer for option in site.forecast.options for peer in option.partners}

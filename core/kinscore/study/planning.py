@@ -8,24 +8,24 @@ from itertools import combinations
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.decision.floor import Floor
-from kinscore.decision.model_error import ModelError
-from kinscore.decision.pair import BLURRED
-from kinscore.decision.summary import Summary
-from kinscore.decision.uncertainty import baseline
-from kinscore.decision.warnings import FEWEST_IN_CLASS
 from kinscore.errors import InputError
+from kinscore.estimate.classes import ClassStatistics
+from kinscore.estimate.columns import ColumnMoments, columns_of
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame, basis_width
 from kinscore.limits import MAX_SITES
-from kinscore.metric.classes import ClassStatistics
-from kinscore.metric.columns import ColumnMoments, columns_of
-from kinscore.metric.frame import FRAME_ROUNDS, Frame, basis_width
-from kinscore.metric.gaussians import Gaussians
-from kinscore.metric.weights import cost_shares
 from kinscore.privacy import class_sums, column_sums
 from kinscore.privacy.accounting import base_rho, shares
 from kinscore.privacy.matching import Matching
 from kinscore.result import Record
 from kinscore.rows import Layout
+from kinscore.score.floor import Floor
+from kinscore.score.gaussians import Gaussians
+from kinscore.score.model_error import ModelError
+from kinscore.score.pair import BLURRED
+from kinscore.score.summary import Summary
+from kinscore.score.uncertainty import baseline
+from kinscore.score.warnings import FEWEST_IN_CLASS
+from kinscore.score.weights import cost_shares
 from kinscore.settings import Settings
 from kinscore.study.stand_ins import scatter_noise
 

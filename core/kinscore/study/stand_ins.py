@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kinscore.arrays import Arrays
-from kinscore.decision.model_error import ModelError
-from kinscore.decision.summary import Summary, check_finished, summary_of
-from kinscore.metric.frame import Frame
-from kinscore.metric.sample import Sample, directions_of
+from kinscore.estimate.frame import Frame
 from kinscore.privacy import accounting, directions, matching, noise
 from kinscore.privacy.class_sums import release_classes
 from kinscore.privacy.release import ColumnRelease, Moments, column_release, release_moments
@@ -17,6 +14,9 @@ from kinscore.privacy.stand_ins.marginals import fit_marginals
 from kinscore.privacy.stand_ins.releases import Estimate, Releases
 from kinscore.privacy.statistics import HISTOGRAMS, SCATTER, UNLABELLED_SCATTER
 from kinscore.rows import Dataset, Layout
+from kinscore.score.model_error import ModelError
+from kinscore.score.sample import Sample, directions_of
+from kinscore.score.summary import Summary, check_finished, summary_of
 from kinscore.settings import Settings
 
 _ROUND = HISTOGRAMS.round

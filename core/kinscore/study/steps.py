@@ -16,11 +16,9 @@ import numpy as np
 
 from kinscore.arrays import Arrays, Ints, Shapes, expect
 from kinscore.decision.follow_up import FollowUp
-from kinscore.decision.summary import Summary, summarise
 from kinscore.errors import ProtocolError
-from kinscore.metric.columns import LARGEST_FIGURE
-from kinscore.metric.frame import Frame
-from kinscore.metric.sample import Sample, embed, gather
+from kinscore.estimate.columns import LARGEST_FIGURE
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame
 from kinscore.privacy import accounting, censoring
 from kinscore.privacy.gradient import release_gradient
 from kinscore.privacy.pooled_model import POOLED_MODEL
@@ -28,9 +26,14 @@ from kinscore.privacy.release import ColumnRelease, Moments, column_release, poo
 from kinscore.privacy.statistics import HISTOGRAMS, SCATTER, UNLABELLED_SCATTER, Statistic
 from kinscore.privacy.targets import LABEL_CENTRE, LABEL_SCALE
 from kinscore.rows import Dataset, Layout
+from kinscore.score.sample import Sample, embed, gather
+from kinscore.score.summary import Summary, summarise
 from kinscore.settings import Settings
 from kinscore.study import stand_ins
 
+__all__ = ["FRAME_ROUNDS", "ColumnRelease", "Frame", "Release", "Sample", "Summary"]
+
+Release = Moments
 STATISTICS: tuple[Statistic, ...] = (
     SCATTER,
     HISTOGRAMS,

@@ -14,7 +14,7 @@ import polars as pl
 from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import listed
 from kinscore.errors import InputError
-from kinscore.metric.frame import FRAME_ROUNDS, Frame
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame
 from kinscore.privacy import censoring
 from kinscore.rows import Dataset, Layout
 from kinscore_site.policy.catalogue import Catalogue

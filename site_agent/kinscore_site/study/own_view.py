@@ -4,8 +4,8 @@ The running agent never calls this, so the site's exact data cannot show in a me
 """
 
 from kinscore.errors import InputError, RefusedError
-from kinscore.metric.frame import FRAME_ROUNDS
-from kinscore.privacy.gradient import ForecastRelease
+from kinscore.estimate.frame import FRAME_ROUNDS
+from kinscore.estimate.regression import Regression
 from kinscore.result import Result, StudyWarning
 from kinscore.study import local
 from kinscore.study.methods import described
@@ -36,7 +36,7 @@ def own_result(site: Site, study: str | None = None, catalogue: Catalogue | None
     forecasts = {site.name: own} if (own := releases.own_forecast(digest)) else {}
     for peer in result.sites:
         if content := site.ledger.kept(entry.study, "forecast", peer.name):
-            forecasts[peer.name] = ForecastRelease.from_arrays(unpack(content), releases.layout)
+            forecasts[peer.name] = Regression.from_arrays(unpack(content), releases.layout)
     held = OwnData(
         local.with_known_classes(data.dataset, local.OPEN),
         releases.frame(FRAME_ROUNDS, digest),

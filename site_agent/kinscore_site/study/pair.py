@@ -5,11 +5,11 @@ import asyncio
 import numpy as np
 
 from kinscore.arrays import expect
-from kinscore.decision.columns import column_view
 from kinscore.errors import RefusedError
-from kinscore.metric.sample import Sample
-from kinscore.privacy.gradient import ForecastRelease
+from kinscore.estimate.regression import Regression
 from kinscore.privacy.release import FRAME_ROUNDS, ColumnRelease
+from kinscore.score.columns import column_view
+from kinscore.score.sample import Sample
 from kinscore.smpc.party import Role
 from kinscore.smpc.shape import PairShape
 from kinscore.study import disclosures
@@ -86,7 +86,7 @@ async def _swap_releases(
 
     def keep() -> None:
         if forecast:
-            ForecastRelease.from_arrays(unpack(kept["forecast"]), layout)
+            Regression.from_arrays(unpack(kept["forecast"]), layout)
         a, b = (
             ColumnRelease.from_arrays(side, layout)
             for side in ((ours, theirs) if task.pair.first else (theirs, ours))

@@ -10,12 +10,12 @@ import numpy as np
 
 from kinscore.arrays import Arrays, Ints, unnest
 from kinscore.errors import RefusedError
-from kinscore.metric.frame import Frame
-from kinscore.metric.sample import seeded_positions
+from kinscore.estimate.frame import Frame
+from kinscore.estimate.regression import Regression
 from kinscore.privacy.censoring import Curve, at_horizon
-from kinscore.privacy.gradient import ForecastRelease
 from kinscore.privacy.release import FRAME_ROUNDS, Moments
 from kinscore.rows import Layout
+from kinscore.score.sample import seeded_positions
 from kinscore.settings import Settings
 from kinscore.study import steps
 from kinscore_site.policy.catalogue import Catalogue, Opened
@@ -151,9 +151,9 @@ class Releases:
     def forecast_arrays(self, frame_digest: str) -> Arrays | None:
         return unnest(unpack(self.stored(SUMMARY, frame_digest)))[1].get("forecast")
 
-    def own_forecast(self, frame_digest: str) -> ForecastRelease | None:
+    def own_forecast(self, frame_digest: str) -> Regression | None:
         arrays = self.forecast_arrays(frame_digest)
-        return ForecastRelease.from_arrays(arrays, self.layout) if arrays else None
+        return Regression.from_arrays(arrays, self.layout) if arrays else None
 
     def read_round(self, content: bytes, round_: int) -> Moments:
         return steps.read_round(unpack(content), self.layout, round_, self.terms.settings)

@@ -17,7 +17,7 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.sources.grids import delimited
 from kinscore.errors import InputError
-from kinscore.metric.sample import gather
+from kinscore.score.sample import gather
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SCHEMA = """

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import kinscore
 from kinscore.data.dataset import open_dataset
 from kinscore.data.schema import Schema
-from kinscore.decision.summary import Summary
 from kinscore.errors import InputError, ProtocolError
 from kinscore.privacy import censoring, noise
+from kinscore.score.summary import Summary
 from kinscore.settings import Settings
 from kinscore.study import local
 

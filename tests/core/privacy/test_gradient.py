@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 
 from kinscore.errors import ProtocolError
 from kinscore.privacy import noise
-from kinscore.privacy.gradient import ForecastRelease, exact_release, release_gradient
+from kinscore.privacy.gradient import Regression, exact_regression, release_gradient
 from kinscore.privacy.pooled_model import MOST_DIRECTIONS, POOLED_MODEL
 from kinscore.privacy.targets import LABEL_CENTRE, LABEL_SCALE, corners
 from kinscore.study import local, steps
@@ -86,7 +86,7 @@ def test_without_noise_the_pooled_model_is_least_squares():
 def test_a_noised_release_lies_near_the_exact_one(classes):
     other = site("b", 4000, classes=classes, slopes=SLOPES[::-1], level=0.8)
     made = prepared(site("a", 4000, classes=classes), other)[1]
-    noised, exact = made.summary.forecast, exact_release(other, made.frame)
+    noised, exact = made.summary.forecast, exact_regression(other, made.frame)
     assert np.linalg.norm(noised.gradient - exact.gradient) < 0.2 * np.linalg.norm(exact.gradient)
     assert noised.outcome == pytest.approx(exact.outcome, abs=0.03)
     assert noised.spread == pytest.approx(exact.spread, rel=0.3)
@@ -135,4 +135,4 @@ def test_a_summary_without_the_release_that_the_study_asks_for_is_refused(made):
 )
 def test_a_release_out_of_shape_or_range_is_refused(made, fault):
     with pytest.raises(ProtocolError, match="A forecast release"):
-        ForecastRelease.from_arrays(replace(made.summary.forecast, **fault).to_arrays(), made.frame.layout)
+        Regression.from_arrays(replace(made.summary.forecast, **fault).to_arrays(), made.frame.layout)

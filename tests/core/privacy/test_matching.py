@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinscore.metric.sample import unit_rows
 from kinscore.privacy import matching, noise
+from kinscore.score.sample import unit_rows
 from kinscore.study import local
 from tests.generated_sites import site
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kinscore.decision.summary import Summary
 from kinscore.errors import ProtocolError
-from kinscore.metric.frame import FRAME_ROUNDS, Frame
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame
 from kinscore.privacy import class_sums
 from kinscore.privacy.release import ColumnRelease, Moments, pool, release_moments
 from kinscore.rows import Feature, Layout
+from kinscore.score.summary import Summary
 from kinscore.settings import Settings
 from kinscore.study import local
 from tests.generated_sites import LAYOUT, NUMBERS, Site, site

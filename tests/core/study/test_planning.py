@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from kinscore.decision.warnings import site_warnings
 from kinscore.errors import InputError
+from kinscore.score.warnings import site_warnings
 from kinscore.settings import Settings
 from kinscore.study import local
 from kinscore.study.planning import plan

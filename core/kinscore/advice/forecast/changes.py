@@ -10,7 +10,7 @@ from kinscore.advice.forecast.constants import Prior
 from kinscore.advice.forecast.fits import Fits, Sets, Trial
 from kinscore.advice.forecast.posterior import infer
 from kinscore.arrays import Floats, Ints
-from kinscore.privacy.gradient import ForecastRelease
+from kinscore.estimate.regression import Regression
 
 _USUAL_ROWS = 200
 _RAREST, _MOST_CORRELATION = 0.02, 0.999
@@ -46,7 +46,7 @@ class Changes:
 class Federation:
     """The sites of a study, numbered in an order that neither their names nor their arrival decides."""
 
-    def __init__(self, releases: Mapping[str, ForecastRelease], prior: Prior) -> None:
+    def __init__(self, releases: Mapping[str, Regression], prior: Prior) -> None:
         self.names = sorted(releases, key=lambda name: (releases[name].rows, releases[name].spread, name))
         self.posterior = posterior = infer([releases[name] for name in self.names], prior)
         self.blurs = np.array([releases[name].blur for name in self.names])

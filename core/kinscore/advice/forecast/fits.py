@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kinscore.advice.forecast.observations import JITTER
 from kinscore.advice.forecast.posterior import Posterior
 from kinscore.arrays import Floats, Ints
-from kinscore.metric.symmetric import inverses
+from kinscore.symmetric import inverses
 
 Sets: TypeAlias = NDArray[np.bool_]
 

@@ -20,8 +20,8 @@ from kinscore.advice.forecast.partners import (
     doubted,
 )
 from kinscore.arrays import Floats
-from kinscore.metric.frame import Frame
-from kinscore.privacy.gradient import ForecastRelease, exact_release
+from kinscore.estimate.frame import Frame
+from kinscore.estimate.regression import Regression, exact_regression
 from kinscore.result import Coalition, Forecast, ForecastView, Option
 from kinscore.rows import Dataset, Layout
 
@@ -43,7 +43,7 @@ class SharedForecast:
 
 
 def shared_forecast(
-    releases: Mapping[str, ForecastRelease],
+    releases: Mapping[str, Regression],
     layout: Layout,
     view: ForecastView = "shared",
     constants: Constants = CONSTANTS,
@@ -65,25 +65,23 @@ def shared_forecast(
     )
 
 
-def own_forecast(
-    name: str, dataset: Dataset, frame: Frame, releases: Mapping[str, ForecastRelease]
-) -> Forecast:
+def own_forecast(name: str, dataset: Dataset, frame: Frame, releases: Mapping[str, Regression]) -> Forecast:
     """A site's forecast from its exact data and its peers' releases.
 
     It spends nothing, and lies outside rho: it must not leave the site, nor influence any message.
     """
-    return own_view(name, {**releases, name: exact_release(dataset, frame)}, frame.layout)
+    return own_view(name, {**releases, name: exact_regression(dataset, frame)}, frame.layout)
 
 
 def own_view(
-    name: str, releases: Mapping[str, ForecastRelease], layout: Layout, constants: Constants = CONSTANTS
+    name: str, releases: Mapping[str, Regression], layout: Layout, constants: Constants = CONSTANTS
 ) -> Forecast:
     """The site's own entry in `releases` is exact."""
     return _Advisor(releases, layout, constants).forecast(name, "own")
 
 
 class _Advisor:
-    def __init__(self, releases: Mapping[str, ForecastRelease], layout: Layout, constants: Constants) -> None:
+    def __init__(self, releases: Mapping[str, Regression], layout: Layout, constants: Constants) -> None:
         self.federation, self._constants = Federation(releases, constants.prior), constants
         self.search = Search(self.federation, constants)
         names = self.federation.names

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.symmetric import bounded, diagonals
-from kinscore.privacy.gradient import ForecastRelease
+from kinscore.estimate.regression import Regression
+from kinscore.symmetric import bounded, diagonals
 
 JITTER = 1e-9
 _LEAST_WITHIN = 0.1
@@ -18,7 +18,7 @@ _COVARIANCE_ERROR, _FEW_DIRECTIONS = 0.5, 16
 class Observations:
     """The first axis of each array is the site. Coefficients have the axes (intercept and slopes, output)."""
 
-    def __init__(self, releases: Sequence[ForecastRelease]) -> None:
+    def __init__(self, releases: Sequence[Regression]) -> None:
         def stacked(name: str) -> Floats:
             return np.array([getattr(release, name) for release in releases], dtype=np.float64)
 

@@ -11,7 +11,7 @@ from kinscore.arrays import Floats, Ints
 NEGLIGIBLE_LOSS = 0.005
 """A large site can hardly gain, so its loss lies on either side of 0 by chance. This much counts as none."""
 DROWNED = 0.3
-"""Above this `ForecastRelease.blur`, a release is nearly all noise."""
+"""Above this `Regression.blur`, a release is nearly all noise."""
 BLURRED = 0.15
 """Above this blur for each output, a release can miss labels that are the wrong way round."""
 _SIGNAL_SHOWN = 2.0

@@ -10,7 +10,7 @@ from kinscore.advice.forecast.observations import Observations
 from kinscore.advice.forecast.random_effects import Model, fit
 from kinscore.advice.forecast.signals import Signals
 from kinscore.arrays import Floats
-from kinscore.privacy.gradient import ForecastRelease
+from kinscore.estimate.regression import Regression
 
 _DRAWS, _FEWEST_DRAWS = 32, 8
 
@@ -31,7 +31,7 @@ class Posterior:
     signals: Signals
 
 
-def infer(releases: Sequence[ForecastRelease], prior: Prior) -> Posterior:
+def infer(releases: Sequence[Regression], prior: Prior) -> Posterior:
     observed = Observations(releases)
     fitted = fit(observed, prior)
     truths, samples = _draw(fitted.model, fitted.floors, observed.noise(fitted.slopes))

@@ -13,7 +13,7 @@ from scipy.special import expit
 from kinscore.advice.forecast.constants import Prior
 from kinscore.advice.forecast.observations import Observations
 from kinscore.arrays import Floats, Ints
-from kinscore.metric.symmetric import bounded, diagonals, inverses
+from kinscore.symmetric import bounded, diagonals, inverses
 
 _UPDATES = 10
 _FAR_APART = 30.0

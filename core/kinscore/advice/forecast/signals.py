@@ -6,7 +6,7 @@ import numpy as np
 
 from kinscore.advice.forecast.random_effects import Model
 from kinscore.arrays import Floats
-from kinscore.metric.symmetric import inverses
+from kinscore.symmetric import inverses
 
 
 class Signal(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.frame import Frame
+from kinscore.estimate.frame import Frame
 
 _STEPS = np.array([-3, -2, -1.3, -0.75, -0.25, 0.25, 0.75, 1.3, 2, 3, 5])
 """In scales from the centre. Long tails mostly point upwards."""

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.frame import FARTHEST, Frame, public_basis
-from kinscore.metric.symmetric import bounded, packed_size, unpack
+from kinscore.estimate.frame import FARTHEST, Frame, public_basis
 from kinscore.privacy.clipping import clip
 from kinscore.privacy.stand_ins.releases import Releases
 from kinscore.privacy.stand_ins.shrinkage import nearest, of_true_length, shrunk_matrix
+from kinscore.symmetric import bounded, packed_size, unpack
 
 _LEAST_VARIANCE = 1e-3
 _LEAST_SPREAD = 0.1

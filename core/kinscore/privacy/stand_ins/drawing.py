@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats, Ints
-from kinscore.metric.frame import FARTHEST, Frame, public_basis
-from kinscore.metric.symmetric import bounded
+from kinscore.estimate.frame import FARTHEST, Frame, public_basis
 from kinscore.privacy.stand_ins.dependence import Dependence, as_released, fit_dependence
 from kinscore.privacy.stand_ins.marginals import Marginals
 from kinscore.privacy.stand_ins.releases import Releases
+from kinscore.symmetric import bounded
 
 _CORRECTIONS = 3
 _RIDGE = 0.05

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinscore.arrays import Arrays, Floats
-from kinscore.metric.frame import Frame
+from kinscore.estimate.frame import Frame
 from kinscore.privacy.stand_ins import shrinkage
 from kinscore.privacy.stand_ins.bins import bin_edges, bin_values
 from kinscore.privacy.stand_ins.releases import Releases

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.classes import ClassStatistics
-from kinscore.metric.columns import ColumnMoments
-from kinscore.metric.frame import Frame
+from kinscore.estimate.classes import ClassStatistics
+from kinscore.estimate.columns import ColumnMoments
+from kinscore.estimate.frame import Frame
 
 
 @dataclass(frozen=True, eq=False)

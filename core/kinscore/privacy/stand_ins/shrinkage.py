@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.symmetric import pack, unpack
+from kinscore.symmetric import pack, unpack
 
 _SCORING_STEPS = 6
 _TINY = 1e-12

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kinscore.metric.sample import unit_rows
 from kinscore.privacy.stand_ins.drawing import draw
 from kinscore.privacy.stand_ins.marginals import fit_marginals
 from kinscore.rows import Feature, Layout
+from kinscore.score.sample import unit_rows
 from kinscore.settings import Settings
 from kinscore.study import local
 from kinscore.study.stand_ins import gather_releases

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from kinscore.metric.symmetric import packed_size, unpack
 from kinscore.privacy.stand_ins import shrinkage
+from kinscore.symmetric import packed_size, unpack
 
 
 def test_a_gap_keeps_its_true_length_and_the_nearest_estimate_is_shorter():

@@ -5,9 +5,9 @@ import numpy as np
 import ot
 import pytest
 
-from kinscore.decision.pair import pair_costs
 from kinscore.errors import InputError, ProtocolError, SolverError
-from kinscore.metric.sample import Sample
+from kinscore.score.pair import pair_costs
+from kinscore.score.sample import Sample
 from kinscore.settings import Settings
 from kinscore.smpc import local, ring64
 from kinscore.smpc.blind import operations, schedule, sinkhorn, stages

@@ -1,9 +1,9 @@
 """What a reader should know about a study's figures. No warning gives the size of a class."""
 
-from kinscore.decision.pair import BLURRED, has_bands
-from kinscore.decision.summary import Summary
 from kinscore.result import StudyWarning
 from kinscore.rows import Layout
+from kinscore.score.pair import BLURRED, has_bands
+from kinscore.score.summary import Summary
 from kinscore.settings import Settings
 
 FEWEST_IN_CLASS = 10

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kinscore.decision.pair import assess, pair_costs
-from kinscore.decision.warnings import site_warnings
 from kinscore.result import PairResult
+from kinscore.score.pair import assess, pair_costs
+from kinscore.score.warnings import site_warnings
 from kinscore.settings import Settings
 from kinscore.study import local
 from tests.generated_sites import LAYOUT, NUMBERS, OPEN, pair, site, verdict

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kinscore.errors import InputError
-from kinscore.metric.sample import embed, gather, seeded_positions
+from kinscore.score.sample import embed, gather, seeded_positions
 from kinscore.study import local
 from tests.generated_sites import site
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kinscore.metric.symmetric import at_least, bounded, inverses
+from kinscore.symmetric import at_least, bounded, inverses
 
 
 def test_inverses_are_numpys_and_leave_their_input_alone():

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from kinscore.arrays import Floats, Ints
-from kinscore.decision.hints import Hint, SiteColumns, hint_for
-from kinscore.metric.frame import Frame
+from kinscore.estimate.frame import Frame
 from kinscore.privacy.release import ColumnRelease
 from kinscore.result import ColumnDifference
 from kinscore.rows import Layout
+from kinscore.score.hints import Hint, SiteColumns, hint_for
 
 _MOST_COLUMNS = 8
 _LEAST_SIZE = 0.05

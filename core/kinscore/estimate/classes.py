@@ -12,8 +12,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.metric.gaussians import Gaussians
-from kinscore.metric.symmetric import at_least, bounded, diagonals, packed_size, unpack
+from kinscore.score.gaussians import Gaussians
+from kinscore.symmetric import at_least, bounded, diagonals, packed_size, unpack
 
 RIDGE = 0.05
 _PRIOR_ROWS = 10

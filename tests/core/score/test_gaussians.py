@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from kinscore.metric.classes import RIDGE, ClassStatistics
-from kinscore.metric.gaussians import Gaussians, class_distances, hellinger
-from kinscore.metric.symmetric import pack, unpack
+from kinscore.estimate.classes import RIDGE, ClassStatistics
+from kinscore.score.gaussians import Gaussians, class_distances, hellinger
+from kinscore.symmetric import pack, unpack
 
 
 def test_hellinger_is_one_less_the_integral_of_the_root_of_both_densities():

@@ -6,8 +6,8 @@ import numpy as np
 
 from kinscore.arrays import Floats
 from kinscore.errors import SolverError
-from kinscore.metric.distances.gaussian import Gaussian, squared_bures_wasserstein
 from kinscore.rows import Rows
+from kinscore.score.distances.gaussian import Gaussian, squared_bures_wasserstein
 
 _PIVOTS = 10**9
 

@@ -18,7 +18,7 @@ def distance(method: str, a: Rows, b: Rows, *, seed: int = 0, layout: Layout | N
     """The distance between two sets of finite rows. Only "aad" uses `seed` and `layout`."""
     import numpy as np
 
-    from kinscore.metric.distances import autoencoder, gaussian, transport
+    from kinscore.score.distances import autoencoder, gaussian, transport
 
     if method not in METHODS:
         raise InputError(f'There is no distance "{method}". Choose one of: {", ".join(METHODS)}.')

@@ -4,9 +4,9 @@ import numpy as np
 
 from kinscore.arrays import Floats
 from kinscore.errors import InputError
-from kinscore.metric.frame import Frame
-from kinscore.metric.gaussians import Gaussians, hellinger
+from kinscore.estimate.frame import Frame
 from kinscore.rows import Dataset
+from kinscore.score.gaussians import Gaussians, hellinger
 
 RIDGE = 1e-6
 _MOST_NUMBERS = 2**27

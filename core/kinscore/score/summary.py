@@ -7,21 +7,21 @@ from typing import Self
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, expect, nest, unnest
-from kinscore.decision.floor import Floor, measure_floor
 from kinscore.decision.follow_up import FollowUp
-from kinscore.decision.model_error import FIGURES, ModelError
 from kinscore.errors import ProtocolError
+from kinscore.estimate.classes import ClassStatistics
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame, basis_width
+from kinscore.estimate.regression import Regression
 from kinscore.limits import MAX_SAMPLE_ROWS
-from kinscore.metric.classes import ClassStatistics
-from kinscore.metric.frame import FRAME_ROUNDS, Frame, basis_width
-from kinscore.metric.gaussians import Gaussians, class_distances
-from kinscore.metric.sample import Sample
-from kinscore.metric.weights import weighted_costs
 from kinscore.privacy.accounting import base_rho
 from kinscore.privacy.class_sums import release_classes
 from kinscore.privacy.column_sums import MOST_ROWS
-from kinscore.privacy.gradient import ForecastRelease
 from kinscore.rows import Dataset, Layout
+from kinscore.score.floor import Floor, measure_floor
+from kinscore.score.gaussians import Gaussians, class_distances
+from kinscore.score.model_error import FIGURES, ModelError
+from kinscore.score.sample import Sample
+from kinscore.score.weights import weighted_costs
 from kinscore.settings import Settings
 
 _FORMAT = 1
@@ -42,7 +42,7 @@ class Summary:
     """For a time-to-event label. `rows` are then those that stand for the site at the horizon."""
     model: ModelError | None = None
     """Where the sample holds stand-ins."""
-    forecast: ForecastRelease | None = None
+    forecast: Regression | None = None
 
     @cached_property
     def gaussians(self) -> Gaussians:
@@ -120,7 +120,7 @@ class Summary:
         if "model" in arrays:
             summary = replace(summary, model=ModelError.from_array(arrays["model"]))
         if groups:
-            release = ForecastRelease.from_arrays(groups["forecast"], layout)
+            release = Regression.from_arrays(groups["forecast"], layout)
             if release.rows != rows:
                 raise ProtocolError("A summary and its forecast release count different rows.")
             summary = replace(summary, forecast=release)

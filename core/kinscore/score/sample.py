@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from kinscore.arrays import Floats, Ints
 from kinscore.errors import InputError
-from kinscore.metric.frame import Frame
+from kinscore.estimate.frame import Frame
 from kinscore.rows import Dataset, Rows
 
 _Keys = NDArray[np.uint64]

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.decision.fitted import Fitted
 from kinscore.errors import ProtocolError
-from kinscore.metric.frame import WIDEST_COVARIANCE, Frame
+from kinscore.estimate.frame import WIDEST_COVARIANCE, Frame
 from kinscore.privacy.matching import Matching
+from kinscore.score.fitted import Fitted
 
 FIGURES = 6
 _LEAST_COST = 0.02

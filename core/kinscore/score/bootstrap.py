@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.decision.summary import Summary
-from kinscore.metric.classes import ClassStatistics
-from kinscore.metric.gaussians import Gaussians
+from kinscore.estimate.classes import ClassStatistics
+from kinscore.score.gaussians import Gaussians
+from kinscore.score.summary import Summary
 
 _SIMULATED_CLASSES = 64
 _FEWEST_REPLICATES = 8

@@ -10,8 +10,8 @@ import numpy as np
 
 from kinscore.arrays import Arrays, Floats, Ints, expect, nest, unnest
 from kinscore.errors import ProtocolError
-from kinscore.metric.columns import LARGEST_FIGURE, ColumnMoments, Columns, columns_of
-from kinscore.rows import Layout
+from kinscore.estimate.columns import LARGEST_FIGURE, ColumnMoments, Columns, columns_of
+from kinscore.rows import Layout, Rows
 
 FRAME_ROUNDS = 4
 LABEL_DIMENSIONS = 5
@@ -119,6 +119,30 @@ class Frame:
 
     def classes(self, y: Ints) -> Ints:
         return self.cell_classes[y] if self.layout.label_cells else y
+
+    @property
+    def axes(self) -> Floats:
+        """Takes winsorised rows to the unnamed directions of the forecast."""
+        return self.pooled["pooled_model"]["axes"]
+
+    @property
+    def target_centre(self) -> Floats:
+        centre: Floats = np.clip(self.pooled["label_centre"]["mean"], -1, 1)
+        return centre
+
+    @property
+    def target_scale(self) -> float:
+        return (
+            float(np.clip(self.pooled["label_scale"]["scale"][0], 1e-3, 1))
+            if self.layout.label_bounds
+            else 1.0
+        )
+
+    def targets(self, batch: Rows) -> Floats:
+        """Each row's label as numbers to predict, less the pooled mean. A continuous one is also scaled."""
+        from kinscore.privacy.targets import centred
+
+        return centred(batch, self)
 
     def to_arrays(self) -> Arrays:
         return {

@@ -7,10 +7,10 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
 from kinscore.errors import InputError
-from kinscore.metric.distances import METHODS, distance
-from kinscore.metric.distances.autoencoder import Autoencoder, network_input
-from kinscore.metric.distances.gaussian import KL_RIDGE
 from kinscore.rows import Feature, Layout, Rows
+from kinscore.score.distances import METHODS, distance
+from kinscore.score.distances.autoencoder import Autoencoder, network_input
+from kinscore.score.distances.gaussian import KL_RIDGE
 
 
 def rows(x, y=None):

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kinscore.decision.columns import column_view
 from kinscore.privacy.release import column_release
+from kinscore.score.columns import column_view
 from kinscore.settings import Settings
 from kinscore.study import local
 from tests.generated_sites import LAYOUT, site

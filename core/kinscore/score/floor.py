@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.decision.fitted import FITTED, Fitted
-from kinscore.metric.sample import Sample
+from kinscore.score.fitted import FITTED, Fitted
+from kinscore.score.sample import Sample
 from kinscore.settings import Settings
 from kinscore.transport.problem import Costs
 from kinscore.transport.solve import solve

@@ -9,13 +9,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from kinscore.decision.bootstrap import class_errors, if_alike, in_order, pooled_mix
-from kinscore.decision.fitted import FITTED, Fitted
-from kinscore.decision.floor import FEWEST_ROWS
-from kinscore.decision.model_error import PairError
-from kinscore.decision.summary import Summary
-from kinscore.metric.gaussians import hellinger
-from kinscore.metric.symmetric import packed_size
+from kinscore.score.bootstrap import class_errors, if_alike, in_order, pooled_mix
+from kinscore.score.fitted import FITTED, Fitted
+from kinscore.score.floor import FEWEST_ROWS
+from kinscore.score.gaussians import hellinger
+from kinscore.score.model_error import PairError
+from kinscore.score.summary import Summary
+from kinscore.symmetric import packed_size
 from kinscore.transport.problem import Transport
 
 _Z = 1.645

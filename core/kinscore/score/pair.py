@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinscore.arrays import Floats
-from kinscore.decision.summary import Summary
-from kinscore.decision.uncertainty import baseline
-from kinscore.metric.gaussians import class_distances
-from kinscore.metric.weights import cost_shares, weighted_costs
 from kinscore.result import PairResult
 from kinscore.rows import Layout
+from kinscore.score.gaussians import class_distances
+from kinscore.score.summary import Summary
+from kinscore.score.uncertainty import baseline
+from kinscore.score.weights import cost_shares, weighted_costs
 from kinscore.settings import Settings
 from kinscore.transport.problem import Costs, Transport
 

@@ -1,1 +1,0 @@
-"""The frame, class Gaussians, cost and solver: from rows to numbers."""

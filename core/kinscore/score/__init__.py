@@ -1,0 +1,1 @@
+"""The score of a pair: samples, class distances, the floor and the interval."""
