@@ -10,7 +10,6 @@ from pathlib import Path
 import typer
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.questions import Question
 from kinscore.errors import InputError
 from kinscore_cli.output import say
 from kinscore_wire.program import files
@@ -18,8 +17,8 @@ from kinscore_wire.program import files
 _CHOICES = "[y] the guess is right  [e] edit the mapping  [l] settle it later"
 
 
-def settle(path: Path) -> list[Question]:
-    """Ask each open question in a terminal, or else list them. Returns those that are still open."""
+def settle(path: Path) -> None:
+    """Ask each open question, if there is a terminal to ask in."""
     put_off: set[str | None] = set()
     while sys.stdin.isatty():
         question = next(
@@ -37,12 +36,6 @@ def settle(path: Path) -> list[Question]:
             _edit(path)
         else:
             put_off.add(question.entry)
-    left = SiteMapping.load(path).questions
-    if left:
-        say(f'The site joins no study until you settle these in {path}, and delete their "check" lines:')
-    for question in left:
-        say(f"  {question}")
-    return left
 
 
 def confirm(path: Path, entry: str | None) -> None:

@@ -150,6 +150,8 @@ class Client:
         self,
         schema: Schema | str | os.PathLike[str],
         *,
+        label: str | None = None,
+        drop: Sequence[str] = (),
         sites: Sequence[str] = (),
         focus: str | None = None,
         dataset: str | None = None,
@@ -170,6 +172,9 @@ class Client:
     ) -> StudyStatus:
         """Score all pairs of `sites` (by default the roster's), or only those of `focus`.
 
+        `label` picks another of the schema's outcomes, and `drop` leaves columns out. The sites need no new
+        schema for either.
+
         Submitting again with the same `request_id` returns the first study. `patience` is how many seconds
         the study waits for a site that is offline; 0 takes the coordinator's setting. The sites are shown
         `purpose` and `keep_days`. That many days after the study ends, the coordinator deletes it.
@@ -188,9 +193,13 @@ class Client:
             effort=effort,
             **weights,
         )
-        text = (schema if isinstance(schema, Schema) else Schema.load(Path(schema))).to_toml()
+        agreed = schema if isinstance(schema, Schema) else Schema.load(Path(schema))
+        agreed.refuse_draft("The schema" if agreed is schema else str(schema))
+        drop = [drop] if isinstance(drop, str) else drop
         terms: dict[str, Any] = {
-            "schema_toml": text,
+            "schema_toml": agreed.narrowed(label, drop).to_toml(),
+            "label": label,
+            "drop": drop,
             "settings": settings_to_wire(settings),
             "dataset": dataset,
         }

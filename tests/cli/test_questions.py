@@ -32,7 +32,8 @@ def path(tmp_path):
 
 def test_a_confirmed_guess_loses_its_check_line_and_nothing_else(path, monkeypatch):
     monkeypatch.setattr("sys.stdin", Terminal("what\nlater\nyes\n"))
-    assert [question.text for question in settle(path)] == ["Is it Windows-1252?"]
+    settle(path)
+    assert [question.text for question in SiteMapping.load(path).questions] == ["Is it Windows-1252?"]
     assert path.read_text() == MAPPING.replace('check = "Is 99 a code?"\n', "")
     assert path.stat().st_mode & 0o077 == 0
 
@@ -40,12 +41,12 @@ def test_a_confirmed_guess_loses_its_check_line_and_nothing_else(path, monkeypat
 def test_a_guess_can_be_corrected_in_an_editor(path, monkeypatch):
     monkeypatch.setattr("sys.stdin", Terminal("y\ne\n"))
     monkeypatch.setenv("VISUAL", "sed -i.old /99/d")
-    assert settle(path) == []
+    settle(path)
+    assert not SiteMapping.load(path).questions
     assert SiteMapping.load(path).of("stay").missing == ()
 
 
-def test_without_a_terminal_the_questions_are_listed_and_stay_open(path, monkeypatch, capsys):
+def test_without_a_terminal_the_questions_stay_open(path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("y\ny\n"))
-    assert len(settle(path)) == 2
+    settle(path)
     assert path.read_text() == MAPPING
-    assert 'Column "stay": Is 99 a code?' in "".join(capsys.readouterr())

@@ -191,8 +191,8 @@ def test_joining_drafts_the_mapping_and_does_not_run_on_a_guess(fed):
     authority(fed, "invite", "e")
     (fed.folder / "e.csv").write_text(fed.files["a"].read_text().replace("age,pulse", "AGE,x17"))
     ended = run(fed, "site", "join", "e.invitation", "--data", "e.csv", "--run", "--dir", "e")
-    assert (ended.status, 'Check "pulse"' in ended.output) == (2, True)
-    assert "CHECK" in next(fed.folder.glob("e/mapping-*.toml")).read_text()
+    assert (ended.status, 'Column "pulse"' in ended.output) == (2, True)
+    assert "\ncheck = " in next(fed.folder.glob("e/mapping-*.toml")).read_text()
     authority(fed, "revoke", "e")
     assert "cancelled" in authority(fed, "admit").output
 

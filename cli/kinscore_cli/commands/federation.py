@@ -51,7 +51,9 @@ def _authority(
         register.coordinator = given.coordinator or register.coordinator
         register.proxy = register.proxy if proxy is None else given.proxy
         if schema:
-            admitting.set_schema(authority, Schema.load(schema))
+            agreed = Schema.load(schema)
+            agreed.refuse_draft(str(schema))
+            admitting.set_schema(authority, agreed)
     return authority
 
 

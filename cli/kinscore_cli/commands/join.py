@@ -29,16 +29,13 @@ def join(
     folder: Folder = HERE,
 ) -> None:
     """Make the site's key, ask for admission, draft the mapping and check the data. It can be run again."""
-    from kinscore.errors import InputError
     from kinscore_cli.joining import offering
     from kinscore_cli.joining.source import offered_source
     from kinscore_cli.output import say
     from kinscore_wire.joining.invitation import Invitation
 
     source = offered_source(data, url, query)
-    ready = offering.join_site(folder, Invitation.load(invitation, "site"), source, mapping, automatic, proxy)
-    if run and not ready:
-        raise InputError("The drafted mapping leaves questions. Settle them, then run `kinscore site run`.")
+    offering.join_site(folder, Invitation.load(invitation, "site"), source, mapping, automatic, proxy)
     if run:
         from kinscore_site import agent
 

@@ -18,6 +18,8 @@ Study = Annotated[str, Argument(help="The study's id.")]
 Wait = Annotated[bool, Option("--wait", help="Show progress until the study ends.")]
 _FIXED_BY_REPEAT = (
     "schema",
+    "label",
+    "drop",
     "dataset",
     "mode",
     "sample",
@@ -70,6 +72,8 @@ def plan(
 def submit(
     context: typer.Context,
     schema: Annotated[Path | None, Option(help="The schema that the federation agreed on.")] = None,
+    label: Annotated[str | None, Option(help="Another of the schema's outcomes, as the label.")] = None,
+    drop: Annotated[list[str] | None, Option(help="Leave this column out. Repeatable.")] = None,
     site: Annotated[list[str] | None, Option(help="A site to include. Repeatable; by default all.")] = None,
     focus: Annotated[
         str | None, Option(metavar="SITE", help="Score only this site against the rest.")
@@ -143,6 +147,8 @@ def submit(
             )
             status = client.submit(
                 schema,
+                label=label,
+                drop=drop or (),
                 purpose=purpose,
                 keep_days=keep_days,
                 patience=patience,

@@ -9,6 +9,7 @@ from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore_cli.joining.applying import send_request
 from kinscore_cli.output import from_options, say
+from kinscore_cli.questions import settle
 from kinscore_cli.site_views import Confirm, check_data
 from kinscore_site import site as sites
 from kinscore_site.config import CONFIG, Offer, Policy, SiteConfig
@@ -30,12 +31,8 @@ def join_site(
     mapping: Path | None,
     automatic: bool,
     proxy: str | None,
-) -> bool:
-    """`source` is as `offered_source` gives it.
-
-    Says whether the site is ready to run: a mapping that was just drafted may leave questions.
-    """
-    questions: list[str] = []
+) -> None:
+    """`source` is as `offered_source` gives it. While a question of the mapping is open, this fails."""
     published = PublishedSchema.verified(invitation.signed_schema.encode(), invitation.authority_key)
     if not (folder / identity.KEY).exists():
         if mapping and not source:
@@ -58,13 +55,19 @@ def join_site(
             )
         offer = from_options(Offer, schema=schema, **source, mapping=mapping and mapping.absolute())
         if not mapping:
-            offer, questions = _draft_mapping(folder, offer, published.serial, SiteMapping())
+            offer = _draft_mapping(folder, offer, published.serial, SiteMapping())
         add_offer(folder, "default", offer)
     elif source and not any(_offers(folder, offer, source, mapping) for offer in config.datasets.values()):
         raise InputError(f"{folder / CONFIG} already offers other data, or another mapping. Change it there.")
     say(f"The policy is in {folder / CONFIG}. `kinscore site review` prints it for your privacy officer.")
+    _settle_and_check(folder)
+
+
+def _settle_and_check(folder: Path) -> None:
+    for offer in SiteConfig.load(folder).datasets.values():
+        if offer.mapping:
+            settle(folder / offer.mapping)
     check_data(folder)
-    return not questions
 
 
 def _offers(folder: Path, offer: Offer, source: dict[str, object], mapping: Path | None) -> bool:
@@ -75,23 +78,20 @@ def _offers(folder: Path, offer: Offer, source: dict[str, object], mapping: Path
     return all(plain(getattr(offer, key)) == plain(given) for key, given in wanted.items())
 
 
-def _draft_mapping(folder: Path, offer: Offer, serial: int, reading: SiteMapping) -> tuple[Offer, list[str]]:
-    """The offer with a mapping, and what a person must settle in that. A file that exists is kept."""
-    path, questions = folder / f"mapping-{serial}.toml", []
+def _draft_mapping(folder: Path, offer: Offer, serial: int, reading: SiteMapping) -> Offer:
+    """The offer with a mapping. A file that exists is kept."""
+    path = folder / f"mapping-{serial}.toml"
     if not path.exists():
         catalogue = Catalogue(folder, _NAME)
         proposal = propose_mapping(_NAME, catalogue.source(offer), catalogue.schema(offer), reading)
         files.write_private(path, proposal.to_toml().encode())
-        questions = proposal.questions
         say(f"Drafted {path}, which maps your columns to the schema. It never leaves the site.")
-        for question in questions:
-            say(f"  Check {question}")
-    return offer.model_copy(update={"mapping": Path(path.name)}), questions
+    return offer.model_copy(update={"mapping": Path(path.name)})
 
 
 def _carried_over(folder: Path, offer: Offer, old: Schema, new: Schema) -> SiteMapping:
     mapping = SiteMapping.load(folder / offer.mapping) if offer.mapping else SiteMapping()
-    dropped = {*old.columns, old.label_name, old.identifier} - {*new.columns, new.label_name, new.identifier}
+    dropped = set(old.names) - set(new.names)
     kept = {name: entry for name, entry in mapping.columns.items() if name not in dropped}
     return mapping.model_copy(update={"columns": kept})
 
@@ -121,7 +121,7 @@ def decide_schema(site: Site, dataset: str | None, decline: bool, confirm: Confi
         reading = _carried_over(site.folder, offer, old, published.parsed())
         offer = offer.model_copy(update={"schema_path": keep_schema(site.folder, published)})
         name = f"schema-{published.serial}"
-        offer, _ = _draft_mapping(site.folder, offer, published.serial, reading)
+        offer = _draft_mapping(site.folder, offer, published.serial, reading)
         site.decide_schema(published, (name, offer))
         say(f"Approved schema {published.serial}, as the data set {name} of {site.folder / CONFIG}.")
-        check_data(site.folder)
+        _settle_and_check(site.folder)

@@ -111,6 +111,7 @@ def _first_terms(request: SubmitRequest, study: str) -> study_pb2.Terms:
     if settings.mode == "open":
         raise InputError("A study runs in the mode masked or blind. `kinscore compare` is the open one.")
     schema = Schema.from_toml(request.schema_toml, "the submitted schema")
+    schema.refuse_draft("The submitted schema")
     cost_shares(schema.layout(), settings)  # Refuses a schema past the limits, or with nothing to weigh.
     return study_pb2.Terms(
         dataset=request.dataset and check_name(request.dataset),

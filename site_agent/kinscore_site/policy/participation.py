@@ -38,7 +38,7 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
     # The coordinator with any one member could recover this site's sample, so every member needs approval.
     has_newcomers = site.peers.await_approval(None if agreed else terms.operator, terms.sites)
     published = site.schemas.waiting(site.config)
-    if entry is None and published and published.parsed().digest() == terms.schema_digest:
+    if entry is None and published and terms.is_under(published.parsed()):
         # It has no cost to show until a person has approved its schema.
         return "pending"
     asks_more = entry is None or terms.asks_more_than(site.terms(entry))

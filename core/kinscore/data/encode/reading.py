@@ -10,6 +10,7 @@ from kinscore.data.embed.projection import Matrix
 from kinscore.data.encode.encoding import TableEncoder, expand
 from kinscore.data.encode.findings import Findings
 from kinscore.data.mapping import IMAGE, SiteMapping
+from kinscore.data.questions import refuse_open
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import Images
 from kinscore.data.schema.spelling import counted
@@ -37,6 +38,7 @@ class Reading:
     """Iterate once. `findings`, `altered_share` and `fingerprint` are then complete."""
 
     def __init__(self, name: str, source: Source, schema: Schema, mapping: SiteMapping) -> None:
+        refuse_open(f"The mapping of {name}", mapping.questions)
         self._schema, self._mapping = schema, mapping
         expected = [mapping.of(column).name or column for column in schema.names]
         expected += [alias for aliases in schema.aliases.values() for alias in aliases]
