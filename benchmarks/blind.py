@@ -108,7 +108,9 @@ def in_service(solves, link):
         idle = sum(sum(process.cpu_times()[:2]) for process in processes)
         start = time.perf_counter()
         # Without a weight on labels there is no label conflict, and so no second solve.
-        study = federation.wait(federation.submit(mode="blind", label_weight=solves - 1), timeout=900)
+        study = federation.wait(
+            federation.submit(mode="blind", sample="real", label_weight=solves - 1), timeout=900
+        )
         study_seconds = time.perf_counter() - start
         if not federation.client.result(study.id).pairs:
             raise SystemExit(f"The blind study ended without a score: {study.state}")

@@ -37,6 +37,7 @@ PROCESSES.set_forkserver_preload(
 )
 COORDINATOR = "coordinator"
 GENEROUS = {
+    "samples": ("stand-in", "real"),
     "approval": "automatic",
     "max_rho_total": 1000.0,
     "max_results": 100_000,

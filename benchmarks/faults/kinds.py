@@ -1,6 +1,6 @@
 """Every kind of fault, by name."""
 
-from benchmarks.faults import machines, people, restores
+from benchmarks.faults import machines, people, restores, slips
 
 KINDS = {
     "kill coordinator": machines.KillCoordinator,
@@ -17,6 +17,9 @@ KINDS = {
     "second agent": restores.SecondAgent,
     "second coordinator": restores.SecondCoordinator,
     "empty database": restores.EmptyDatabase,
+    "restored after withdrawal": slips.RestoredAfterWithdrawal,
+    "invited again": slips.InvitedAgain,
+    "interrupted join": slips.InterruptedJoin,
     "spent partner": people.SpentPartner,
     "cancelled study": people.CancelledStudy,
     "expired study": people.ExpiredStudy,

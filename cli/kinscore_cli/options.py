@@ -49,8 +49,8 @@ Sample = Annotated[
     SampleKind | None,
     Option(
         "--sample",
-        help="stand-in rows are drawn from noised statistics, so rho covers them. They are the default, "
-        "except with --mode blind or --rho inf.",
+        help="stand-in rows are drawn from noised statistics, so rho covers them. A federation uses real "
+        "rows only if you give --sample real. `simulate` also does with --mode blind or --rho inf.",
     ),
 ]
 Rho = Annotated[float, Option("--rho", help="Each site's zCDP budget for the whole study.")]

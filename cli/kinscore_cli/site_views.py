@@ -1,6 +1,5 @@
 """What the site commands print and ask."""
 
-import asyncio
 import math
 from collections.abc import Callable
 from dataclasses import asdict
@@ -8,21 +7,19 @@ from pathlib import Path
 
 from kinscore.data.check import checkup
 from kinscore.data.dataset import examine
-from kinscore.data.mapping import SiteMapping
 from kinscore.errors import InputError, KinscoreError
 from kinscore_cli.output import remark, say, show_json, show_page, show_table
 from kinscore_site.config import CONFIG, SiteConfig
-from kinscore_site.policy.approval import Scope
 from kinscore_site.policy.catalogue import Catalogue
 from kinscore_site.policy.terms import Terms
 from kinscore_site.review import budget, describe, joining_page, study_page
 from kinscore_site.site import Site
-from kinscore_site.spending import recovery
-from kinscore_site.spending.last_mark import dial_for_mark
+from kinscore_site.spending import recovery, standing
 from kinscore_site.spending.ledger import Amounts
 from kinscore_site.spending.marks import Mark
 
 Confirm = Callable[[str], bool]
+SIGN = "`kinscore site approve --policy --officer NAME`"
 
 
 def check_data(folder: Path) -> None:
@@ -32,8 +29,7 @@ def check_data(folder: Path) -> None:
     faults = []
     for name, offer in config.datasets.items():
         try:
-            schema = catalogue.schema(offer)
-            mapping = SiteMapping.load(folder / offer.mapping) if offer.mapping else SiteMapping()
+            schema, mapping = catalogue.schema(offer), catalogue.mapping(offer)
             dataset, findings = examine("this site", catalogue.source(offer), schema, mapping)
             findings.raise_problems()
             found = checkup(dataset, findings)
@@ -70,7 +66,8 @@ def show_status(site: Site, as_json: bool) -> None:
         [name for name in site.peers.approved.names("site") if name != site.name],
     )
     roster_changed = any(site.peers.changes(site.trust.roster))
-    approval, unapproved = site.approval, site.unapproved_changes()
+    approval, unapproved, waiting = site.approval, site.unapproved_changes(), site.ledger.waiting_grants()
+    grants = [f"a grant of {waiting}"] * (waiting != Amounts())
     remark(holder.expiry_warning())
     remark(recovery.warning(site))
     if as_json:
@@ -79,7 +76,7 @@ def show_status(site: Site, as_json: bool) -> None:
             for name, amount in (("spent", spent), ("allowed", allowed), ("left", left))
         }
         facts = {"expires": holder.expires.date().isoformat(), "withdrawn": site.withdrawn, "peers": peers}
-        signed = approval and approval.model_dump(exclude={"scope"}) | {"changes_since": unapproved}
+        signed = approval and approval.model_dump(exclude={"scope"}) | {"changes_since": unapproved + grants}
         show_json(
             name=site.name,
             approval=signed,
@@ -96,6 +93,8 @@ def show_status(site: Site, as_json: bool) -> None:
         say(f"{approval.officer} approved the policy {approval.digest[:16]} on {approval.time[:10]}.")
     if unapproved:
         say(f"The agent takes no task until these changes are approved: {'; '.join(unapproved)}.")
+    for grant in grants:
+        say(f"The approval does not cover {grant}, which counts only after {SIGN}.")
     say(f"Spent in its lifetime: {budget(spent.rho)}.{' That does not cover real rows.' * bool(spent.rows)}")
     print()
     rows = zip(
@@ -121,6 +120,8 @@ def decide_studies(site: Site, study: str | None, decline: bool, confirm: Confir
     if not entries:
         say("No study waits for approval.")
         _say_what_else_waits(site)
+    if not decline:
+        site.check_approval()
     for entry in entries:
         signed, terms, also = site.trust.signed_roster, site.terms(entry), ""
         if not decline:
@@ -136,30 +137,33 @@ def decide_studies(site: Site, study: str | None, decline: bool, confirm: Confir
 
 
 def approve_policy(site: Site, officer: str, confirm: Confirm) -> None:
-    scope = Scope.of(site.folder, site.config)
+    scope = site.scope
     show_page(joining_page(site.folder))
     for change in site.unapproved_changes():
         say(f"Since the last approval: {change}.")
     if confirm(f"Record that {officer} approves {scope.digest()[:16]}?"):
         site.approve_policy(scope, officer)
-        say("Recorded. A looser policy or another cohort now stops the agent until it is approved again.")
+        say("Recorded. A looser policy, another cohort or mapping, or a grant now needs a new approval.")
 
 
-def reconcile_ledger(folder: Path) -> None:
+def reconcile_ledger(folder: Path, stated: Amounts | None) -> None:
     SiteConfig.load(folder)
     recovery.replace_missing_ledger(folder)
-    site = Site(folder)
+    site, held = Site(folder), None
     try:
-        held = asyncio.run(dial_for_mark(site))
+        held = standing.ask(site)
     except KinscoreError as error:
-        held = Mark()
-        remark(f"{error} Only the audit log was used. The agent checks the mark when it connects.")
-    lost = recovery.reconcile(site, held)
-    if lost == Mark():
-        say("The ledger lacks nothing that is known to have been spent.")
-    else:
+        remark(str(error))
+    lost = recovery.reconcile(site, held, stated)
+    if lost != Mark():
         say(f"The ledger had forgotten {recovery.describe_loss(lost)}. That now counts as spent.")
-        say("Grants and decisions on studies since the backup are not restored. Make them again.")
+    recovery.check_confirmed(site)
+    if lost == Mark():
+        witness = "the coordinator's mark" if held else "your figures" if stated else "its own audit log"
+        say(f"The ledger is not behind {witness}.")
+    if site.withdrawn:
+        say("The site has withdrawn, and stays so until `kinscore site rejoin`.")
+    say("A restore loses the grants, policy edits and decisions since the backup. Make them again.")
     show_status(site, as_json=False)
 
 

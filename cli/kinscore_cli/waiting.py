@@ -42,6 +42,10 @@ def show_result(
     result = client.result(status.id)
     if result.pairs:
         destination.send(view_for(result, member) if member else result)
+    check_done(status)
+
+
+def check_done(status: StudyStatus) -> None:
     if status.state == "running":
         raise KinscoreError(
             f"The study {status.id} has scored {status.pairs_done} of {status.pairs} pairs. Add --wait."

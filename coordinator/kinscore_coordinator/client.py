@@ -179,11 +179,11 @@ class Client:
         the study waits for a site that is offline; 0 takes the coordinator's setting. The sites are shown
         `purpose` and `keep_days`. That many days after the study ends, the coordinator deletes it.
 
-        Without `sample`, stand-in rows are compared. Real rows are, in blind mode or without noise.
+        Stand-in rows are compared, in every mode, unless `sample` is "real".
         """
         weights = {"feature_weight": feature_weight, "label_weight": label_weight}
-        settings = Settings.for_study(
-            sample,
+        settings = Settings.checked(
+            sample=sample or "stand-in",
             mode=mode,
             rho=rho,
             rows=rows,

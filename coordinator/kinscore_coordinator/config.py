@@ -11,6 +11,7 @@ from kinscore.errors import InputError
 from kinscore_wire.link.tls import Address, Proxy
 from kinscore_wire.pki import identity
 from kinscore_wire.pki.authority import AUTHORITY_KEY
+from kinscore_wire.pki.certificates import PartyRole
 from kinscore_wire.program import files
 
 COORDINATOR_CONFIG = "coordinator.toml"
@@ -100,15 +101,17 @@ def check_apart_from_authority(folder: Path) -> None:
 def create_coordinator(folder: Path, name: str, hosts: Sequence[str], config: CoordinatorConfig) -> Path:
     """Set up a coordinator's folder, and return its signing request."""
     check_apart_from_authority(folder)
-    request = identity.create(folder, name, "coordinator", hosts)
-    files.write_private(folder / COORDINATOR_CONFIG, config.commented().encode())
-    return request
+    return _create(folder, name, "coordinator", hosts, COORDINATOR_CONFIG, config.commented())
 
 
 def create_operator(folder: Path, name: str, config: OperatorConfig) -> Path:
     """Set up an operator's folder, and return its signing request."""
-    request = identity.create(folder, name, "operator")
-    files.write_private(
-        folder / OPERATOR_CONFIG, tomli_w.dumps(config.model_dump(exclude_none=True)).encode()
-    )
-    return request
+    text = tomli_w.dumps(config.model_dump(exclude_none=True))
+    return _create(folder, name, "operator", (), OPERATOR_CONFIG, text)
+
+
+def _create(folder: Path, name: str, role: PartyRole, hosts: Sequence[str], file: str, config: str) -> Path:
+    def write(aside: Path) -> None:
+        files.write_private(aside / file, config.encode())
+
+    return identity.create(folder, name, role, hosts, others=[file], write_others=write)

@@ -12,18 +12,17 @@ from typing import TYPE_CHECKING
 
 import grpc
 
-from kinscore.errors import InputError, KinscoreError, ProtocolError
+from kinscore.errors import KinscoreError, ProtocolError
 from kinscore_site.joining import await_admission, collect_updates
-from kinscore_site.site import WITHDRAWN, Site
-from kinscore_site.spending import recovery
-from kinscore_site.spending.last_mark import last_mark
+from kinscore_site.site import Site, WithdrawnError
+from kinscore_site.spending import recovery, standing
 from kinscore_site.spending.ledger import OlderLedgerError
 from kinscore_site.study.tasks import Tasks
 from kinscore_wire.link import tls
 from kinscore_wire.link.channel import Channel, InterruptionError
 from kinscore_wire.pki.certificates import Holder, is_signed
 from kinscore_wire.program.service import log_as_json, run_until_stopped, sole_user, warn_of_expiry
-from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, WithdrawRequest
+from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, StandingRequest
 from kinscore_wire.v1.site_pb2_grpc import SiteServiceStub
 
 if TYPE_CHECKING:
@@ -45,8 +44,7 @@ class Agent:
     async def run(self) -> None:
         """Until cancelled, or until the site withdraws."""
         site = self._site
-        if site.withdrawn:
-            raise InputError(f"{site.name} has withdrawn. To rejoin, delete {site.folder / WITHDRAWN}.")
+        site.check_member()
         _log.info("starting", extra={"site": site.name, "coordinator": site.config.coordinator})
         checking = None
         try:
@@ -85,7 +83,7 @@ class Agent:
                 await self._attend(channel, running)
         except grpc.aio.AioRpcError as error:
             _log.warning("disconnected", extra={"code": error.code().name, "cause": tls.cause(error)})
-        except OlderLedgerError:
+        except (OlderLedgerError, WithdrawnError):
             raise
         except (KinscoreError, OSError) as error:
             _log.warning("disconnected", extra={"cause": str(error) or "The coordinator fell silent."})
@@ -108,7 +106,10 @@ class Agent:
                 raise InterruptionError("The coordinator ended the connection.")
             if coordinator is None:
                 coordinator = self._welcomed(notice, nonce)
-                recovery.check_mark(site, await last_mark(site, channel))
+                held = await stub.AskStanding(
+                    StandingRequest(), metadata=tls.METADATA, timeout=standing.DEADLINE
+                )
+                recovery.check_standing(site, held, fresh=True)
                 _log.info("connected", extra={"coordinator": coordinator.name})
                 self._pause = _FIRST_PAUSE
             if notice.roster:
@@ -168,23 +169,6 @@ class Agent:
 async def serve(folder: Path) -> None:
     await await_admission(folder)
     await Agent(Site(folder)).run()
-
-
-def withdraw(site: Site) -> int:
-    """Stop taking part, and have the coordinator delete what it holds. Returns in how many studies."""
-    site.mark_withdrawn()
-    config = site.config
-    with tls.dial(grpc.secure_channel, config.coordinator, config.proxy, site.identity.tls_keys) as channel:
-        try:
-            reply = SiteServiceStub(channel).Withdraw(WithdrawRequest(), metadata=tls.METADATA, timeout=60)
-        except grpc.RpcError as error:
-            raise KinscoreError(
-                "The agent takes no more tasks, but the coordinator has not deleted anything: "
-                f"{tls.cause(error)} "
-                "Run this again when it can be reached."
-            ) from None
-    site.audit.record("deletion confirmed", studies=reply.studies)
-    return reply.studies
 
 
 def run(folder: Path) -> None:

@@ -25,8 +25,7 @@ class UnfitDataError(RefusedError):
 
 
 class Policy(_Section):
-    samples: tuple[SampleKind, ...] = ("stand-in", "real")
-    """A policy of version 1 lacks the key and allowed real rows, hence the default."""
+    samples: tuple[SampleKind, ...] = ("stand-in",)
     modes: tuple[Literal["masked", "blind"], ...] = ("masked", "blind")
     approval: Literal["manual", "automatic"] = "manual"
     max_rho_per_study: float = Field(default=0.5, gt=0)
@@ -40,12 +39,9 @@ class Policy(_Section):
     simulation: bool = False
     """Allows an infinite rho and a seeded sample. Only this file can set it."""
 
-    @classmethod
-    def for_new_site(cls, *, automatic: bool) -> Self:
-        return cls(samples=("stand-in",), approval="automatic" if automatic else "manual")
-
-    def check_data(self, dataset: Dataset) -> None:
-        if dataset.rows < self.min_rows:
+    def check_data(self, dataset: Dataset, *, count: bool = True) -> None:
+        """Without `count`, the answer does not depend on how many rows there are."""
+        if count and dataset.rows < self.min_rows:
             raise UnfitDataError(f"The data set has fewer rows than the policy's least, {self.min_rows}.")
         if dataset.inferred and not self.simulation:
             # One row could then change how all others are read, and the noise is sized for one row.
@@ -143,9 +139,11 @@ format = 1
 # or where a larger share of one column's cells is out of the schema's bounds or categories.
 {max_altered_share}
 
-# Whether the operator may see which columns differ (only if the other site of the pair agrees too),
+# Whether the operator may see which columns differ (only if the other site of the pair agrees too).
 {show_columns}
-# and whether a result may show this site's noised class mix, such as its death or default rate.
+# Whether results print this site's noised class mix, such as its death or default rate. This does not
+# hide it: the coordinator and every other site of a study always learn it, and the operator can estimate
+# how far it lies from another site's.
 {show_class_mix}
 
 # Allows studies with no noise and a predictable sample. Never set it for real data.

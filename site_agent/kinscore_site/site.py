@@ -1,7 +1,6 @@
 """A site's folder, and what its administrator and privacy officer do with it."""
 
 import getpass
-import math
 from collections.abc import Collection
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -22,23 +21,29 @@ from kinscore_wire.pki.identity import Identity
 from kinscore_wire.pki.signed import PublishedSchema
 from kinscore_wire.pki.trust import Trust
 from kinscore_wire.program import files
-from kinscore_wire.program.audit import AuditLog
+from kinscore_wire.program.audit import AUDIT_HEAD, AUDIT_LOG, AuditLog
 from kinscore_wire.v1 import study_pb2
 
 WITHDRAWN = "withdrawn"
-_MOST_GRANTED = 10**12
 
 
 def create(folder: Path, name: str, config: SiteConfig) -> Path:
     """Set up a site's folder, and return its signing request."""
-    for existing in (CONFIG, LEDGER):
-        if (folder / existing).exists():
-            raise InputError(f"{folder / existing} exists, and is never overwritten. Choose another folder.")
-    request = identity.create(folder, name, "site")
-    files.write_private(folder / CONFIG, config.commented().encode())
-    Ledger.create(folder)
-    AuditLog(folder).record("site created", name=name)
+
+    def write(aside: Path) -> None:
+        files.write_private(aside / CONFIG, config.commented().encode())
+        Ledger.create(aside)
+        AuditLog(aside).record("site created", name=name)
+
+    others = (CONFIG, LEDGER, AUDIT_LOG, AUDIT_HEAD)
+    request = identity.create(folder, name, "site", others=others, write_others=write)
+    # Its first opening ties the ledger to this place.
+    Ledger(folder).close()
     return request
+
+
+class WithdrawnError(InputError):
+    """The site has left, and stays away until a person says otherwise."""
 
 
 def system_user() -> str:
@@ -65,6 +70,8 @@ class Site:
         self.peers = Peers(folder, self.trust)
         self.schemas = Schemas(folder, self.trust.key)
         if not self.peers.exists:
+            if self.had_another_key:
+                self.ledger.doubt()
             # Installing the credential is the act of joining, and `site review` lists these members.
             self.approve_roster(self.identity.credential.roster.encode())
 
@@ -79,6 +86,16 @@ class Site:
     @property
     def withdrawn(self) -> bool:
         return (self.folder / WITHDRAWN).exists()
+
+    @property
+    def had_another_key(self) -> bool:
+        return bool(self.trust.roster.former_keys(self.name))
+
+    def check_member(self) -> None:
+        if self.withdrawn:
+            raise WithdrawnError(
+                f"{self.name} has withdrawn. To take part again, run `kinscore site rejoin`."
+            )
 
     def reload_identity(self) -> None:
         """Take up a renewed credential."""
@@ -123,6 +140,10 @@ class Site:
     def approval(self) -> Approval | None:
         return Approval.latest(self.ledger)
 
+    @property
+    def scope(self) -> Scope:
+        return Scope.of(self.folder, self.config, self.ledger)
+
     def approve_policy(self, scope: Scope, officer: str) -> None:
         if not (officer.strip() and officer.isprintable()):
             raise InputError("An approval needs the officer's name, on one line.")
@@ -132,17 +153,17 @@ class Site:
         self.audit.record(
             "policy approved", officer=officer, by=system_user(), digest=approval.digest, approval=content
         )
-        self.ledger.add_approval(content)
+        self.ledger.add_approval(content, scope.granted)
 
     def unapproved_changes(self) -> list[str]:
         """None at a site that has never recorded an approval."""
         approval = self.approval
-        return Scope.of(self.folder, self.config).beyond(approval.scope) if approval else []
+        return self.scope.beyond(approval.scope) if approval else []
 
     def check_approval(self) -> None:
         if changes := self.unapproved_changes():
             raise InputError(
-                f"{self.folder / CONFIG} goes beyond what the officer approved: {'; '.join(changes)}. "
+                f"{self.name} goes beyond what the officer approved: {'; '.join(changes)}. "
                 "Undo that, or record a new approval with `kinscore site approve --policy --officer NAME`."
             )
 
@@ -163,17 +184,13 @@ class Site:
         self.schemas.decide(published)
 
     def grant(self, more: Amounts, officer: str, reason: str) -> None:
-        amounts = asdict(more)
-        if not (
-            any(amounts.values())
-            and all(math.isfinite(x) and 0 <= x <= _MOST_GRANTED for x in amounts.values())
-        ):
+        if more == Amounts() or not more.is_sound:
             raise InputError(
                 "Grant a positive, finite amount of at least one of --rho, --rows and --results."
             )
         if not (officer.strip() and reason.strip()):
             raise InputError("A grant needs the officer's name and a reason.")
-        self.audit.record("budget granted", officer=officer, by=system_user(), reason=reason, **amounts)
+        self.audit.record("budget granted", officer=officer, by=system_user(), reason=reason, **asdict(more))
         self.ledger.grant(more)
 
     def audit_payment(self, study: str) -> None:
@@ -201,9 +218,15 @@ class Site:
         self.ledger.keep(study, "result", "", result.to_json().encode())
         self.audit.record("result received", study=study, pairs=len(result.pairs))
 
-    def mark_withdrawn(self) -> None:
-        self.audit.record("withdrawn", by=system_user())
-        (self.folder / WITHDRAWN).write_text("The agent takes no task while this file exists.\n")
+    def mark_withdrawn(self, by: str | None = None) -> None:
+        self.audit.record("withdrawn", by=by or system_user())
+        files.write_private(
+            self.folder / WITHDRAWN, b"The agent takes no task until `kinscore site rejoin`.\n"
+        )
+
+    def mark_rejoined(self) -> None:
+        self.audit.record("rejoined", by=system_user())
+        (self.folder / WITHDRAWN).unlink(missing_ok=True)
 
     def result(self, study: str | None = None) -> Result:
         """The site's own pairs of a study (by default the latest), with the column views that it computed."""

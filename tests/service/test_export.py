@@ -27,7 +27,7 @@ def test_exports_hold_each_sites_rows_in_the_one_pooled_scale(federation):
     fed = federation(["a", "b"], label="pulse", policy=policy)
     with pytest.raises(InputError, match="No study has given this site a finished frame"):
         exported(fed, "a")
-    study = fed.start().run(rho=math.inf, rows=100).id
+    study = fed.start().run(sample="real", rho=math.inf, rows=100).id
     for name in list(fed.processes):
         fed.kill(name)
 

@@ -16,6 +16,7 @@ from grpc_health.v1 import health_pb2
 
 from kinscore.data.schema import Schema
 from kinscore_coordinator import Client
+from kinscore_wire.joining import admitting
 from kinscore_wire.joining.invitation import Invitation
 from kinscore_wire.link import tls
 from kinscore_wire.pki import identity
@@ -206,3 +207,24 @@ def test_an_authority_restored_from_a_backup_is_stopped(fed):
         ended = run(fed, "federation", *command, "--dir", "backup")
         assert (ended.status, "restored from a backup" in ended.output) == (2, True)
     authority(fed, "revoke", "d")
+
+
+def test_a_site_that_was_admitted_in_time_starts_after_its_invitation_has_ended(fed):
+    admitting.invite(fed.authority, {"late": fed.folder / "late.invitation"}, "site", timedelta(seconds=8))
+    assert join(fed, "late", "late").status == 0
+    assert "Admitted late" in authority(fed, "admit").output
+    until(lambda: datetime.now(UTC) > Invitation.load(fed.folder / "late.invitation", "site").expires)
+    with Command("site", "run", "--dir", fed.folder / "late"):
+        until(lambda: "late" in fed.online())
+    authority(fed, "revoke", "late")
+
+
+def test_a_schema_that_needs_a_new_signature_is_not_called_approved(fed):
+    here, path = ("--yes", "--dir", fed.folders["a"]), fed.folder / "third.toml"
+    assert run(fed, "site", "approve", "--policy", "--officer", "The privacy office", *here).status == 0
+    path.write_text(fed.schema.to_toml().replace('"south"', '"south", "annex"'))
+    authority(fed, "publish", "--schema", path)
+    site = fed.site("a")
+    until(lambda: site.schemas.waiting(site.config))
+    said = run(fed, "site", "approve", "--schema", *here).output
+    assert ("needs your officer's signature" in said, "Approved schema" in said) == (True, False)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from kinscore.errors import InputError
-from kinscore_site import agent
+from kinscore_site.spending import standing
 from tests.commands import command
 from tests.federation import COORDINATOR, Federation, until
 
@@ -101,7 +101,9 @@ def test_a_looser_policy_than_the_officer_approved_stops_the_agent(fed):
     here = ("--dir", fed.folders["b"])
     assert command("site", "approve", "--policy", "--officer", "The privacy office", "--yes", *here)[0] == 0
     with policy(fed, "b", show_columns=True):
-        assert "waits for its officer's approval" in fed.run().reason
+        waiting = fed.submit()
+        until(lambda: fed.client.status(waiting).members[1].state == "pending")
+        fed.client.cancel(waiting)
         fed.kill("b")
         code, said = command("site", "run", *here)
     assert (code, "show_columns is true, and was false" in said) == (2, True)
@@ -120,7 +122,7 @@ def test_an_id_that_is_not_text_is_bad_input(fed):
 
 def test_a_site_that_withdrew_is_shown_so_and_is_invited_only_once_it_has_rejoined(fed):
     study = fed.run().id
-    agent.withdraw(fed.site("b"))
+    standing.withdraw(fed.site("b"))
     fed.kill("b")
     assert "b withdrew from the federation" in fed.client.result(study).warnings[0]
     assert [site.withdrawn for site in fed.client.sites()] == [False, True]
@@ -128,7 +130,7 @@ def test_a_site_that_withdrew_is_shown_so_and_is_invited_only_once_it_has_rejoin
         fed.submit()
     with pytest.raises(InputError, match="b has withdrawn"):
         fed.client.resume(study, add=["b"])
-    (fed.folders["b"] / "withdrawn").unlink()
+    assert command("site", "rejoin", "--dir", fed.folders["b"])[0] == 0
+    assert not fed.client.sites()[1].withdrawn
     fed.start("b")
-    until(lambda: not fed.client.sites()[1].withdrawn)
     assert fed.wait(fed.client.resume(study, add=["b"]).id).state == "done"

@@ -132,3 +132,13 @@ def _ask_for_more_rows(task):
 def test_the_agent_checks_a_tasks_parameters(federation, change, reason):
     fed = federation(["a", "b"]).start(tamper={COORDINATOR: partial(tampering.alter_task, change)})
     assert reason in fed.run().reason
+
+
+def test_a_site_with_manual_approval_tells_nothing_of_its_data_before_a_person_approves(federation):
+    fed = federation(["a", "b"], policy={"approval": "manual"})
+    fed.files["a"].write_text("age,pulse,ward,sick\n" + "Smith-1947,70,north,no\n" * 60)
+    study = fed.start().submit()
+    until(lambda: "invited" not in [member.state for member in fed.client.status(study).members])
+    assert [(member.state, member.reason) for member in fed.client.status(study).members] == [
+        ("pending", "")
+    ] * 2

@@ -23,6 +23,9 @@ from tests.federation import COORDINATOR, until
         Fault("coordinator disk", COORDINATOR, 300),
         Fault("older folder", "b", 30, later=70, sample="stand-in"),
         Fault("second agent", "a", 60),
+        Fault("restored after withdrawal", "b", 2, sample="stand-in"),
+        Fault("invited again", "c", 2, sample="stand-in"),
+        Fault("interrupted join", "a", 2, later=3, sample="stand-in"),
     ],
     ids=lambda fault: f"{fault.kind} at {fault.step}",
 )

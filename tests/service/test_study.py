@@ -12,13 +12,13 @@ import pytest
 
 import kinscore
 from kinscore.errors import InputError, KinscoreError
-from kinscore_site import agent
 from kinscore_site.config import Offer, SiteConfig
+from kinscore_site.spending import standing
 from kinscore_site.spending.ledger import Amounts
 from tests import tampering
 from tests.federation import COORDINATOR, until, write_site
 
-EXACT = {"rho": math.inf, "seed": 3, "rows": 100}
+EXACT = {"sample": "real", "rho": math.inf, "seed": 3, "rows": 100}
 SIMULATION = {"simulation": True, "max_rho_per_study": math.inf, "max_rho_total": math.inf}
 
 
@@ -138,7 +138,7 @@ def test_withdrawing_cancels_a_sites_pairs_and_deletes_what_is_held_of_it(federa
     assert summary[-200:] in database.read_bytes()
     fed.set_policy("c", approval="manual")
     waiting = fed.submit()
-    assert agent.withdraw(fed.site("c")) == 2
+    assert standing.withdraw(fed.site("c")) == 2
     for study in (finished, waiting):
         assert fed.wait(study).state == "partial"
         result = fed.client.result(study)

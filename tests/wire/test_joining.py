@@ -94,8 +94,10 @@ def test_an_invitation_that_has_ended_admits_nobody(authority, invite, tmp_path,
     elif end == "cancelled":
         authority.revoke("a")
     else:
+        invitation = Invitation.load(tmp_path / "a.invitation", "site")
+        applying.check_open(tmp_path / "a", invitation)
         with pytest.raises(InputError, match="expired"):
-            Invitation.load(tmp_path / "a.invitation", "site")
+            applying.check_open(tmp_path / "a folder that did not ask in time", invitation)
     assert end in refusals(authority, application)[0]
     assert authority.roster.members == ()
 

@@ -18,10 +18,12 @@ def join(invitation: InvitationFile, proxy: Proxy = None, folder: Folder = HERE)
     from kinscore_cli.joining.applying import send_request
     from kinscore_cli.output import from_options
     from kinscore_coordinator.config import OperatorConfig, create_operator
+    from kinscore_wire.joining import applying
     from kinscore_wire.joining.invitation import Invitation
     from kinscore_wire.pki import identity
 
     invited = Invitation.load(invitation, "operator")
+    applying.check_open(folder, invited)
     if not (folder / identity.KEY).exists():
         config = from_options(OperatorConfig, format=1, coordinator=invited.coordinator, proxy=proxy)
         create_operator(folder, invited.name, config)

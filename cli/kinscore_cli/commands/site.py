@@ -52,7 +52,7 @@ def init(
             f"Give both --data and --schema, or neither and add the data set to {CONFIG} later. "
             "--url and --query can stand for --data."
         )
-    policy = Policy.for_new_site(automatic=automatic)
+    policy = Policy(approval="automatic" if automatic else "manual")
     config = from_options(
         SiteConfig, format=1, coordinator=coordinator, proxy=proxy, policy=policy, datasets=offers
     )
@@ -238,23 +238,49 @@ def backup(
 
 
 @app.command()
-def reconcile(folder: Folder = HERE) -> None:
+def reconcile(
+    spent: Annotated[
+        float | None,
+        Option(metavar="RHO", help="The lifetime total, where the coordinator's mark cannot confirm it."),
+    ] = None,
+    rows: Annotated[int, Option(help="With --spent: the real rows ever exposed.")] = 0,
+    results: Annotated[int, Option(help="With --spent: the results ever opened on real rows.")] = 0,
+    folder: Folder = HERE,
+) -> None:
     """After a restore, raise the ledger to what the site has really spent. It never lowers a total."""
+    from kinscore.errors import InputError
     from kinscore_cli.site_views import reconcile_ledger
+    from kinscore_site.spending.ledger import Amounts
 
-    reconcile_ledger(folder)
+    if spent is None and (rows or results):
+        raise InputError("--rows and --results need --spent.")
+    stated = None if spent is None else Amounts(spent, rows, results)
+    if stated and not stated.is_sound:
+        raise InputError("--spent, --rows and --results are totals: give finite amounts of at least 0.")
+    reconcile_ledger(folder, stated)
 
 
 @app.command()
 def withdraw(yes: Yes = False, folder: Folder = HERE) -> None:
     """Leave: cancel this site's pairs, and have the coordinator delete its summaries and results."""
     from kinscore_cli.output import say
-    from kinscore_site import agent
     from kinscore_site.site import Site
+    from kinscore_site.spending import standing
 
     site = Site(folder)
     if not yes:
         typer.confirm(
             "Withdraw from every study? Results that others have already read stay with them.", abort=True
         )
-    say(f"Withdrawn. Studies from which the coordinator deleted this site's data: {agent.withdraw(site)}.")
+    say(f"Withdrawn. Studies from which the coordinator deleted this site's data: {standing.withdraw(site)}.")
+
+
+@app.command()
+def rejoin(folder: Folder = HERE) -> None:
+    """Take part again after a withdrawal. What the site has spent stays spent."""
+    from kinscore_cli.output import say
+    from kinscore_site.site import Site
+    from kinscore_site.spending import standing
+
+    standing.rejoin(Site(folder))
+    say("The site can be asked for studies again. `kinscore site run` starts its agent.")

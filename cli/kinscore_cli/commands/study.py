@@ -64,7 +64,8 @@ def plan(
     from kinscore.settings import Settings
     from kinscore_cli.planning import show_plan
 
-    settings = Settings.for_study(sample and sample.value, mode=mode.value, rho=rho, rows=rows, effort=effort)
+    kind = (sample or options.SampleKind.stand_in).value
+    settings = Settings.checked(sample=kind, mode=mode.value, rho=rho, rows=rows, effort=effort)
     show_plan(schema, site, mix or [], settings, json)
 
 
@@ -216,12 +217,15 @@ def resume(
     """Try a study's missing pairs again, or add sites to it. No site pays its rho twice."""
     from kinscore_cli.output import remark
     from kinscore_cli.study_views import show_status
-    from kinscore_cli.waiting import wait_for
+    from kinscore_cli.waiting import check_done, wait_for
 
     with _connect(folder) as client:
         resumed = client.resume(study, add=add or (), effort=effort)
         remark(resumed.traffic)
-        show_status(wait_for(client, study) if wait else resumed, json)
+        status = wait_for(client, study) if wait else resumed
+        show_status(status, json)
+        if wait:
+            check_done(status)
 
 
 @app.command()

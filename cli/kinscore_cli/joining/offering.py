@@ -10,12 +10,13 @@ from kinscore.errors import InputError
 from kinscore_cli.joining.applying import send_request
 from kinscore_cli.output import from_options, say
 from kinscore_cli.questions import settle
-from kinscore_cli.site_views import Confirm, check_data
+from kinscore_cli.site_views import SIGN, Confirm, check_data
 from kinscore_site import site as sites
 from kinscore_site.config import CONFIG, Offer, Policy, SiteConfig
 from kinscore_site.policy.catalogue import Catalogue
 from kinscore_site.policy.schemas import add_offer, keep_schema
 from kinscore_site.site import Site
+from kinscore_wire.joining import applying
 from kinscore_wire.joining.invitation import Invitation
 from kinscore_wire.pki import identity
 from kinscore_wire.pki.signed import PublishedSchema
@@ -34,10 +35,11 @@ def join_site(
 ) -> None:
     """`source` is as `offered_source` gives it. While a question of the mapping is open, this fails."""
     published = PublishedSchema.verified(invitation.signed_schema.encode(), invitation.authority_key)
+    applying.check_open(folder, invitation)
     if not (folder / identity.KEY).exists():
         if mapping and not source:
             raise InputError("--mapping needs --data or --query.")
-        policy = Policy.for_new_site(automatic=automatic)
+        policy = Policy(approval="automatic" if automatic else "manual")
         config = from_options(
             SiteConfig, format=1, coordinator=invitation.coordinator, proxy=proxy, policy=policy
         )
@@ -123,5 +125,10 @@ def decide_schema(site: Site, dataset: str | None, decline: bool, confirm: Confi
         name = f"schema-{published.serial}"
         offer = _draft_mapping(site.folder, offer, published.serial, reading)
         site.decide_schema(published, (name, offer))
-        say(f"Approved schema {published.serial}, as the data set {name} of {site.folder / CONFIG}.")
+        where = f"as the data set {name} of {site.folder / CONFIG}"
+        if site.unapproved_changes():
+            say(f"Added schema {published.serial}, {where}. It needs your officer's signature.")
+            say(f"Every study waits at this site until {SIGN} has recorded that.")
+        else:
+            say(f"Approved schema {published.serial}, {where}.")
         _settle_and_check(site.folder)

@@ -50,6 +50,7 @@ _LOADED_LATE = (
 """Every agent would load these on first use. Loaded before the fork, they are paid for once."""
 # Whoever runs a simulation holds all the files, so nothing needs to be withheld or rationed.
 _POLICY = Policy(
+    samples=("stand-in", "real"),
     approval="automatic",
     max_rho_per_study=math.inf,
     max_rho_total=math.inf,

@@ -24,7 +24,7 @@ from kinscore_wire.v1.enrolment_pb2 import Updates
 from kinscore_wire.v1.site_pb2 import (
     AttendRequest,
     Notice,
-    SignedMark,
+    Standing,
     Welcome,
     WithdrawReply,
     WithdrawRequest,
@@ -107,16 +107,23 @@ class SiteService:
         check = partial(self.me.trust.check, holder, "site")
         await session.serve(request, Channel(context, check, self.dispatcher.deadline))
 
-    async def LastMark(self, _: object, context: Context) -> SignedMark:
-        holder = await self.dispatcher.access.admit(context, "LastMark", "site")
+    async def AskStanding(self, _: object, context: Context) -> Standing:
+        holder = await self.dispatcher.access.admit(context, "AskStanding", "site")
+        former = (each.key for each in self.me.trust.roster.former_keys(holder.name))
         try:
-            return await self.dispatcher.store.mark(holder.fingerprint)
+            return Standing(
+                mark=await self.dispatcher.store.mark(holder.fingerprint, *former),
+                withdrawn=holder.name in await self.scheduler.withdrawn(),
+            )
         except StoreError as error:
             await context.abort(grpc.StatusCode.INTERNAL, str(error))
 
-    async def Withdraw(self, _: WithdrawRequest, context: Context) -> WithdrawReply:
+    async def Withdraw(self, request: WithdrawRequest, context: Context) -> WithdrawReply:
         holder = await self.dispatcher.access.admit(context, "Withdraw", "site")
         try:
+            if request.rejoin:
+                await asyncio.shield(self.scheduler.rejoin(holder.name))
+                return WithdrawReply()
             return WithdrawReply(studies=await asyncio.shield(self.scheduler.withdraw(holder.name)))
         except (StoreError, OSError) as error:
             await context.abort(grpc.StatusCode.INTERNAL, describe(error))

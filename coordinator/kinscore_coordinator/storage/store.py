@@ -114,9 +114,10 @@ class Store:
 
         await self._run(write)
 
-    async def mark(self, key: str) -> SignedMark:
-        """The highest spending mark that the site with this key has sent."""
-        query = sa.select(tables.marks.c.signed).filter_by(key=key)
+    async def mark(self, *keys: str) -> SignedMark:
+        """The highest spending mark that a site has sent under any of these keys."""
+        marks = tables.marks.c
+        query = sa.select(marks.signed).where(marks.key.in_(keys)).order_by(marks.counter.desc()).limit(1)
         return SignedMark.FromString(await self._run(lambda db: db.scalar(query)) or b"")
 
     async def raise_mark(self, key: str, signed: SignedMark) -> None:

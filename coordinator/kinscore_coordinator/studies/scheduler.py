@@ -158,13 +158,17 @@ class Scheduler:
             self._audit.record("site withdrawn", site=site, studies=len(touched))
             return len(touched)
 
+    async def rejoin(self, site: str) -> None:
+        async with self._lock:
+            self._audit.record("site rejoined", site=site)
+            await self._store.save(gone=[Withdrawal(site)])
+
     async def withdrawn(self) -> set[str]:
         return {withdrawal.site for withdrawal in await self._store.find(Withdrawal)}
 
     async def welcome(self, site: str) -> None:
-        """Bring a site what it missed while it was away. One that had withdrawn rejoins by connecting."""
+        """Bring a site what it missed while it was away."""
         with suppress(StoreError):
-            await self._store.save(gone=[Withdrawal(site)])
             await announce_open_studies(self._store, self._dispatcher.presence, site)
             for member in await self._store.find(Participant, site=site, delivered=False):
                 async with self._lock:
@@ -174,7 +178,7 @@ class Scheduler:
         """The roster without the sites that have withdrawn, none of which may be named."""
         roster, withdrawn = self._trust.roster, await self.withdrawn()
         for site in withdrawn.intersection(named):
-            raise InputError(f"{site} has withdrawn. It can be invited again once its agent has rejoined.")
+            raise InputError(f"{site} has withdrawn. It can be invited again after `kinscore site rejoin`.")
         members = tuple(member for member in roster.members if member.name not in withdrawn)
         return roster.model_copy(update={"members": members})
 

@@ -21,6 +21,8 @@ from kinscore_wire.program import files
 from kinscore_wire.v1.enrolment_pb2 import Application
 
 _ASK_AGAIN = "It needs a new invitation."
+_TO_COLLECT = timedelta(days=365)
+"""How long after its invitation's end a member that was admitted in time can still fetch its credential."""
 
 
 @dataclass
@@ -52,8 +54,9 @@ def invite(authority: Authority, paths: Mapping[str, Path], role: InvitedRole, l
             if (member := roster.find(name)) and member.role != role:
                 raise InputError(f"{name} is on the roster with the role {member.role}. Choose another name.")
         for name, path in paths.items():
-            holder, keys = authority.temporary_keys(name, "enrolment", lifetime)
-            invited = Invited(name=name, role=role, expires=holder.expires, secret=secrets.token_hex(32))
+            holder, keys = authority.temporary_keys(name, "enrolment", lifetime + _TO_COLLECT)
+            expires = min(holder.expires, datetime.now(UTC).replace(microsecond=0) + lifetime)
+            invited = Invited(name=name, role=role, expires=expires, secret=secrets.token_hex(32))
             invitation = Invitation(
                 id=holder.fingerprint,
                 federation=roster.federation,

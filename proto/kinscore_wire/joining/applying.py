@@ -19,7 +19,7 @@ from kinscore_wire.program import files
 from kinscore_wire.v1.enrolment_pb2 import Application, CollectRequest
 from kinscore_wire.v1.enrolment_pb2_grpc import EnrolmentServiceStub
 
-_PENDING = "enrolment.json"
+PENDING = "enrolment.json"
 _DEADLINE = 20.0
 
 
@@ -32,6 +32,22 @@ class _Pending(BaseModel):
     expires: AwareDatetime
     keys: TlsKeys
     proof: str
+
+
+def check_open(folder: Path, invitation: Invitation) -> None:
+    """An invitation that has expired still serves the folder that asked in time, to fetch its answer."""
+    pending = folder / PENDING
+    asked = pending.exists() and files.read_json(pending, _Pending).invitation == invitation.id
+    if datetime.now(UTC) > invitation.expires and not asked:
+        raise _expired(invitation.expires, invitation.role)
+
+
+def _expired(end: datetime, role: InvitedRole) -> InputError:
+    return InputError(
+        f"The invitation expired on {end:%Y-%m-%d}, and this machine's clock shows "
+        f"{datetime.now(UTC):%Y-%m-%d}. Ask the authority for a new one, and run `kinscore {role} join` "
+        "with it in the same folder."
+    )
 
 
 def prepare(folder: Path, invitation: Invitation) -> None:
@@ -53,12 +69,12 @@ def prepare(folder: Path, invitation: Invitation) -> None:
         keys=TlsKeys(invitation.authority, invitation.key, invitation.certificate),
         proof=proof(invitation.secret, invitation.id, request).hex(),
     )
-    files.write_private(folder / _PENDING, pending.model_dump_json().encode())
+    files.write_private(folder / PENDING, pending.model_dump_json().encode())
 
 
 def is_waiting(folder: Path) -> bool:
     """Whether the party has asked for admission, and cannot work without the answer."""
-    if not (folder / _PENDING).exists():
+    if not (folder / PENDING).exists():
         return False
     if not (folder / identity.CREDENTIAL).exists():
         return True
@@ -66,19 +82,19 @@ def is_waiting(folder: Path) -> bool:
 
 
 def application(folder: Path) -> Application:
-    pending = files.read_json(folder / _PENDING, _Pending)
+    pending = files.read_json(folder / PENDING, _Pending)
     request = files.read(folder / identity.REQUEST)
     return Application(invitation=pending.invitation, request=request, proof=bytes.fromhex(pending.proof))
 
 
 def ask(folder: Path, address: str, proxy: str | None) -> bool:
     """Send the request, and install the credential if the authority has answered. Says whether it has."""
-    pending = files.read_json(folder / _PENDING, _Pending)
-    if datetime.now(UTC) > pending.expires:
-        raise InputError(
-            f"The invitation expired on {pending.expires:%Y-%m-%d}. Ask the authority for a new one, "
-            f"and run `kinscore {pending.role} join` with it in the same folder."
-        )
+    pending = files.read_json(folder / PENDING, _Pending)
+    if (
+        datetime.now(UTC)
+        > x509.load_pem_x509_certificate(pending.keys.certificate.encode()).not_valid_after_utc
+    ):
+        raise _expired(pending.expires, pending.role)
     with tls.dial(grpc.secure_channel, address, proxy, pending.keys) as channel:
         try:
             stub = EnrolmentServiceStub(channel)
@@ -87,12 +103,19 @@ def ask(folder: Path, address: str, proxy: str | None) -> bool:
             if error.code() == grpc.StatusCode.PERMISSION_DENIED:
                 raise RefusedError(f"This {pending.role} is not admitted. {tls.cause(error)}") from None
             raise KinscoreError(f"The request has not reached {address}: {tls.cause(error)}") from None
-    if not reply.credential:
-        return False
+    if reply.credential:
+        accept(folder, reply.credential)
+    elif datetime.now(UTC) > pending.expires:
+        raise _expired(pending.expires, pending.role)
+    return bool(reply.credential)
+
+
+def accept(folder: Path, signed_credential: bytes) -> None:
+    """Install the authority's answer, however it came."""
+    pending = files.read_json(folder / PENDING, _Pending)
     authority = p256(x509.load_pem_x509_certificate(pending.keys.authority.encode()).public_key())
-    identity.install_signed(folder, pending.role, reply.credential, authority)
-    (folder / _PENDING).unlink(missing_ok=True)
-    return True
+    identity.install_signed(folder, pending.role, signed_credential, authority)
+    (folder / PENDING).unlink(missing_ok=True)
 
 
 def collect_renewal(folder: Path, operator: Identity, channel: grpc.Channel) -> None:

@@ -1,7 +1,6 @@
 """An invitation: all that a new member needs in order to ask for admission, in one confidential file."""
 
 import hmac
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, Self
 
@@ -53,10 +52,6 @@ class Invitation(Signable):
             ) from None
         if invitation.role != role:
             raise InputError(f"{path} is for `kinscore {invitation.role} join`.")
-        if datetime.now(UTC) > invitation.expires:
-            raise InputError(
-                f"{path} expired on {invitation.expires:%Y-%m-%d}. Ask the authority for a new one."
-            )
         return invitation
 
     @property

@@ -4,13 +4,16 @@ import re
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar, cast
 
 import grpc
+from cryptography import x509
 from pydantic import AfterValidator
 
+from kinscore.errors import RefusedError
 from kinscore_wire.link.proxies import HttpProxy, proxy_for
-from kinscore_wire.pki.certificates import TlsKeys, transcript
+from kinscore_wire.pki.certificates import Holder, TlsKeys, transcript
 from kinscore_wire.pki.identity import Identity
 
 _Channel = TypeVar("_Channel")
@@ -20,6 +23,10 @@ PROTOCOL = 3
 PROTOCOL_KEY = "kinscore-protocol"
 TASK_KEY = "kinscore-task"
 METADATA = ((PROTOCOL_KEY, str(PROTOCOL)),)
+
+_OUT_OF_DATE = re.compile("certificate (is not yet valid|has expired)")
+_HUNG_UP = re.compile("failed to connect.*(Socket closed|Connection reset|Broken pipe|_ALERT_)")
+"""All that gRPC tells a caller whose certificate the server would not take."""
 
 HEARTBEAT_SECONDS = 15.0
 _PING_MS = 20_000
@@ -59,7 +66,21 @@ def cause(error: grpc.RpcError) -> str:
     """Why a call failed. Not every coordinator that names its protocol also says who must upgrade."""
     details = error.details() or ""
     named = re.match(r"The coordinator speaks protocol ([0-9]{1,8})", details)
-    return mismatch(int(named[1]), PROTOCOL) if named else details
+    if named:
+        return mismatch(int(named[1]), PROTOCOL)
+    clock = f"This machine's clock shows {datetime.now(UTC):%Y-%m-%d %H:%M} UTC."
+    if _OUT_OF_DATE.search(details):
+        return (
+            f"The coordinator's certificate is not in force. {clock} If that is wrong, set it. "
+            "If not, the coordinator needs a new certificate from the authority."
+        )
+    if _HUNG_UP.search(details):
+        return (
+            "The other end closed the connection as it began. A coordinator does so if, by its own clock, "
+            f"this party's certificate is not in force, so compare the two clocks. {clock} "
+            f"A firewall that inspects TLS does so too. ({details})"
+        )
+    return details
 
 
 def check_address(address: str) -> str:
@@ -97,6 +118,7 @@ def dial(
     keys: TlsKeys,
 ) -> _Channel:
     """A channel to the coordinator, made by gRPC's blocking or asynchronous `secure_channel`."""
+    _check_clock(keys)
     target = address = canonical(address)
     options = [
         *_COMMON,
@@ -112,6 +134,22 @@ def dial(
         if via.authorization:
             options.append(("grpc.http_connect_headers", f"Proxy-Authorization:Basic {via.authorization}"))
     return secure_channel(f"dns:///{target}", _client_credentials(keys), options)
+
+
+def _check_clock(keys: TlsKeys) -> None:
+    """The coordinator would hang up on such a certificate, and TLS would give no reason."""
+    me, now = Holder.of(x509.load_pem_x509_certificate(keys.certificate.encode())), datetime.now(UTC)
+    clock = f"this machine's clock shows {now:%Y-%m-%d %H:%M} UTC"
+    if now < me.begins:
+        raise RefusedError(
+            f"The certificate of {me.name} begins on {me.begins:%Y-%m-%d %H:%M} UTC, and {clock}. "
+            "Either this clock or the authority's is wrong. Set it."
+        )
+    if now > me.expires:
+        raise RefusedError(
+            f"The certificate of {me.name} expired on {me.expires:%Y-%m-%d}, and {clock}. "
+            "If that is wrong, set it. If not, ask the authority for a new invitation or credential."
+        )
 
 
 def client_credentials(identity: Identity) -> grpc.ChannelCredentials:

@@ -24,7 +24,7 @@ from kinscore_wire.pki.certificates import (
 )
 from kinscore_wire.pki.certificates import Request as Request
 from kinscore_wire.pki.identity import ROSTER, Credential
-from kinscore_wire.pki.roster import Member, Roster
+from kinscore_wire.pki.roster import Former, Member, Roster
 from kinscore_wire.pki.signed import Signable
 from kinscore_wire.program import files
 
@@ -143,7 +143,7 @@ class Authority:
 
     def roster_with(self, requests: Sequence[Request], run_by: str | None = None) -> Roster:
         """The roster as it would be with these parties on it."""
-        roster = self.roster
+        roster = self._with_former(self.roster)
         for request in requests:
             roster = _admit(roster, request, run_by)
         return roster
@@ -165,9 +165,8 @@ class Authority:
             # First, or a crash between the two would leave the name free and its invitation open.
             register.save(self._folder)
             members = tuple(other for other in roster.members if other != member)
-            self._publish(
-                roster.model_copy(update={"members": members, "revoked": (*roster.revoked, member.key)})
-            )
+            roster = roster.model_copy(update={"members": members, "revoked": (*roster.revoked, member.key)})
+            self._publish(self._with_former(roster, member))
 
     def check_current(self, signed: bytes) -> Roster:
         """Stop if a roster in use shows that this folder has forgotten some of what it signed."""
@@ -225,6 +224,20 @@ class Authority:
 
     def _copy_of(self, fingerprint: str) -> Path:
         return self._folder / _CREDENTIALS / f"{fingerprint}.json"
+
+    def _with_former(self, roster: Roster, leaving: Member | None = None) -> Roster:
+        """Name the site behind each revoked key, as far as this folder knows it."""
+        named, former = {each.key for each in roster.former}, list(roster.former)
+        for key in (key for key in roster.revoked if key not in named):
+            if (copy := self._copy_of(key)).exists():
+                credential = Credential.verified(files.read(copy), self._key.public_key())
+                if credential.holder.role == "site":
+                    former.append(
+                        Former(name=credential.holder.name, key=key, certificate=credential.certificate)
+                    )
+            elif leaving and (leaving.key, leaving.role) == (key, "site"):
+                former.append(Former(name=leaving.name, key=key))
+        return roster.model_copy(update={"former": tuple(former)})
 
     def _publish(self, roster: Roster) -> bytes:
         if roster != self.roster:

@@ -1,6 +1,7 @@
 """A party's folder: its key, its signing request, and the credential that the authority sent back."""
 
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +21,7 @@ KEY = "key.pem"
 REQUEST = "request.csr"
 CREDENTIAL = "credential.json"
 ROSTER = "roster.json"
+_UNFINISHED = ".unfinished"
 
 
 class Credential(Signable):
@@ -44,13 +46,46 @@ class Credential(Signable):
         return self.holder.begins, self.holder.expires, serial, authority.not_valid_after_utc
 
 
-def create(folder: Path, name: str, role: PartyRole, hosts: Sequence[str] = ()) -> Path:
-    """Make a key that stays in `folder`, and return the signing request to send to the authority."""
+def create(
+    folder: Path,
+    name: str,
+    role: PartyRole,
+    hosts: Sequence[str] = (),
+    *,
+    others: Collection[str] = (),
+    write_others: Callable[[Path], None] = lambda _: None,
+) -> Path:
+    """Make a key that stays in `folder`, and return the signing request to send to the authority.
+
+    `write_others` writes the party's `others` files into the folder that it is given. All files are made
+    aside and the key is moved in last, so a folder with a key is whole, whenever the program was killed.
+    """
     holder = certificates.subject(name, role)
     addresses = [certificates.host_name(host) for host in hosts]
-    key = certificates.create_key(folder / KEY)
-    (folder / REQUEST).write_bytes(certificates.signing_request(key, holder, addresses))
+    aside = folder / _UNFINISHED
+    _clear_unfinished(folder, others)
+    for path in (folder / each for each in (KEY, *others)):
+        if path.exists():
+            raise InputError(f"{path} exists, and is never overwritten. Choose another folder.")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        key = certificates.create_key(aside / KEY)
+        (aside / REQUEST).write_bytes(certificates.signing_request(key, holder, addresses))
+        write_others(aside)
+        for each in (*others, REQUEST, KEY):
+            (aside / each).replace(folder / each)
+    finally:
+        _clear_unfinished(folder, others)
     return folder / REQUEST
+
+
+def _clear_unfinished(folder: Path, others: Collection[str]) -> None:
+    """While the key lies aside, whatever was moved in belongs to it."""
+    aside = folder / _UNFINISHED
+    if (aside / KEY).exists() and not (folder / KEY).exists():
+        for each in (*others, REQUEST):
+            (folder / each).unlink(missing_ok=True)
+    shutil.rmtree(aside, ignore_errors=True)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,18 @@ class Member(BaseModel):
     """Who runs a coordinator, as the authority states it."""
 
 
+class Former(BaseModel):
+    """A revoked key of a site. What it spent counts for the next key under that name."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    key: str
+    """The fingerprint."""
+    certificate: str | None = None
+    """In PEM, to verify the key's last spending mark. None where the authority kept no copy."""
+
+
 class _Signed(BaseModel):
     format: Literal[1] = 1
     roster: str
@@ -35,9 +47,13 @@ class Roster(BaseModel):
     members: tuple[Member, ...] = ()
     revoked: tuple[str, ...] = ()
     """Fingerprints of keys."""
+    former: tuple[Former, ...] = ()
 
     def find(self, name: str) -> Member | None:
         return next((member for member in self.members if member.name == name), None)
+
+    def former_keys(self, name: str) -> list[Former]:
+        return [former for former in self.former if former.name == name]
 
     def names(self, role: PartyRole) -> list[str]:
         return [member.name for member in self.members if member.role == role]

@@ -17,7 +17,7 @@ from typing import Any
 
 from kinscore.errors import KinscoreError
 
-AUDIT_LOG = "audit.jsonl"
+AUDIT_LOG, AUDIT_HEAD = "audit.jsonl", "audit.head"
 _FORMAT = 1
 _START = "0" * 64
 _HEAD_BYTES = 96
@@ -67,7 +67,7 @@ class AuditLog:
     def __init__(self, folder: Path, unsynced: Collection[str] = ()) -> None:
         self._unsynced = unsynced
         self.path = folder / AUDIT_LOG
-        self.head_path = folder / "audit.head"
+        self.head_path = folder / AUDIT_HEAD
         self._written: tuple[object, int, str] = None, 0, _START
         """The file's state after our last entry, with that entry's number and hash."""
 

@@ -26,9 +26,14 @@ def write_private(path: Path, content: bytes) -> None:
 
 
 def read(path: Path, hint: str = "") -> bytes:
+    """`hint` says how a file that is missing comes to be."""
     try:
         return path.read_bytes()
     except OSError as error:
+        if isinstance(error, PermissionError):
+            hint = "Run this as the file's owner, or give the file to this user with chown."
+        elif not isinstance(error, FileNotFoundError | NotADirectoryError):
+            hint = ""
         raise InputError(f"{path}: {error.strerror}. {hint}".rstrip()) from None
 
 

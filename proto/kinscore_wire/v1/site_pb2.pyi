@@ -154,7 +154,7 @@ class SignedMark(_message.Message):
 Global___SignedMark: _TypeAlias = SignedMark  # noqa: Y015
 
 @_typing.final
-class LastMarkRequest(_message.Message):
+class StandingRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -166,7 +166,34 @@ class LastMarkRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___LastMarkRequest: _TypeAlias = LastMarkRequest  # noqa: Y015
+Global___StandingRequest: _TypeAlias = StandingRequest  # noqa: Y015
+
+@_typing.final
+class Standing(_message.Message):
+    """What the coordinator remembers of a site."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MARK_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    withdrawn: _builtins.bool
+    @_builtins.property
+    def mark(self) -> Global___SignedMark:
+        """The highest of the caller's key, and of the keys that its name had before."""
+
+    def __init__(
+        self,
+        *,
+        mark: Global___SignedMark | None = ...,
+        withdrawn: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["mark", b"mark"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mark", b"mark", "withdrawn", b"withdrawn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Standing: _TypeAlias = Standing  # noqa: Y015
 
 @_typing.final
 class Welcome(_message.Message):
@@ -567,12 +594,17 @@ Global___LinkOffer: _TypeAlias = LinkOffer  # noqa: Y015
 class WithdrawRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    REJOIN_FIELD_NUMBER: _builtins.int
+    rejoin: _builtins.bool
+    """Takes an earlier withdrawal back. Nothing else does."""
     def __init__(
         self,
+        *,
+        rejoin: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rejoin", b"rejoin"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -49,10 +49,10 @@ class SiteServiceStub:
                 request_serializer=kinscore__wire_dot_v1_dot_site__pb2.WithdrawRequest.SerializeToString,
                 response_deserializer=kinscore__wire_dot_v1_dot_site__pb2.WithdrawReply.FromString,
                 _registered_method=True)
-        self.LastMark = channel.unary_unary(
-                '/kinscore.v1.SiteService/LastMark',
-                request_serializer=kinscore__wire_dot_v1_dot_site__pb2.LastMarkRequest.SerializeToString,
-                response_deserializer=kinscore__wire_dot_v1_dot_site__pb2.SignedMark.FromString,
+        self.AskStanding = channel.unary_unary(
+                '/kinscore.v1.SiteService/AskStanding',
+                request_serializer=kinscore__wire_dot_v1_dot_site__pb2.StandingRequest.SerializeToString,
+                response_deserializer=kinscore__wire_dot_v1_dot_site__pb2.Standing.FromString,
                 _registered_method=True)
 
 
@@ -81,8 +81,8 @@ class SiteServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def LastMark(self, request, context):
-        """The highest spending mark that the coordinator holds of the caller's key.
+    def AskStanding(self, request, context):
+        """An agent asks before it takes any task, in case its folder is not the site's latest.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -106,10 +106,10 @@ def add_SiteServiceServicer_to_server(servicer, server):
                     request_deserializer=kinscore__wire_dot_v1_dot_site__pb2.WithdrawRequest.FromString,
                     response_serializer=kinscore__wire_dot_v1_dot_site__pb2.WithdrawReply.SerializeToString,
             ),
-            'LastMark': grpc.unary_unary_rpc_method_handler(
-                    servicer.LastMark,
-                    request_deserializer=kinscore__wire_dot_v1_dot_site__pb2.LastMarkRequest.FromString,
-                    response_serializer=kinscore__wire_dot_v1_dot_site__pb2.SignedMark.SerializeToString,
+            'AskStanding': grpc.unary_unary_rpc_method_handler(
+                    servicer.AskStanding,
+                    request_deserializer=kinscore__wire_dot_v1_dot_site__pb2.StandingRequest.FromString,
+                    response_serializer=kinscore__wire_dot_v1_dot_site__pb2.Standing.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -204,7 +204,7 @@ class SiteService:
             _registered_method=True)
 
     @staticmethod
-    def LastMark(request,
+    def AskStanding(request,
             target,
             options=(),
             channel_credentials=None,
@@ -217,9 +217,9 @@ class SiteService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/kinscore.v1.SiteService/LastMark',
-            kinscore__wire_dot_v1_dot_site__pb2.LastMarkRequest.SerializeToString,
-            kinscore__wire_dot_v1_dot_site__pb2.SignedMark.FromString,
+            '/kinscore.v1.SiteService/AskStanding',
+            kinscore__wire_dot_v1_dot_site__pb2.StandingRequest.SerializeToString,
+            kinscore__wire_dot_v1_dot_site__pb2.Standing.FromString,
             options,
             channel_credentials,
             insecure,

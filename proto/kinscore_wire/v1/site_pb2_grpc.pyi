@@ -39,8 +39,8 @@ class SiteServiceStub:
     After Done, the coordinator may send its next Task on the same stream.
     """
     Withdraw: _grpc.UnaryUnaryMultiCallable[_site_pb2.WithdrawRequest, _site_pb2.WithdrawReply]
-    LastMark: _grpc.UnaryUnaryMultiCallable[_site_pb2.LastMarkRequest, _site_pb2.SignedMark]
-    """The highest spending mark that the coordinator holds of the caller's key."""
+    AskStanding: _grpc.UnaryUnaryMultiCallable[_site_pb2.StandingRequest, _site_pb2.Standing]
+    """An agent asks before it takes any task, in case its folder is not the site's latest."""
 
 @_typing.type_check_only
 class SiteServiceAsyncStub(SiteServiceStub):
@@ -53,8 +53,8 @@ class SiteServiceAsyncStub(SiteServiceStub):
     After Done, the coordinator may send its next Task on the same stream.
     """
     Withdraw: _aio.UnaryUnaryMultiCallable[_site_pb2.WithdrawRequest, _site_pb2.WithdrawReply]  # type: ignore[assignment]
-    LastMark: _aio.UnaryUnaryMultiCallable[_site_pb2.LastMarkRequest, _site_pb2.SignedMark]  # type: ignore[assignment]
-    """The highest spending mark that the coordinator holds of the caller's key."""
+    AskStanding: _aio.UnaryUnaryMultiCallable[_site_pb2.StandingRequest, _site_pb2.Standing]  # type: ignore[assignment]
+    """An agent asks before it takes any task, in case its folder is not the site's latest."""
 
 class SiteServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -84,11 +84,11 @@ class SiteServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_site_pb2.WithdrawReply, _abc.Awaitable[_site_pb2.WithdrawReply]]: ...
 
     @_abc_1.abstractmethod
-    def LastMark(
+    def AskStanding(
         self,
-        request: _site_pb2.LastMarkRequest,
+        request: _site_pb2.StandingRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_site_pb2.SignedMark, _abc.Awaitable[_site_pb2.SignedMark]]:
-        """The highest spending mark that the coordinator holds of the caller's key."""
+    ) -> _typing.Union[_site_pb2.Standing, _abc.Awaitable[_site_pb2.Standing]]:
+        """An agent asks before it takes any task, in case its folder is not the site's latest."""
 
 def add_SiteServiceServicer_to_server(servicer: SiteServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,4 +1,4 @@
-"""An officer's approval of the policy and of the cohorts on offer, and what would go beyond it."""
+"""An officer's approval of the policy, the data on offer and the grants, and what would go beyond it."""
 
 import hashlib
 import json
@@ -10,11 +10,10 @@ from typing import Any, Self
 import sqlalchemy
 from pydantic import BaseModel, ConfigDict
 
-from kinscore.data.mapping import SiteMapping
 from kinscore.errors import InputError
 from kinscore_site.config import CONFIG, Offer, Policy, SiteConfig
 from kinscore_site.policy.catalogue import Catalogue
-from kinscore_site.spending.ledger import Ledger
+from kinscore_site.spending.ledger import Amounts, Ledger
 
 _STRICTER: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(("samples", "modes"), lambda now, approved: set(now) <= set(approved)),
@@ -37,6 +36,8 @@ _STRICTER: dict[str, Callable[[Any, Any], bool]] = {
 """Whether a changed setting allows no more than the approved one. Any other change counts as looser."""
 _CHOOSE_ROWS = ("sheet", "table")
 """The settings of a mapping that pick a part of its source."""
+_PLACES = {"cache", "weights"}
+"""The settings of a mapping that change no row. The schema holds the digest of the weights."""
 
 
 class _Record(BaseModel):
@@ -51,15 +52,22 @@ class Cohort(_Record):
     query: str | None = None
     options: str | None = None
     """A digest of a database URL's options. They can name another server or schema, and can hold secrets."""
+    mapping: str | None = None
+    """A digest, as a mapping can quote cells. None if the data is read as it is."""
 
     @classmethod
     def of(cls, folder: Path, offer: Offer) -> Self:
-        mapping = SiteMapping.load(folder / offer.mapping) if offer.mapping else SiteMapping()
+        catalogue = Catalogue(folder, "")
+        mapping = catalogue.mapping(offer)
         parts = [f"{name} {value}" for name in _CHOOSE_ROWS if (value := getattr(mapping, name))]
         source, options = (str(offer.path), None) if offer.path else _without_secrets(str(offer.url))
-        digest = Catalogue(folder, "").schema(offer).digest()
+        reading = mapping.model_dump(mode="json", exclude_defaults=True, exclude={"format", *_PLACES})
         return cls(
-            schema_digest=digest, source=", ".join([source, *parts]), query=offer.query, options=options
+            schema_digest=catalogue.schema(offer).digest(),
+            source=", ".join([source, *parts]),
+            query=offer.query,
+            options=options,
+            mapping=_digest(reading) if reading else None,
         )
 
 
@@ -68,17 +76,19 @@ class Scope(_Record):
 
     policy: Policy
     cohorts: dict[str, Cohort]
+    granted: Amounts = Amounts()
+    """All grants together. A later one stops nothing: the ledger counts it only with the next approval."""
 
     @classmethod
-    def of(cls, folder: Path, config: SiteConfig) -> Self:
+    def of(cls, folder: Path, config: SiteConfig, ledger: Ledger) -> Self:
         cohorts = {name: Cohort.of(folder, offer) for name, offer in config.datasets.items()}
-        return cls(policy=config.policy, cohorts=cohorts)
+        return cls(policy=config.policy, cohorts=cohorts, granted=ledger.granted())
 
     def digest(self) -> str:
         return _digest(self.model_dump(exclude_none=True))
 
     def beyond(self, approved: "Scope") -> list[str]:
-        """Each change that needs a new approval, in a few words."""
+        """Each change that stops the agent until there is a new approval, in a few words."""
         before = approved.policy.model_dump()
         changes = [
             f"{name} is {json.dumps(now)}, and was {json.dumps(before[name])}"

@@ -86,6 +86,9 @@ class Catalogue:
     def layout(self, offer: Offer) -> Layout:
         return self._parsed(offer)[2]
 
+    def mapping(self, offer: Offer) -> SiteMapping:
+        return SiteMapping.load(self._folder / offer.mapping) if offer.mapping else SiteMapping()
+
     def find(self, config: SiteConfig, terms: Terms) -> Offer:
         if terms.dataset and terms.dataset not in config.datasets:
             raise RefusedError(f"This site offers no data set named {terms.dataset}.")
@@ -124,8 +127,7 @@ class Catalogue:
         """
         schema, digest, _ = self._parsed(offer)
         if (key := (offer, digest, snapshot)) not in self._open:
-            mapping = SiteMapping.load(self._folder / offer.mapping) if offer.mapping else SiteMapping()
-            source = self.source(offer)
+            mapping, source = self.mapping(offer), self.source(offer)
             version = _version(source.path) if isinstance(source, TimedPath) else None
             state = (digest, version, mapping)
             seen, key = self._latest.get(offer, (None, key))
@@ -137,6 +139,11 @@ class Catalogue:
         while len(self._open) > _KEPT_OPEN:
             self._open.popitem(last=False)
         return self._open[key]
+
+    def expect_change(self, offer: Offer) -> None:
+        """Have the next `open` read a folder or a query again, and read nothing now."""
+        if not (offer.path and (self._folder / offer.path).is_file()):
+            self._latest.pop(offer, None)
 
     def without_waiting(self, work: Callable[[], _Value], answers: dict[Question, Opened]) -> _Value:
         """Do work that may `open` data. A query that `answers` lacks is started, and ends the work early.

@@ -4,7 +4,7 @@ from kinscore.errors import KinscoreError, RefusedError
 from kinscore_site.policy.catalogue import Catalogue
 from kinscore_site.policy.terms import Terms
 from kinscore_site.site import Site
-from kinscore_site.spending.ledger import LOST_RELEASES, State
+from kinscore_site.spending.ledger import LOST_RELEASES, Amounts, State
 from kinscore_site.study.releases import SUMMARY, Releases
 from kinscore_wire.program.service import check_disk
 from kinscore_wire.v1 import study_pb2
@@ -17,15 +17,16 @@ _MOST_PENDING = 100
 def _check_standing(site: Site, terms: Terms) -> None:
     if site.withdrawn:
         raise RefusedError("The site has withdrawn from the federation.")
-    if site.unapproved_changes():
-        raise RefusedError("The site's policy or cohort has changed, and waits for its officer's approval.")
     if site.name not in terms.sites:
         raise RefusedError("The study does not name this site.")
     terms.check(site.config.policy)
 
 
 def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> State:
-    """Answer an invitation, which the coordinator may send any number of times. Nothing is spent here."""
+    """Answer an invitation, which the coordinator may send any number of times. Nothing is spent here.
+
+    No data is read while the answer is "pending", so nobody learns whether it passes before a person agrees.
+    """
     terms = Terms.read(message, site.trust)
     _check_standing(site, terms)
     entry, policy = site.ledger.entry(terms.study), site.config.policy
@@ -41,6 +42,8 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
     if entry is None and published and terms.is_under(published.parsed()):
         # It has no cost to show until a person has approved its schema.
         return "pending"
+    if site.unapproved_changes():
+        return "pending"
     asks_more = entry is None or terms.asks_more_than(site.terms(entry))
     state: State = "approved"
     if has_newcomers or (policy.approval == "manual" and (asks_more or not agreed)):
@@ -52,7 +55,11 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
         waiting = sum(other.state == "pending" for other in site.ledger.entries())
         if waiting >= _MOST_PENDING:
             raise RefusedError(f"{waiting} studies already wait for approval at this site.")
-    site.ledger.check(Releases(site, catalogue, terms).cost(refresh=True), policy)
+    if state == "pending":
+        catalogue.expect_change(catalogue.find(site.config, terms))
+        site.ledger.check(_least_cost(site, terms), policy)
+    else:
+        site.ledger.check(Releases(site, catalogue, terms).cost(refresh=True), policy)
     site.audit.record(
         "study asked",
         study=terms.study,
@@ -66,6 +73,12 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
     )
     site.ledger.enter(terms.study, content, state)
     return state
+
+
+def _least_cost(site: Site, terms: Terms) -> Amounts:
+    """Whatever the data is. A repeat is free where the data has not changed."""
+    must_pay = terms.frame_study == terms.study and not site.ledger.steps(terms.study)
+    return Amounts(terms.settings.rho if must_pay else 0.0)
 
 
 def confirm(site: Site, catalogue: Catalogue, task: Task) -> Done:
@@ -94,4 +107,8 @@ def agreed_terms(site: Site, study: str) -> Terms:
         raise KinscoreError("The study still waits for approval at this site.")
     terms = site.terms(entry)
     _check_standing(site, terms)
+    if site.unapproved_changes():
+        raise RefusedError(
+            "The site's policy, cohort or mapping has changed, and waits for its officer's approval."
+        )
     return terms

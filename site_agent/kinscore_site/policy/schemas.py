@@ -12,7 +12,7 @@ from kinscore_wire.pki.certificates import PublicKey
 from kinscore_wire.pki.signed import PublishedSchema
 from kinscore_wire.program import files
 
-_PUBLISHED, _DECIDED = "published-schema.json", "decided-schema.json"
+PUBLISHED, DECIDED = "published-schema.json", "decided-schema.json"
 
 
 class Schemas:
@@ -21,15 +21,15 @@ class Schemas:
 
     def receive(self, signed: bytes) -> bool:
         """Keep a schema if it is newer than any seen before, and say whether it was."""
-        newer = PublishedSchema.verified(signed, self._authority).serial > self._serial(_PUBLISHED)
+        newer = PublishedSchema.verified(signed, self._authority).serial > self._serial(PUBLISHED)
         if newer:
-            files.write_private(self._folder / _PUBLISHED, signed)
+            files.write_private(self._folder / PUBLISHED, signed)
         return newer
 
     def waiting(self, config: SiteConfig) -> PublishedSchema | None:
         """The newest one, unless it was decided on or the site already offers data under it."""
-        published = self._read(_PUBLISHED)
-        if published is None or published.serial <= self._serial(_DECIDED):
+        published = self._read(PUBLISHED)
+        if published is None or published.serial <= self._serial(DECIDED):
             return None
         for offer in config.datasets.values():
             # A data set whose schema is unreadable is `site check`'s to report, and holds up no other.
@@ -40,9 +40,9 @@ class Schemas:
 
     def decide(self, published: PublishedSchema) -> None:
         """It no longer waits. Nothing is offered under it without `add_offer`."""
-        signed = files.read(self._folder / _PUBLISHED)
+        signed = files.read(self._folder / PUBLISHED)
         if PublishedSchema.unverified(signed) == published:
-            files.write_private(self._folder / _DECIDED, signed)
+            files.write_private(self._folder / DECIDED, signed)
 
     def _serial(self, name: str) -> int:
         published = self._read(name)

@@ -43,6 +43,8 @@ _KEPT = (
 class _Budgets:
     spent: Amounts
     allowed: Amounts
+    """With the grants that wait, since signing this page makes them count."""
+    waiting: Amounts
 
     @property
     def lifetime_rho(self) -> float:
@@ -54,9 +56,10 @@ def joining_page(folder: Path, roster_file: Path | None = None) -> Page:
     """Reads the data, to count it. Sends nothing, and approves nothing."""
     roster, authority = _roster(folder, roster_file)
     config, request = SiteConfig.load(folder), Request.load(folder / identity.REQUEST)
-    policy, catalogue, scope = config.policy, Catalogue(folder, request.name), Scope.of(folder, config)
+    policy, catalogue = config.policy, Catalogue(folder, request.name)
     with closing(Ledger(folder)) as ledger:
-        budgets, approval = _Budgets(ledger.spent(), ledger.allowed(policy)), Approval.latest(ledger)
+        scope, approval = Scope.of(folder, config, ledger), Approval.latest(ledger)
+        budgets = _Budgets(ledger.spent(), ledger.allowed(policy, once_signed=True), ledger.waiting_grants())
     cohorts, digests = [], []
     for name, offer in config.datasets.items():
         cohort, data, schema = scope.cohorts[name], _opened(catalogue, offer), catalogue.schema(offer)
@@ -66,6 +69,7 @@ def joining_page(folder: Path, roster_file: Path | None = None) -> Page:
             if data
             else "ITS SIZE IS UNKNOWN, as it cannot be read. `kinscore site check` says why.",
             *wording.columns(schema, catalogue.layout(offer)),
+            *wording.mapping(catalogue.mapping(offer)),
         ]
         if data and "real" in policy.samples:
             points.append(_real_sample(schema, data.dataset.rows, budgets.allowed.rows))
@@ -80,7 +84,7 @@ def joining_page(folder: Path, roster_file: Path | None = None) -> Page:
         ("Who takes part", [*_members(request.name, roster), *wording.coordinator(roster, policy.samples)]),
         ("What leaves", wording.what_leaves(policy.modes, policy.samples, policy)),
         ("What is kept", [_kept_here(policy, budgets), *_KEPT]),
-        ("Approval", _approval(scope, approval)),
+        ("Approval", _approval(scope, approval, budgets.waiting)),
         (ANNEX, [f"This site's key is {certificates.fingerprint(request.key)[:16]}.", *digests]),
         ("Budget", _budget(policy, budgets)),
         ("What rho does not cover", wording.outside_rho(policy.modes, policy.samples)),
@@ -131,8 +135,6 @@ def _protection(policy: Policy, budgets: _Budgets) -> list[str]:
             "coordinator together with one other site can recover the sampled rows."
             f'{alone if "masked" in policy.modes else ""} To refuse such studies, set samples = ["stand-in"].'
         )
-    if real and "samples" not in policy.model_fields_set:
-        points.append("The policy does not say which kinds of row it accepts, and so accepts both.")
     if budgets.spent.rows:
         points.append(f"Earlier studies have put {budgets.spent.rows:,} real rows into a sample.")
     return [
@@ -158,21 +160,23 @@ def _kept_here(policy: Policy, budgets: _Budgets) -> str:
     return f"At this site: a ledger of what each study cost and released{rows}, and an audit log."
 
 
-def _approval(scope: Scope, approval: Approval | None) -> list[str]:
+def _approval(scope: Scope, approval: Approval | None, waiting: Amounts) -> list[str]:
     recorded = "No approval is recorded yet."
     if approval:
-        changes = scope.beyond(approval.scope)
+        beyond = []
+        if changes := scope.beyond(approval.scope):
+            beyond.append(f"THE AGENT IS STOPPED UNTIL THESE CHANGES ARE APPROVED: {'; '.join(changes)}.")
+        if waiting != Amounts():
+            beyond.append(f"A GRANT OF {waiting} GOES BEYOND THAT, and counts only once it is approved.")
         recorded = f"{approval.officer} approved {approval.digest[:16]} on {approval.time[:10]}. " + (
-            f"THE AGENT IS STOPPED UNTIL THESE CHANGES ARE APPROVED: {'; '.join(changes)}."
-            if changes
-            else "Nothing goes beyond that."
+            " ".join(beyond) or "Nothing goes beyond that."
         )
     return [
-        f"The policy, and each data set's schema, source and query, have the digest {scope.digest()[:16]}. "
-        + recorded,
+        "The policy, the grants, and each data set's schema, source, query and mapping have the digest "
+        f"{scope.digest()[:16]}. {recorded}",
         "`kinscore site approve --policy --officer NAME` records an approval. From then on, a looser policy "
-        "or another schema, source or query stops the agent until it is approved again. New rows in the same "
-        "source do not.",
+        "or another schema, source, query or mapping stops the agent until it is approved again, and a grant "
+        "waits for that too. New rows in the same source do not.",
         "Privacy officer: ____________________   Date: __________   Signature: ____________________",
     ]
 

@@ -51,6 +51,7 @@ def study_page(site: Site, entry: Entry) -> Page:
                 *wording.source(Cohort.of(site.folder, offer)),
                 wording.size(schema, rows),
                 *wording.columns(schema, layout),
+                *wording.mapping(catalogue.mapping(offer)),
             ],
         ),
         (

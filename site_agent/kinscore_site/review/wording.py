@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 
+from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.privacy import accounting
 from kinscore.report import disclosure
@@ -69,6 +70,17 @@ def columns(schema: Schema, layout: Layout) -> list[str]:
     return [f"The columns used are: {', '.join(names)}. {label if layout.labelled else 'There is no label.'}"]
 
 
+def mapping(reading: SiteMapping) -> list[str]:
+    """Names no code of the site's, since a rare one can be a person's cell."""
+    entries = reading.columns.items()
+    listed = {
+        "reads": [f'{name} from "{its.name}"' for name, its in entries if its.name not in (None, name)],
+        "recodes": [name for name, its in entries if its.values or (its.scale, its.offset) != (1, 0)],
+        "declares absent": [name for name, its in entries if its.absent],
+    }
+    return [f"The site's mapping {verb}: {', '.join(names)}." for verb, names in listed.items() if names]
+
+
 def coordinator(roster: Roster | None, samples: Collection[str]) -> list[str]:
     points = [
         f"The coordinator, named {member.name}, is run by "
@@ -98,9 +110,15 @@ def what_leaves(modes: Collection[str], samples: Collection[str], policy: Policy
         'the one who receives it. "Exact" means neither. The "frame" is the common scale on which the '
         'sites put their columns, and a "cosine" says how alike two rows are.',
         *(f"To {who}: {'; '.join(what)}." for who, what in disclosure.by_reader(leaving(modes, samples))),
-        "Two of these need this site's consent. Under its policy, the operator "
-        f"{allowed(policy.show_columns)} see which columns differ, and "
-        f"{allowed(policy.show_class_mix)} see this site's class mix, such as its death rate.",
+        f"Under this site's policy, the operator {allowed(policy.show_columns)} see which columns differ.",
+        "The coordinator and every other site of a study learn this site's noised class mix, such as its "
+        "death rate, whatever the policy says. "
+        + (
+            "The operator's result prints it too."
+            if policy.show_class_mix
+            else "No result prints it, but the operator can estimate from the other figures how far it lies "
+            "from another site's."
+        ),
     ]
 
 

@@ -5,8 +5,18 @@ import tempfile
 from pathlib import Path
 
 from kinscore.errors import InputError
-from kinscore_site.site import Site, system_user
-from kinscore_site.spending.ledger_file import LEDGER
+from kinscore_site.config import CONFIG
+from kinscore_site.policy import peers, schemas
+from kinscore_site.site import WITHDRAWN, Site, system_user
+from kinscore_wire.joining.applying import PENDING
+from kinscore_wire.pki import identity
+from kinscore_wire.program.audit import AUDIT_HEAD, AUDIT_LOG
+
+OWN_FILES = (
+    *(identity.KEY, identity.REQUEST, identity.CREDENTIAL, identity.ROSTER, PENDING),
+    *(CONFIG, WITHDRAWN, peers.APPROVED, schemas.PUBLISHED, schemas.DECIDED, AUDIT_LOG, AUDIT_HEAD),
+)
+"""Whatever else lies in a site's folder may hold patients' rows."""
 
 
 def back_up(site: Site, target: Path) -> None:
@@ -29,16 +39,8 @@ def back_up(site: Site, target: Path) -> None:
 
 
 def _files(site: Site) -> set[Path]:
-    """The folder's own files, and the schemas and mappings below it. Never the data."""
+    """The agent's own files but the ledger, and the schemas and mappings in use that lie in its folder."""
     folder, offers = site.folder.resolve(), site.config.datasets.values()
-    data = {(folder / offer.path).resolve() for offer in offers if offer.path}
     named = {(folder / p).resolve() for offer in offers for p in (offer.schema_path, offer.mapping) if p}
-    return {
-        path.relative_to(folder)
-        for path in {*folder.iterdir(), *named}
-        if path.is_file()
-        and path.is_relative_to(folder)
-        and path.resolve() not in data
-        and not path.name.startswith((LEDGER, "."))
-        and path.suffix != ".lock"
-    }
+    paths = {*(folder / name for name in OWN_FILES), *named}
+    return {path.relative_to(folder) for path in paths if path.is_file() and path.is_relative_to(folder)}

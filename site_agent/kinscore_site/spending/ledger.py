@@ -19,11 +19,11 @@ from kinscore_site.spending.ledger_file import LedgerFile
 from kinscore_site.spending.marks import ROUNDING, Mark
 
 _RUNS_A_RESULT = 3
+_LARGEST_AMOUNT = 10**12
 _NO_PEER = ""
 """A sample's floor is exact, so it counts as a result until the study's first pair takes its place."""
-_ENTRIES = """
-SELECT id, terms, iif(id IN closed, 'closed', state), asked, snapshot, rho, audited FROM studies
-"""
+_ANCHOR = "ledger.anchor"
+_ENTRIES = "SELECT id, terms, state, asked, snapshot, rho, audited FROM studies"
 _MARK = f"""
 SELECT
     (SELECT count(*) FROM releases) + (SELECT total(runs) FROM opened WHERE peer <> '{_NO_PEER}')
@@ -33,6 +33,10 @@ SELECT
     (SELECT total(counted) FROM opened) + total(results)
 FROM lost
 """
+UNCONFIRMED = (
+    "This site's folder is new to its place, as after a restore, and spends nothing until its total is "
+    "confirmed. Its administrator can run `kinscore site reconcile`."
+)
 LOST_RELEASES = "This site lost its part of the study when its ledger was restored. It can join a repeat."
 
 State = Literal["pending", "approved", "declined", "closed"]
@@ -45,6 +49,15 @@ class Amounts:
     rho: float = 0.0
     rows: int = 0
     results: int = 0
+
+    def __str__(self) -> str:
+        parts = (f"rho {self.rho:g}", f"{self.rows:,} rows", f"{self.results:,} results")
+        return ", ".join(part for part, amount in zip(parts, astuple(self), strict=True) if amount)
+
+    @property
+    def is_sound(self) -> bool:
+        """For amounts that a person typed."""
+        return all(0 <= amount <= _LARGEST_AMOUNT for amount in astuple(self))
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,25 @@ class Ledger(LedgerFile):
         super().__init__(folder)
         # What this process last saw committed, in case an older file is copied over the ledger while it runs.
         self._latest = self.mark()
+        if not self._rows("SELECT * FROM place"):
+            self.confirm()
+        self._opened_at = self._place()
+
+    @property
+    def is_confirmed(self) -> bool:
+        """False for a copy of the ledger, or of its folder, until `confirm` is called on it."""
+        return self._value("SELECT confirmed FROM place") in (self._opened_at, self._place())
+
+    def confirm(self) -> None:
+        """Take the totals for the site's true ones, for as long as the ledger stays in this place."""
+        with self._transaction():
+            if not (anchor := self.path.with_name(_ANCHOR)).exists():
+                anchor.touch(0o600)
+            self._rows("DELETE FROM place")
+            self._rows("INSERT INTO place VALUES (?)", self._place())
+
+    def doubt(self) -> None:
+        self._rows("UPDATE place SET confirmed = ''")
 
     def mark(self) -> Mark:
         ((counter, rho, rows, results),) = self._rows(_MARK)
@@ -89,16 +121,18 @@ class Ledger(LedgerFile):
         mark = self.mark()
         return Amounts(mark.rho, mark.rows, mark.results)
 
-    def raise_to(self, known: Mark) -> Mark:
+    def raise_to(self, known: Mark, *, complete: bool = True) -> Mark:
         """Count what is known to have been spent, and return how much of that the ledger had lost.
 
         A study pays once, with its first release. Its later ones may be among those lost, and new noise
         in their place would be free. So every study that has paid is sealed against new releases.
+        That is also done where `known` is not `complete`, and so could not show such a loss.
         """
         with self._transaction():
             lost = known.beyond(self.mark())
             if lost != Mark():
                 self._rows("INSERT INTO lost VALUES (?, ?, ?, ?)", *astuple(lost))
+            if lost != Mark() or not complete:
                 self._rows("INSERT OR IGNORE INTO sealed SELECT id FROM studies WHERE snapshot IS NOT NULL")
         return lost
 
@@ -109,19 +143,36 @@ class Ledger(LedgerFile):
         """Oldest first."""
         return [content for (content,) in self._rows("SELECT content FROM approvals ORDER BY rowid")]
 
-    def add_approval(self, content: str) -> None:
-        self._rows("INSERT INTO approvals VALUES (?)", content)
+    def add_approval(self, content: str, granted: Amounts | None = None) -> None:
+        """If it signs for all that is `granted` so far, the grants that waited for it count from now on."""
+        with self._transaction():
+            self._rows("INSERT INTO approvals VALUES (?)", content)
+            if granted == self.granted():
+                self._rows("UPDATE grants SET counts = 1")
 
-    def allowed(self, policy: Policy) -> Amounts:
-        ((rho, rows, results),) = self._rows("SELECT total(rho), total(rows), total(results) FROM grants")
+    def granted(self) -> Amounts:
+        """All grants, whether they count yet or not."""
+        return self._grants("1")
+
+    def waiting_grants(self) -> Amounts:
+        return self._grants("NOT counts")
+
+    def allowed(self, policy: Policy, *, once_signed: bool = False) -> Amounts:
+        more = self.granted() if once_signed else self._grants("counts")
         return Amounts(
-            policy.max_rho_total + rho, policy.max_rows_exposed + int(rows), policy.max_results + int(results)
+            policy.max_rho_total + more.rho,
+            policy.max_rows_exposed + more.rows,
+            policy.max_results + more.results,
         )
 
     def grant(self, more: Amounts) -> None:
-        self._rows("INSERT INTO grants VALUES (?, ?, ?, ?)", _today(), more.rho, more.rows, more.results)
+        """Once an officer has signed an approval, a grant counts only with the next one."""
+        query = "INSERT INTO grants VALUES (?, ?, ?, ?, NOT EXISTS (SELECT * FROM approvals))"
+        self._rows(query, _today(), *astuple(more))
 
     def check(self, cost: Amounts, policy: Policy) -> None:
+        if not self.is_confirmed:
+            raise RefusedError(UNCONFIRMED)
         spent, allowed = self.spent(), self.allowed(policy)
         for need, used, total, what in (
             (cost.rho, spent.rho, allowed.rho, "rho"),
@@ -141,13 +192,11 @@ class Ledger(LedgerFile):
         return [Entry(*row) for row in self._rows(f"{_ENTRIES} ORDER BY rowid")]
 
     def enter(self, study: str, terms: bytes, state: State) -> None:
-        with self._transaction():
-            self._rows("DELETE FROM closed WHERE study = ?", study)
-            self._rows(
-                "INSERT INTO studies (id, terms, state, asked) VALUES (?, ?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET terms = excluded.terms, state = excluded.state",
-                *(study, terms, state, _today()),
-            )
+        self._rows(
+            "INSERT INTO studies (id, terms, state, asked) VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET terms = excluded.terms, state = excluded.state",
+            *(study, terms, state, _today()),
+        )
 
     def decide(self, entry: Entry, state: State) -> bool:
         """False if the study is no longer as the person saw it."""
@@ -155,15 +204,11 @@ class Ledger(LedgerFile):
             now = self.entry(entry.study)
             if now is None or now.terms != entry.terms or (now.state, state) == ("closed", "approved"):
                 return False
-            self._rows("DELETE FROM closed WHERE study = ?", entry.study)
             self._rows("UPDATE studies SET state = ? WHERE id = ?", state, entry.study)
         return True
 
     def close_study(self, study: str) -> None:
-        """Beside its state, which stays pending: an agent of the first release would not know another."""
-        self._rows(
-            "INSERT OR IGNORE INTO closed SELECT id FROM studies WHERE id = ? AND state = 'pending'", study
-        )
+        self._rows("UPDATE studies SET state = 'closed' WHERE id = ? AND state = 'pending'", study)
 
     def snapshot(self, fingerprint: str) -> Snapshot:
         """Data that is new to the ledger gets today's date, and the key that picks its one sample."""
@@ -271,6 +316,20 @@ class Ledger(LedgerFile):
     def kept_names(self, study: str, kind: Received) -> list[str]:
         query = "SELECT name FROM received WHERE study = ? AND kind = ?"
         return [name for (name,) in self._rows(query, study, kind)]
+
+    def _grants(self, condition: str) -> Amounts:
+        query = f"SELECT total(rho), total(rows), total(results) FROM grants WHERE {condition}"
+        ((rho, rows, results),) = self._rows(query)
+        return Amounts(rho, int(rows), int(results))
+
+    def _place(self) -> str:
+        """Two things that no program which copies files can keep.
+
+        One that replaces files changes the ledger's inode. One that writes over them changes the time at
+        which the anchor, an empty file that nothing else touches, last changed.
+        """
+        anchor = self.path.with_name(_ANCHOR)
+        return f"{self.path.stat().st_ino} {anchor.stat().st_ctime_ns if anchor.exists() else ''}"
 
     @contextmanager
     def _spending(self) -> Iterator[None]:

@@ -16,8 +16,7 @@ from kinscore.errors import InputError
 from kinscore_wire.program.service import check_disk
 
 LEDGER = "ledger.sqlite"
-_FORMAT = 1
-_TABLES = f"""
+_FIRST_TABLES = """
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE studies (
@@ -39,16 +38,26 @@ CREATE TABLE grants (
 CREATE TABLE received (
     study TEXT, kind TEXT, name TEXT, content BLOB NOT NULL, PRIMARY KEY (study, kind, name)
 );
-PRAGMA user_version = {_FORMAT};
+PRAGMA user_version = 1;
 COMMIT;
 """
-_ADDED_TABLES = """
-CREATE TABLE IF NOT EXISTS lost (counter INTEGER, rho REAL, rows INTEGER, results INTEGER);
-CREATE TABLE IF NOT EXISTS sealed (study TEXT PRIMARY KEY);
-CREATE TABLE IF NOT EXISTS closed (study TEXT PRIMARY KEY);
-CREATE TABLE IF NOT EXISTS approvals (content TEXT NOT NULL);
-"""
-"""Made when a ledger is opened, since one of the first release lacks them. No other table changes."""
+_MIGRATIONS = {
+    # Some ledgers of format 1 have the first four of these tables already.
+    1: (
+        "CREATE TABLE IF NOT EXISTS lost (counter INTEGER, rho REAL, rows INTEGER, results INTEGER)",
+        "CREATE TABLE IF NOT EXISTS sealed (study TEXT PRIMARY KEY)",
+        "CREATE TABLE IF NOT EXISTS approvals (content TEXT NOT NULL)",
+        "CREATE TABLE IF NOT EXISTS closed (study TEXT PRIMARY KEY)",
+        "UPDATE studies SET state = 'closed' WHERE id IN closed",
+        "DROP TABLE closed",
+        "CREATE TABLE place (confirmed TEXT NOT NULL)",
+        "ALTER TABLE grants ADD COLUMN counts INTEGER NOT NULL DEFAULT 1",
+        # No approval of that format covers a grant.
+        "UPDATE grants SET counts = NOT EXISTS (SELECT * FROM approvals)",
+    ),
+}
+"""What takes a ledger from each format to the next. A new ledger goes through all of them."""
+_FORMAT = len(_MIGRATIONS) + 1
 _WAY_BACK = (
     "Restore it from a backup, and run `kinscore site reconcile`. With no backup, move it and its -wal file "
     "away: that command then rebuilds what was spent from the audit log."
@@ -72,17 +81,19 @@ class LedgerFile:
             version = self._value("PRAGMA user_version")
             if not version:
                 raise InputError(f"{self.path} is empty. {_WAY_BACK}")
-            if version != _FORMAT:
+            if version > _FORMAT:
                 raise InputError(
-                    f"{self.path} has format {version}, and this version of kinscore reads {_FORMAT}."
+                    f"{self.path} has format {version}, and this version of kinscore reads up to {_FORMAT}. "
+                    "Upgrade kinscore."
                 )
-            self._db.executescript(_ADDED_TABLES)
+            if version < _FORMAT:
+                self._migrate()
 
     @staticmethod
     def create(folder: Path) -> None:
         os.close(os.open(folder / LEDGER, os.O_CREAT | os.O_EXCL, 0o600))
         with closing(sqlite3.connect(folder / LEDGER)) as database:
-            database.executescript(_TABLES + _ADDED_TABLES)
+            database.executescript(_FIRST_TABLES)
 
     def close(self) -> None:
         with self._lock:
@@ -94,10 +105,20 @@ class LedgerFile:
             raise InputError(f"{self.path} is damaged. {_WAY_BACK}")
 
     def copy_to(self, folder: Path) -> None:
-        """As one file, with all that its -wal file holds."""
+        """As one file, with all that its -wal file holds. The copy knows that it is one."""
         (folder / LEDGER).touch(mode=0o600)
         with self._errors(folder), closing(sqlite3.connect(folder / LEDGER)) as copy:
             self._db.backup(copy)
+            with copy:
+                copy.execute("UPDATE place SET confirmed = ''")
+
+    def _migrate(self) -> None:
+        with self._transaction():
+            # Another process may have done so since this one looked.
+            for version in range(self._value("PRAGMA user_version"), _FORMAT):
+                for statement in _MIGRATIONS[version]:
+                    self._rows(statement)
+            self._rows(f"PRAGMA user_version = {_FORMAT}")
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

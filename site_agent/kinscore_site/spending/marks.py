@@ -54,10 +54,12 @@ class Mark:
         return site_pb2.SignedMark(mark=mark, signature=_signature(me.key, self._claim()))
 
     @classmethod
-    def verified(cls, signed: site_pb2.SignedMark, me: Identity) -> Self:
-        """One that this site did not sign counts as none, which the coordinator could claim anyway."""
+    def verified(cls, signed: site_pb2.SignedMark, me: Identity) -> Self | None:
+        """One that no key of this site signed counts as none, which the coordinator could claim anyway."""
         mark = cls(signed.mark.counter, signed.mark.rho, signed.mark.rows, signed.mark.results)
-        return mark if is_signed(me.holder.key, signed.signature, mark._claim()) else cls()
+        earlier = (former.certificate for former in me.trust.roster.former_keys(me.holder.name))
+        holders = [me.holder, *(me.trust.identify(pem.encode()) for pem in earlier if pem)]
+        return mark if any(is_signed(each.key, signed.signature, mark._claim()) for each in holders) else None
 
     def _claim(self) -> bytes:
         return transcript("kinscore spending mark", struct.pack(">QdQQ", *astuple(self)))

@@ -1,4 +1,4 @@
-"""Notice a ledger that has forgotten spending, and raise it to what really left the site."""
+"""Notice a folder that is not the site's latest, and bring back what it has forgotten."""
 
 import json
 from contextlib import closing, suppress
@@ -7,11 +7,18 @@ from pathlib import Path
 
 from kinscore.errors import InputError
 from kinscore_site.site import Site, system_user
-from kinscore_site.spending.ledger import Ledger, OlderLedgerError
+from kinscore_site.spending.ledger import Amounts, Ledger, OlderLedgerError
 from kinscore_site.spending.ledger_file import LEDGER
 from kinscore_site.spending.marks import Mark
 from kinscore_site.study.releases import SUMMARY
 from kinscore_wire.program.audit import AuditLog, BrokenChainError, Entry
+from kinscore_wire.v1.site_pb2 import Standing
+
+_STATE_THE_TOTAL = (
+    "Look up the site's lifetime total, in the last `kinscore site status` that you noted or with the "
+    "operators, and state it: `kinscore site reconcile --spent RHO`, with --rows and --results if the site "
+    "has taken part with real rows."
+)
 
 
 def check_folder(site: Site) -> None:
@@ -28,26 +35,82 @@ def warning(site: Site) -> str | None:
         _check_log(site, _entries(site))
     except OlderLedgerError as error:
         return str(error)
+    if not site.ledger.is_confirmed:
+        return (
+            f"{_why_unconfirmed(site)} It may have spent more than is shown, and spends nothing until "
+            "that is settled. The agent asks the coordinator when it connects, as does `site reconcile`."
+        )
     return None
 
 
-def check_mark(site: Site, held: Mark) -> None:
-    """Against the mark that the coordinator holds."""
-    if (lost := held.beyond(site.ledger.mark())) != Mark():
+def check_standing(site: Site, standing: Standing, *, fresh: bool) -> None:
+    """Before any task. One that is not `fresh` can show a loss, but cannot show that there is none."""
+    _restore_withdrawal(site, standing)
+    site.check_member()
+    held = Mark.verified(standing.mark, site.identity)
+    if held and (lost := held.beyond(site.ledger.mark())) != Mark():
         # From here on the audit log knows, whatever the coordinator says next time.
         site.audit.record("older ledger found", **held.logged())
         raise _older(site, "the mark that this site left with the coordinator", lost)
+    if not site.ledger.is_confirmed and fresh and _vouches(site, held):
+        _confirm(site, "the coordinator's mark")
+    check_confirmed(site)
 
 
-def reconcile(site: Site, held: Mark) -> Mark:
-    """Raise the ledger to the audit log and to the coordinator's mark. Returns what it had lost."""
+def check_confirmed(site: Site) -> None:
+    if not site.ledger.is_confirmed:
+        raise OlderLedgerError(
+            f"{_why_unconfirmed(site)} No mark from the coordinator confirms its total, so it spends "
+            f"nothing. {_STATE_THE_TOTAL}"
+        )
+
+
+def reconcile(site: Site, standing: Standing | None, stated: Amounts | None = None) -> Mark:
+    """Raise the ledger to the audit log, the coordinator's mark and a person's word, where given.
+
+    Returns what it had lost. Either of the last two confirms its total.
+    """
     site.ledger.check_file()
-    entries = _entries(site)
+    entries, held, vouched = _entries(site), None, False
     _restore_approval(site, entries)
-    known = _logged(site.ledger, entries).at_least(held)
+    if standing:
+        _restore_withdrawal(site, standing)
+        held = Mark.verified(standing.mark, site.identity)
+        vouched = _vouches(site, held)
+    known = _logged(site.ledger, entries).at_least(held or Mark())
+    if stated:
+        known = known.at_least(Mark(0, stated.rho, stated.rows, stated.results))
     if known.beyond(site.ledger.mark()) != Mark():
         site.audit.record("ledger reconciled", by=system_user(), **known.logged())
-    return site.ledger.raise_to(known)
+    # A person knows the totals, and not how far each study had come.
+    by_word_alone = stated is not None and not (vouched or site.ledger.is_confirmed)
+    lost = site.ledger.raise_to(known, complete=not by_word_alone)
+    if by_word_alone or (vouched and not site.ledger.is_confirmed):
+        _confirm(site, system_user() if by_word_alone else "the coordinator's mark")
+    return lost
+
+
+def _vouches(site: Site, held: Mark | None) -> bool:
+    """A coordinator that knows less than the ledger may have lost marks itself."""
+    if held is None:
+        return site.ledger.mark() == Mark() and not site.had_another_key
+    return site.ledger.mark().beyond(held) == Mark()
+
+
+def _confirm(site: Site, by: str) -> None:
+    site.audit.record("total confirmed", by=by, **site.ledger.mark().logged())
+    site.ledger.confirm()
+
+
+def _restore_withdrawal(site: Site, standing: Standing) -> None:
+    if standing.withdrawn and not site.withdrawn:
+        site.mark_withdrawn(by="an earlier folder, as the coordinator remembers")
+
+
+def _why_unconfirmed(site: Site) -> str:
+    if site.had_another_key and site.ledger.mark() == Mark():
+        return f"{site.name} took part under another key before, and its lifetime budget is the same one."
+    return f"{site.folder.absolute()} was restored, copied or moved."
 
 
 def replace_missing_ledger(folder: Path) -> None:
@@ -59,6 +122,8 @@ def replace_missing_ledger(folder: Path) -> None:
         raise InputError(f"{folder / LEDGER} is missing, and the audit log cannot stand in for it. {fault}")
     AuditLog(folder).record("ledger replaced", by=system_user())
     Ledger.create(folder)
+    with closing(Ledger(folder)) as ledger:
+        ledger.doubt()
 
 
 def gaps_in_log(folder: Path) -> list[str]:
@@ -107,7 +172,7 @@ def _logged(ledger: Ledger, entries: list[Entry]) -> Mark:
 
 
 def _worked_out(ledger: Ledger, entries: list[Entry]) -> Mark:
-    """The first release logged no marks, so its entries are compared with the ledger study by study."""
+    """A log that holds no marks is compared with the ledger study by study."""
     paid = {e["study"]: float(e["rho"]) for e in entries if e["event"] == "budget spent"}
     sample_rows = {
         e["study"]: json.loads(e["settings"])["rows"] for e in entries if e["event"] == "study asked"
@@ -127,14 +192,12 @@ def _worked_out(ledger: Ledger, entries: list[Entry]) -> Mark:
 
 
 def describe_loss(lost: Mark) -> str:
-    return (
-        f"{lost.counter:,} releases or pairs, which cost rho {lost.rho:g}, "
-        f"{lost.rows:,} rows and {lost.results:,} results"
-    )
+    return str(Amounts(lost.rho, lost.rows, lost.results)) or "releases of a study that it had paid for"
 
 
 def _older(site: Site, witness: str, lost: Mark) -> OlderLedgerError:
     return OlderLedgerError(
-        f"{site.folder / LEDGER} is older than {witness}, as after a restore or a copy. It has forgotten "
-        f"{describe_loss(lost)}. Put the latest ledger back, or run `kinscore site reconcile`."
+        f"{site.folder / LEDGER} is older than {witness}, as after a restore or a loss. It has forgotten "
+        f"{describe_loss(lost)}. If the latest ledger still exists, put it back. "
+        "If not, run `kinscore site reconcile`."
     )

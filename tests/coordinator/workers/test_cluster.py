@@ -36,7 +36,7 @@ from tests.generated_sites import OPEN, site
 from tests.parties import scored_by
 from tests.postgres import free_port
 
-EXACT = {"rho": math.inf, "seed": 3, "rows": 100}
+EXACT = {"sample": "real", "rho": math.inf, "seed": 3, "rows": 100}
 SIMULATION = {"simulation": True, "max_rho_per_study": math.inf, "max_rho_total": math.inf}
 PATIENCE = 180
 

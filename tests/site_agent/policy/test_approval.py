@@ -6,9 +6,11 @@ import pytest
 from kinscore.errors import InputError
 from kinscore_site.config import Offer, Policy
 from kinscore_site.policy.approval import _STRICTER, Approval, Cohort, Scope
+from kinscore_site.review import joining_page
 from kinscore_site.site import Site
 from kinscore_site.spending import recovery
 from kinscore_site.spending.backup import back_up
+from kinscore_site.spending.ledger import Amounts
 
 ADULTS = Cohort(schema_digest="1", source="postgresql://db/ward", query="SELECT * FROM visits WHERE age > 17")
 
@@ -47,7 +49,7 @@ def test_every_setting_of_the_policy_has_a_direction():
     assert set(_STRICTER) == set(Policy.model_fields)
 
 
-@pytest.mark.parametrize("field", ["schema_digest", "source", "query"])
+@pytest.mark.parametrize("field", ["schema_digest", "source", "query", "mapping"])
 def test_another_cohort_needs_a_new_approval(field):
     (change,) = scope({"data": ADULTS.model_copy(update={field: "other"})}).beyond(scope())
     assert change == f'the data set "data" differs in its {field.removesuffix("_digest")}'
@@ -80,7 +82,7 @@ def test_a_site_that_never_recorded_an_approval_needs_none(fed):
 def test_an_approval_outlives_a_restore_of_an_older_ledger(fed, tmp_path):
     site = fed.site("a")
     back_up(site, tmp_path / "backup")
-    site.approve_policy(Scope.of(site.folder, site.config), "The privacy office")
+    site.approve_policy(site.scope, "The privacy office")
     site.ledger.close()
     shutil.copy(tmp_path / "backup/ledger.sqlite", site.folder)
     fed.set_policy("a", show_columns=True)
@@ -88,3 +90,34 @@ def test_an_approval_outlives_a_restore_of_an_older_ledger(fed, tmp_path):
     recovery.check_folder(site)
     with pytest.raises(InputError, match="show_columns is true, and was false"):
         site.check_approval()
+
+
+def approved(fed):
+    site = fed.site("a")
+    (site.folder / "mapping.toml").write_text("format = 1\n")
+    offer = Offer(schema=fed.schema_path, path=fed.files["a"], mapping="mapping.toml")
+    config = site.config.model_copy(update={"datasets": {"data": offer}})
+    (site.folder / "site.toml").write_text(config.commented())
+    site.approve_policy(site.scope, "The privacy office")
+    return site
+
+
+def test_a_mapping_that_points_the_outcome_elsewhere_needs_a_new_approval_and_a_comment_does_not(fed):
+    site = approved(fed)
+    (site.folder / "mapping.toml").write_text('# Checked.\nformat = 1\ncache = "elsewhere"\n')
+    assert site.unapproved_changes() == []
+    (site.folder / "mapping.toml").write_text('format = 1\n[columns.sick]\nname = "hiv"\n')
+    assert site.unapproved_changes() == ['the data set "data" differs in its mapping']
+    assert 'sick from "hiv"' in " ".join(point for _, points in joining_page(site.folder) for point in points)
+
+
+def test_a_grant_after_an_approval_counts_only_with_the_next_one(fed):
+    site, policy = approved(fed), Policy(max_rho_total=2)
+    seen = site.scope
+    site.grant(Amounts(rho=100), "Anyone", "More studies")
+    assert "A GRANT OF rho 100 GOES BEYOND" in dict(joining_page(site.folder))["Approval"][0]
+    site.approve_policy(seen, "An officer who was shown no grant")
+    assert site.ledger.allowed(policy).rho == 2
+    site.approve_policy(site.scope, "The privacy office")
+    assert site.ledger.allowed(policy).rho == 102
+    assert "Nothing goes beyond" in dict(joining_page(site.folder))["Approval"][0]

@@ -6,7 +6,6 @@ import pytest
 from kinscore.settings import Settings
 from kinscore.study.disclosures import leaving
 from kinscore_site.config import Offer, SiteConfig
-from kinscore_site.policy.approval import Scope
 from kinscore_site.review import joining_page, study_page, to_html
 from kinscore_site.review.wording import ANNEX
 from kinscore_wire.codec import settings_to_wire
@@ -33,7 +32,7 @@ def offer_query(fed, query):
 def test_the_page_names_the_source_the_query_and_the_cohorts_size_and_what_changed_since_its_approval(fed):
     offer_query(fed, "SELECT * FROM visits")
     site = fed.site("a")
-    site.approve_policy(Scope.of(site.folder, site.config), "The privacy office")
+    site.approve_policy(site.scope, "The privacy office")
     assert "The cohort is 150 rows" in text(joining_page(site.folder))
     offer_query(fed, "SELECT * FROM visits\nWHERE age < 50 AND ward <> '<b>'")
     page, younger = joining_page(site.folder), (pd.read_csv(fed.files["a"]).age < 50).sum()

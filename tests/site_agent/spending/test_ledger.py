@@ -108,8 +108,8 @@ def test_an_approval_does_not_cover_terms_that_changed_meanwhile(ledger):
 
 
 def test_a_lost_or_newer_ledger_is_not_replaced_by_an_empty_one(ledger, tmp_path):
-    sqlite3.connect(tmp_path / LEDGER).execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="format 2"):
+    sqlite3.connect(tmp_path / LEDGER).execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="format 99"):
         Ledger(tmp_path)
     (tmp_path / LEDGER).unlink()
     with pytest.raises(InputError, match="Restore"):

@@ -12,6 +12,7 @@ from kinscore_site.spending import recovery
 from kinscore_site.spending.backup import back_up
 from kinscore_site.spending.ledger import LEDGER, Amounts, Ledger, OlderLedgerError
 from kinscore_site.spending.marks import Mark
+from kinscore_wire.v1.site_pb2 import Standing
 from tests import tampering
 from tests.commands import command
 
@@ -24,6 +25,10 @@ def pay(site, study, step="moments 0", positions=()):
 def spend(site, study):
     pay(site, study)
     site.audit_payment(study)
+
+
+def standing(site, mark):
+    return Standing(mark=mark.signed(site.identity))
 
 
 def restored(site, backup):
@@ -41,9 +46,9 @@ def test_an_older_ledger_is_refused_until_it_is_raised_to_the_audit_log(fed, tmp
     back_up(site, tmp_path / "backup")
     spend(site, "second")
     site = restored(site, tmp_path / "backup")
-    with pytest.raises(OlderLedgerError, match=r"older than its audit log.*rho 0\.5, 0 rows"):
+    with pytest.raises(OlderLedgerError, match=r"older than its audit log.*forgotten rho 0\.5\."):
         recovery.check_folder(site)
-    assert [recovery.reconcile(site, Mark()) for _ in range(2)] == [Mark(1, 0.5), Mark()]
+    assert [recovery.reconcile(site, None) for _ in range(2)] == [Mark(1, 0.5), Mark()]
     recovery.check_folder(site)
     assert site.ledger.spent() == Amounts(1.0)
 
@@ -55,9 +60,9 @@ def test_a_lost_release_is_not_drawn_again_for_free_though_the_totals_agree(fed,
     pay(site, "study", "moments 1")
     held, site = site.ledger.mark(), Site(tmp_path / "backup")
     with pytest.raises(OlderLedgerError, match="left with the coordinator"):
-        recovery.check_mark(site, held)
+        recovery.check_standing(site, standing(site, held), fresh=True)
     # The coordinator now withholds the mark.
-    assert recovery.reconcile(site, Mark()) == Mark(counter=1)
+    assert recovery.reconcile(site, Standing(), Amounts(0.5)) == Mark(counter=1)
     with pytest.raises(RefusedError, match="can join a repeat"):
         pay(site, "study", "moments 1")
     assert site.ledger.release("study", "moments 0", "frame") == b"x"
@@ -65,10 +70,50 @@ def test_a_lost_release_is_not_drawn_again_for_free_though_the_totals_agree(fed,
     assert site.ledger.spent().rho == 1.0
 
 
+def copied_aside(site, tmp_path):
+    return shutil.copytree(site.folder, tmp_path / "copy")
+
+
+def copied_back_over(site, tmp_path):
+    site.ledger.close()
+    return shutil.copytree(copied_aside(site, tmp_path), site.folder, dirs_exist_ok=True)
+
+
+def backed_up(site, tmp_path):
+    back_up(site, tmp_path / "backup")
+    return tmp_path / "backup"
+
+
+@pytest.mark.parametrize("restore", [copied_aside, copied_back_over, backed_up])
+def test_a_restored_folder_spends_nothing_until_the_coordinators_mark_confirms_it(fed, tmp_path, restore):
+    site = fed.site("a")
+    spend(site, "first")
+    site = Site(restore(site, tmp_path))
+    assert "restored, copied or moved" in recovery.warning(site)
+    with pytest.raises(RefusedError, match="spends nothing"):
+        pay(site, "second")
+    for held, fresh in ((Standing(), True), (standing(site, site.ledger.mark()), False)):
+        with pytest.raises(OlderLedgerError, match="--spent RHO"):
+            recovery.check_standing(site, held, fresh=fresh)
+    recovery.check_standing(site, standing(site, site.ledger.mark()), fresh=True)
+    pay(site, "second")
+
+
+def test_with_no_coordinator_only_a_person_confirms_a_restored_total(fed, tmp_path):
+    spend(fed.site("a"), "first")
+    folder = backed_up(fed.site("a"), tmp_path)
+    code, said = command("site", "reconcile", "--dir", folder)
+    assert (code, "not behind" in said) == (2, False)
+    site = Site(folder)
+    recovery.reconcile(site, None, Amounts(1.5))
+    pay(site, "second")
+    assert (site.ledger.spent(), site.ledger.is_sealed("first")) == (Amounts(2.0), True)
+
+
 def test_reconciling_never_lowers_a_total_nor_seals_a_sound_ledger(fed):
     site = fed.site("a")
     pay(site, "study", positions=[1, 2])
-    assert recovery.reconcile(site, Mark(1, 0.25, 1, 0)) == Mark()
+    assert recovery.reconcile(site, standing(site, Mark(1, 0.25, 1, 0))) == Mark()
     pay(site, "study", "moments 1")
     assert site.ledger.spent() == Amounts(0.5, 2, 1)
 
@@ -84,7 +129,7 @@ def test_a_log_of_the_first_release_shows_an_older_ledger_too(fed):
         site.audit.record("sent", study="unknown", kind="column moments", to=peer)
     with pytest.raises(OlderLedgerError):
         recovery.check_folder(site)
-    recovery.reconcile(site, Mark())
+    recovery.reconcile(site, None)
     recovery.check_folder(site)
     assert (site.ledger.spent(), site.ledger.is_sealed("begun")) == (Amounts(1.0, 200, 3), True)
 
@@ -92,10 +137,10 @@ def test_a_log_of_the_first_release_shows_an_older_ledger_too(fed):
 def test_only_a_mark_that_the_site_signed_counts(fed):
     a, b, mark = fed.site("a").identity, fed.site("b").identity, Mark(3, math.inf, 10, 1)
     signed = mark.signed(a)
-    assert (Mark.verified(signed, a), Mark.verified(signed, b)) == (mark, Mark())
+    assert (Mark.verified(signed, a), Mark.verified(signed, b)) == (mark, None)
     assert mark.beyond(mark) == Mark()
     signed.mark.rows += 1
-    assert Mark.verified(signed, a) == Mark()
+    assert Mark.verified(signed, a) is None
 
 
 def test_a_ledger_that_goes_back_under_a_running_agent_pays_for_nothing(fed):
@@ -116,7 +161,8 @@ def test_a_missing_ledger_is_rebuilt_from_a_whole_audit_log_only(fed):
     code, said = command("site", "reconcile", "--dir", site.folder)
     assert (code, "cannot stand in" in said, (site.folder / LEDGER).exists()) == (2, True, False)
     code, said = command("site", "reconcile", "--dir", fed.folders["a"])
-    assert (code, "Only the audit log was used" in said) == (0, True)
+    assert (code, "--spent RHO" in said) == (2, True)
+    assert command("site", "reconcile", "--spent", "0", "--dir", fed.folders["a"])[0] == 0
     assert fed.site("a").ledger.spent() == Amounts(0.5)
 
 
@@ -139,9 +185,11 @@ def test_a_backup_holds_the_folder_without_its_data_and_overwrites_nothing(fed, 
     config = site.folder / "site.toml"
     shutil.copy(fed.files["a"], site.folder / "rows.csv")
     config.write_text(config.read_text().replace(str(fed.files["a"]), "rows.csv"))
+    for left_behind in ("last year.csv", "export.parquet"):
+        shutil.copy(fed.files["a"], site.folder / left_behind)
     spend(site, "study")
     back_up(site, tmp_path / "backup")
-    assert not (tmp_path / "backup/rows.csv").exists()
+    assert not [path for path in (tmp_path / "backup").rglob("*") if path.suffix in (".csv", ".parquet")]
     assert (tmp_path / "backup").stat().st_mode & 0o077 == 0
     assert Site(tmp_path / "backup").ledger.spent() == Amounts(0.5)
     assert recovery.gaps_in_log(tmp_path / "backup") == []

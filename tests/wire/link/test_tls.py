@@ -3,14 +3,14 @@
 import base64
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import grpc
 import pytest
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from benchmarks.relay import Relay
-from kinscore.errors import InputError
+from kinscore.errors import InputError, RefusedError
 from kinscore_coordinator.config import OperatorConfig
 from kinscore_wire.link import tls
 from kinscore_wire.link.proxies import proxy_for
@@ -113,3 +113,16 @@ def test_an_ipv6_address_verifies_in_any_spelling(serving, member, certified, di
     with serving(certified) as port, Relay(port, proxy=True) as relay:
         call(member("a"), f"[{dialled}]:7443", f"http://127.0.0.1:{relay.port}")
         assert relay.connections == 1
+
+
+@pytest.mark.parametrize(("days", "cause"), [(-3, "begins on"), (4000, "expired on")])
+def test_a_wrong_clock_is_named_before_tls_can_hide_it(member, monkeypatch, days, cause):
+    class Wrong(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone) + timedelta(days=days)
+
+    me = member("a")
+    monkeypatch.setattr(tls, "datetime", Wrong)
+    with pytest.raises(RefusedError, match=f"{cause}.*clock shows"):
+        tls.dial(grpc.secure_channel, "127.0.0.1:7443", None, me.tls_keys)

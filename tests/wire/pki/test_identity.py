@@ -119,3 +119,12 @@ def test_a_credential_of_another_federation_is_not_installed(member, tmp_path):
     (tmp_path / "new.json").write_text(credential.model_dump_json())
     with pytest.raises(InputError, match="another federation"):
         identity.install(tmp_path / "a", "site", tmp_path / "new.json")
+
+
+def test_only_a_missing_credential_means_not_admitted_yet(tmp_path):
+    identity.create(tmp_path / "a", "a", "site")
+    with pytest.raises(InputError, match="not admitted yet"):
+        Identity.load(tmp_path / "a")
+    (tmp_path / "a" / identity.CREDENTIAL).mkdir()
+    with pytest.raises(InputError, match=r"Is a directory\.$"):
+        Identity.load(tmp_path / "a")
