@@ -56,7 +56,7 @@ def matchings_of(rows: int, pairs: int) -> int:
 
 def choose(rows: int, count: int) -> Ints:
     """Indices among the usable rows. No seed and no value decides them, so the rows' order cannot matter."""
-    return np.random.default_rng().choice(rows, count, replace=False)
+    return noise.generator().choice(rows, count, replace=False)
 
 
 def matched_costs(halves: Floats, cap: float) -> Floats:

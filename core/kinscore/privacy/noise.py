@@ -1,6 +1,9 @@
 """The one place where noise is drawn: OpenDP's discrete Gaussian, on sums rounded to a grid."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -11,6 +14,25 @@ from kinscore.errors import KinscoreError
 
 _GRID = 2.0**24
 """Grid steps to one sensitivity. OpenDP draws integers more than three times as fast as floats."""
+_rehearsal: ContextVar[np.random.Generator | None] = ContextVar("rehearsal", default=None)
+
+
+@contextmanager
+def rehearsal(seed: int) -> Iterator[None]:
+    """In this thread, draw noise of the same size from NumPy: quick, repeatable, and no protection at all.
+
+    It is for synthetic rows and for studies of accuracy.
+    """
+    token = _rehearsal.set(np.random.default_rng(seed))
+    try:
+        yield
+    finally:
+        _rehearsal.reset(token)
+
+
+def generator() -> np.random.Generator:
+    """For picking rows at random. Outside a rehearsal the system seeds it."""
+    return _rehearsal.get() or np.random.default_rng()
 
 
 def measurement(scale: float) -> Any:
@@ -43,6 +65,8 @@ def add_noise(sums: Floats, sensitivity: float, rho: float, rows: int) -> tuple[
         raise KinscoreError("A statistic is not finite, so it was not released. Check the schema's bounds.")
     if math.isinf(rho) or sums.size == 0:
         return sums, 0.0
+    if rng := _rehearsal.get():
+        return rng.normal(sums, deviation(sensitivity, rho)), deviation(sensitivity, rho)
     distance = grid_sensitivity(sums.size, rows)
     scale = distance / math.sqrt(2 * rho) * (1 + 1e-9)
     mechanism = measurement(scale)

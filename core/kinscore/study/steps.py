@@ -102,6 +102,11 @@ def finish(
     return Contribution(summary, columns, sample, own=kept)
 
 
+def is_current(arrays: Arrays) -> bool:
+    """Whether a study can go on from this stored frame or summary. One of an older release only opens."""
+    return np.array_equal(arrays.get("format", []), [1])
+
+
 def read_round(arrays: Arrays, layout: Layout, round: int, settings: Settings) -> Moments:
     moments = Moments.from_arrays(arrays, layout, round)
     due = _statistics(layout, settings, range(round, round + 1))
