@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from kinscore.data.check import checkup
+from kinscore.data.check import checkup, further_outcomes
 from kinscore.data.dataset import examine
+from kinscore.data.questions import refuse_open
 from kinscore.errors import InputError, KinscoreError
 from kinscore_cli.output import remark, say, show_json, show_page, show_table
 from kinscore_site.config import CONFIG, SiteConfig
@@ -30,11 +31,15 @@ def check_data(folder: Path) -> None:
     for name, offer in config.datasets.items():
         try:
             schema, mapping = catalogue.schema(offer), catalogue.mapping(offer)
+            refuse_open(str(folder / (offer.mapping or "")), mapping.questions)
             dataset, findings = examine("this site", catalogue.source(offer), schema, mapping)
             findings.raise_problems()
             found = checkup(dataset, findings)
             say(f"{name}: {dataset.rows:,} rows under the schema {schema.digest()[:12]}.")
-            for line in (*(f"Fix: {fix}" for fix in found.fixes), *found.warnings):
+            if schema.cohort:
+                say(f"  They are those where {schema.cohort_in_words}.")
+            others = further_outcomes("this site", catalogue.source(offer), schema, mapping)
+            for line in (*(f"Fix: {fix}" for fix in found.fixes), *found.warnings, *others):
                 say(f"  {line}")
             config.policy.check_data(dataset)
         except KinscoreError as error:

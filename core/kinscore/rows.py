@@ -85,6 +85,10 @@ class Dataset(Protocol):
         """The mapping's keys, left unset, for which some cells decided how others were read."""
 
     @property
+    def absent(self) -> tuple[str, ...]:
+        """The schema's columns that the site lacks, by its mapping or its header. No cell decides this."""
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """What was clipped, unknown or left out. Exact counts, so for the site alone."""
 

@@ -32,7 +32,7 @@ def test_a_score_written_by_hand_predicts_each_row_in_order(people, tmp_path):
     (tmp_path / "score.json").write_text(json.dumps(SCORE | {"link": "logit", "label": "died"}))
     people.iloc[:, ::-1].to_csv(tmp_path / "all.csv", index=False)
     for data in (people, people.drop(columns="died"), people.assign(died=None), tmp_path / "all.csv"):
-        with pytest.warns(match='taken as "other", such as "female"'):
+        with pytest.warns(match='taken as "other". They are such as "female"'):
             predicted = kinscore.predict(tmp_path / "score.json", data)
         assert predicted[:, 1] == pytest.approx(expit(people.odds))
 

@@ -154,6 +154,8 @@ def check(
     agreed, site = Schema.load(schema), load_mapping(mapping)
     layout = agreed.layout()
     typer.echo(f"Schema digest: {agreed.digest()} ({counted(len(layout.features), 'feature')})")
+    if agreed.cohort:
+        typer.echo(plain(f"Only rows take part where {agreed.cohort_in_words}."))
     failed = False
     for name, source in sources(files, query, url).items():
         checkup = checking.check(name, source, agreed, site)

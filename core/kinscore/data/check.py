@@ -36,7 +36,19 @@ def check(
         dataset, findings = examine(name, source, schema, mapping, progress)
     except InputError as error:
         return Checkup([str(error)], [])
-    return checkup(dataset, findings)
+    found = checkup(dataset, findings)
+    if not found.problems:
+        found.warnings.extend(further_outcomes(name, source, schema, mapping))
+    return found
+
+
+def further_outcomes(name: str, source: Source, schema: Schema, mapping: SiteMapping) -> list[str]:
+    """Why the site would refuse a study of another of the schema's outcomes. Each takes one more reading."""
+    return [
+        f"A study of {quoted(outcome.name)} would be refused. {problem}"
+        for outcome in schema.outcomes
+        for problem in examine(name, source, schema.narrowed(outcome.name), mapping)[1].all_problems()
+    ]
 
 
 def checkup(dataset: Dataset, findings: Findings) -> Checkup:
@@ -52,7 +64,7 @@ def checkup(dataset: Dataset, findings: Findings) -> Checkup:
             for label, count in zip(layout.classes, counts.tolist(), strict=True)
             if 0 < count < _SMALL_CLASS
         ]
-    if layout.horizon is not None:
+    if layout.horizon is not None and dataset.rows:
         warnings += _follow_up(dataset, layout.horizon, findings.origin)
     return Checkup(findings.all_problems(), warnings, dataset.rows, dataset.altered_share, findings.fixes)
 

@@ -8,16 +8,16 @@ import numpy as np
 from kinscore.data.embed.embedding import encoder_for
 from kinscore.data.encode.encoding import expand
 from kinscore.data.encode.findings import Findings
-from kinscore.data.encode.reading import Reading
+from kinscore.data.encode.reading import FEWEST_ROWS, Reading
 from kinscore.data.encode.spool import Spool
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
+from kinscore.data.schema.spelling import counted
 from kinscore.data.source import Source
 from kinscore.data.sources.table import batch_rows
 from kinscore.rows import Dataset, Layout, Rows
 
 Progress = Callable[[int, int], None]
-_MOST_WARNINGS = 8
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class _StoredDataset:
     fingerprint: str
     altered_share: float
     inferred: frozenset[str]
+    absent: tuple[str, ...]
     warnings: tuple[str, ...] = field(repr=False)
     schema: Schema = field(repr=False)
     spool: Spool = field(repr=False)
@@ -54,15 +55,25 @@ def open_dataset(
     mapping: SiteMapping | None = None,
     *,
     progress: Progress | None = None,
+    private: bool = False,
 ) -> Dataset:
-    """Read and check all of a source, or raise `InputError` with what is wrong."""
-    dataset, findings = examine(name, source, schema, mapping or SiteMapping(), progress)
+    """Read and check all of a source, or raise `InputError` with what is wrong.
+
+    For a `private` study, the warnings quote no cell, and a cohort may have any size.
+    """
+    dataset, findings = examine(name, source, schema, mapping or SiteMapping(), progress, private=private)
     findings.raise_problems()
     return dataset
 
 
 def examine(
-    name: str, source: Source, schema: Schema, mapping: SiteMapping, progress: Progress | None = None
+    name: str,
+    source: Source,
+    schema: Schema,
+    mapping: SiteMapping,
+    progress: Progress | None = None,
+    *,
+    private: bool = False,
 ) -> tuple[Dataset, Findings]:
     """Read on past bad cells and absent columns. The dataset is sound only if there are no problems."""
     layout = schema.layout()
@@ -89,12 +100,12 @@ def examine(
         progress(done, done)
     clipped /= max(reading.rows, 1)
     if clipped > 0.005:
-        findings.warnings.append(
-            f'{findings.origin}: {clipped:.1%} of the embedding is clipped at its "bound".'
+        findings.warn(f'{findings.origin}: {clipped:.1%} of the embedding is clipped at its "bound".')
+    if schema.cohort and reading.rows < FEWEST_ROWS and not private:
+        findings.problems.append(
+            f"{findings.origin} has {counted(reading.rows, 'row')} in the cohort ({schema.cohort_in_words}), "
+            f"and a score needs {FEWEST_ROWS}. Check that the mapping gives these columns the schema's codes."
         )
-    warnings = (findings.fixes + findings.warnings)[:_MOST_WARNINGS]
-    if more := len(findings.fixes) + len(findings.warnings) - len(warnings):
-        warnings.append(f"{findings.origin}: `kinscore schema check` lists {more:,} more.")
     altered = max(reading.altered_share, clipped)
     dataset = _StoredDataset(
         name,
@@ -103,7 +114,8 @@ def examine(
         reading.fingerprint,
         altered,
         frozenset(findings.inferred),
-        tuple(warnings),
+        reading.absent,
+        findings.for_a_report(private=private),
         schema,
         spool,
     )

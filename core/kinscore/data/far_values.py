@@ -70,6 +70,10 @@ def far_values(distinct: Floats, counts: Ints, site: ColumnMapping) -> list[FarV
     return []
 
 
+def stand_apart(values: Sequence[FarValue]) -> str:
+    return f"{', '.join(value.text for value in values)} {'stands' if len(values) == 1 else 'stand'} apart"
+
+
 def advice(values: Sequence[FarValue]) -> str:
     """The cause and the way out, for a message that names the column."""
     one = len(values) == 1

@@ -1,12 +1,13 @@
 """A site's private account of how its own data meets the public schema. It never leaves the site."""
 
 import codecs
+import math
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from kinscore.data.questions import Question, by_entry
 from kinscore.data.schema import Schema
@@ -14,6 +15,28 @@ from kinscore.data.schema.documents import Document, Part, Text
 
 IMAGE = "image"
 """The name under which a mapping rescales the intensities of images."""
+
+
+class OtherUnit(Part):
+    """The cells of a column that are in a second unit, and how they come to the column's main one."""
+
+    unit: str = ""
+    """As the cells, or the `unit_column`, name it."""
+    above: float | None = None
+    below: float | None = None
+    """Where nothing names it: the numbers, as written, that are in it."""
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @model_validator(mode="after")
+    def _says_which_cells(self) -> Self:
+        if bool(self.unit) == (self.above is not None or self.below is not None):
+            raise ValueError('say which cells are meant, either by "unit" or by "above" and "below"')
+        return self
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return -math.inf if self.above is None else self.above, math.inf if self.below is None else self.below
 
 
 class ColumnMapping(Part):
@@ -28,6 +51,9 @@ class ColumnMapping(Part):
     """The site's codes, each with what the schema calls it."""
     unit: str = ""
     """What cells may carry beside the number, such as $, % or kg."""
+    unit_column: Text | None = None
+    """The site's column that names each row's unit."""
+    other_units: tuple[OtherUnit, ...] = ()
     scale: float = 1.0
     offset: float = 0.0
     """The schema's number is the site's times `scale`, plus `offset`."""
@@ -42,8 +68,8 @@ class SiteMapping(Document):
     """An open question about the source as a whole."""
     columns: dict[str, ColumnMapping] = Field(default={})
     """Keyed by the schema's names."""
-    identifier: Text | None = None
-    """The site's own column that names a person."""
+    identifier: Text | tuple[Text, ...] | None = None
+    """The site's own column that names a person, or several that do so together."""
     keep: Literal["first", "latest"] | None = None
     dated_by: Text | None = None
     """These three replace the schema's."""
@@ -97,11 +123,13 @@ class SiteMapping(Document):
     def of(self, name: str) -> ColumnMapping:
         return self.columns.get(name, _AS_IT_IS)
 
-    def counted_by(self, schema: Schema) -> str | None:
-        """The site's column by which one row of each person is kept. With None, each row is a person."""
-        return self.identifier or (
-            schema.identifier and (self.of(schema.identifier).name or schema.identifier)
-        )
+    def counted_by(self, schema: Schema | None = None) -> tuple[str, ...]:
+        """The site's columns by which one row of each person is kept. With none, each row is a person."""
+        if self.identifier:
+            return (self.identifier,) if isinstance(self.identifier, str) else self.identifier
+        if schema is None or schema.identifier is None or self.of(schema.identifier).absent:
+            return ()
+        return (self.of(schema.identifier).name or schema.identifier,)
 
     @property
     def questions(self) -> list[Question]:

@@ -146,6 +146,10 @@ class AtHorizon:
     warnings: tuple[str, ...] = field(repr=False)
     chosen: NDArray[np.bool_] = field(repr=False)
 
+    @property
+    def absent(self) -> tuple[str, ...]:
+        return self.source.absent
+
     def batches(self) -> Iterator[Rows]:
         start = 0
         for batch in self.source.batches():

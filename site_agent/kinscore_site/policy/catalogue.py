@@ -167,7 +167,7 @@ class Catalogue:
         self, offer: Offer, source: TimedPath | SqlSource, schema: Schema, mapping: SiteMapping
     ) -> Opened:
         def read() -> Opened:
-            return Opened.of(open_dataset(self._name, source, schema, mapping), mapping)
+            return Opened.of(open_dataset(self._name, source, schema, mapping, private=True), mapping)
 
         if self._answers is None or offer.path:
             return read()

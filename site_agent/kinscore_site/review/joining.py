@@ -65,10 +65,11 @@ def joining_page(folder: Path, roster_file: Path | None = None) -> Page:
         cohort, data, schema = scope.cohorts[name], _opened(catalogue, offer), catalogue.schema(offer)
         points = [
             *wording.source(cohort),
-            wording.size(schema, data.dataset.rows)
+            wording.size(schema, catalogue.mapping(offer), data.dataset.rows)
             if data
             else "ITS SIZE IS UNKNOWN, as it cannot be read. `kinscore site check` says why.",
             *wording.columns(schema, catalogue.layout(offer)),
+            *wording.outcomes(schema),
             *wording.mapping(catalogue.mapping(offer)),
         ]
         if data and "real" in policy.samples:

@@ -49,7 +49,7 @@ def study_page(site: Site, entry: Entry) -> Page:
             "Whose data",
             [
                 *wording.source(Cohort.of(site.folder, offer)),
-                wording.size(schema, rows),
+                wording.size(schema, catalogue.mapping(offer), rows),
                 *wording.columns(schema, layout),
                 *wording.mapping(catalogue.mapping(offer)),
             ],

@@ -9,7 +9,7 @@ from kinscore.privacy import accounting
 from kinscore.report import disclosure
 from kinscore.rows import Layout
 from kinscore.study.disclosures import leaving
-from kinscore.text import percent
+from kinscore.text import listing, percent
 from kinscore_site.config import Policy
 from kinscore_site.policy.approval import Cohort
 from kinscore_wire.pki.roster import Member, Roster
@@ -43,15 +43,16 @@ def source(cohort: Cohort) -> list[str]:
     return [f"The source is {cohort.source}.", *query]
 
 
-def size(schema: Schema, rows: int) -> str:
-    if schema.identifier:
+def size(schema: Schema, reading: SiteMapping, rows: int) -> str:
+    chosen = f" Only rows take part where {schema.cohort_in_words}." * bool(schema.cohort)
+    if named_by := reading.counted_by(schema):
         return (
-            f"The cohort is {rows:,} people. One row is kept for each {schema.identifier}, "
-            "which itself never leaves."
+            f"The cohort is {rows:,} people.{chosen} One row is kept for each {listing(named_by, 3)}. "
+            "No identifier leaves."
         )
     return (
-        f"The cohort is {rows:,} rows. The schema names no identifier, so the protection is for one row, "
-        "and is weaker for a person who has several."
+        f"The cohort is {rows:,} rows.{chosen} Neither the schema nor the mapping names an identifier, so "
+        "each row is taken to be one person. The protection is weaker for a person who has several."
     )
 
 
@@ -70,12 +71,21 @@ def columns(schema: Schema, layout: Layout) -> list[str]:
     return [f"The columns used are: {', '.join(names)}. {label if layout.labelled else 'There is no label.'}"]
 
 
+def outcomes(schema: Schema) -> list[str]:
+    names = listing([outcome.name for outcome in schema.outcomes])
+    return [f"A study may take another of these as its label: {names}."] * bool(schema.outcomes)
+
+
 def mapping(reading: SiteMapping) -> list[str]:
     """Names no code of the site's, since a rare one can be a person's cell."""
     entries = reading.columns.items()
     listed = {
         "reads": [f'{name} from "{its.name}"' for name, its in entries if its.name not in (None, name)],
-        "recodes": [name for name, its in entries if its.values or (its.scale, its.offset) != (1, 0)],
+        "recodes": [
+            name
+            for name, its in entries
+            if its.values or its.other_units or (its.scale, its.offset) != (1, 0)
+        ],
         "declares absent": [name for name, its in entries if its.absent],
     }
     return [f"The site's mapping {verb}: {', '.join(names)}." for verb, names in listed.items() if names]

@@ -181,10 +181,13 @@ class Releases:
     def _open(self, *, refresh: bool = False) -> Opened:
         config, entry = self.site.config, self.site.ledger.entry(self.terms.study)
         bound = entry.snapshot if entry else None
-        data = self.catalogue.open(self.catalogue.find(config, self.terms), refresh=refresh, snapshot=bound)
+        offer = self.catalogue.find(config, self.terms)
+        data = self.catalogue.open(offer, refresh=refresh, snapshot=bound)
         if bound not in (None, data.snapshot):
             raise RefusedError("The site's data changed during the study. Submit a new one.")
-        config.policy.check_data(data.dataset)
+        # A refusal by exact counts would let an operator count a rare group. `site check` shows them.
+        if not self.catalogue.schema(offer).cohort:
+            config.policy.check_data(data.dataset)
         return data
 
     def _at_horizon(self, data: Opened) -> Opened:

@@ -64,7 +64,11 @@ def test_cells_become_the_features_that_the_layout_names(read, saved):
     ]
     np.testing.assert_array_equal(found.x, expected)
     assert (found.y, found.position, found.dataset.altered_share) == ([0, 1, 1, 1, 0], [0, 1, 2, 4, 5], 0.2)
-    for text in ("1 row without a label", "1 value (20.0%) clipped", 'taken as "other", such as "pipe"'):
+    for text in (
+        "1 row without a label",
+        "1 value (20.0%) clipped",
+        'taken as "other". They are such as "pipe"',
+    ):
         assert text in found.warnings
 
 

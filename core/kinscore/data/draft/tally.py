@@ -148,7 +148,7 @@ class Tally:
         found.words += len(numbers.unread)
         found.blanks += len(column) - len(present) - len(numbers.unread)
         if len(found.units) < FEW_NUMBERS:
-            found.units |= numbers.units - {""}
+            found.units |= numbers.units.keys()
         if len(present):
             self._least = min(self._least, float(present.min()))
             self._most = max(self._most, float(present.max()))

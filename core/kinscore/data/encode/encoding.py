@@ -1,6 +1,5 @@
 """A table's rows under a schema: found by name, coded, clipped and counted."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,11 +12,21 @@ from kinscore.data.encode.coding import UNKNOWN, Coder, Rule
 from kinscore.data.encode.cohort import within
 from kinscore.data.encode.findings import Findings
 from kinscore.data.encode.fixes import ColumnTally, Sample, report_columns
-from kinscore.data.encode.people import Moments, People
+from kinscore.data.encode.left_out import LeftOut
+from kinscore.data.encode.people import Moments, People, persons
 from kinscore.data.encode.spool import Spool
+from kinscore.data.encode.unit_columns import with_units
 from kinscore.data.mapping import IMAGE, SiteMapping
 from kinscore.data.schema.cohort import accepted
-from kinscore.data.schema.columns import CategoryColumn, ContinuousLabel, DateColumn, EventLabel, NumberColumn
+from kinscore.data.schema.columns import (
+    CategoryColumn,
+    ClassLabel,
+    ContinuousLabel,
+    DateColumn,
+    EventLabel,
+    NumberColumn,
+    label_rules,
+)
 from kinscore.data.schema.model import LABEL_CELLS, Schema
 from kinscore.data.schema.spelling import counted, listed, quoted, suggestion
 from kinscore.data.sources.table import Batch, Table
@@ -61,7 +70,7 @@ class TableEncoder:
             table.names = [*schema.columns, table.label]
         known = [IMAGE, *schema.names, *schema.order, *filter(None, [schema.dated_by])]
         for name in sorted(mapping.columns.keys() - set(known)):
-            findings.warnings.append(
+            findings.warn(
                 f"{table.origin}: the mapping names {quoted(name)}, the schema does not. "
                 + suggestion(name, known[1:])
             )
@@ -70,35 +79,41 @@ class TableEncoder:
         if isinstance(label, EventLabel):
             self._time = self._bind(label.time.name, label.time.as_number, "time column")
             label = label.as_classes
-            if (at := self._time[0]) is not None and at in (place for place, _ in self._columns):
-                findings.problems.append(
-                    f"{table.origin}: {quoted(table.names[at])} is the label's time, so it cannot be a "
-                    "feature too. Correct the mapping."
-                )
         self._label = self._bind(label.name, label, "label column") if label else None
+        self._refuse_outcomes_as_features()
+        self._left_out = LeftOut(
+            schema.label_name or "", label.classes if isinstance(label, ClassLabel) else ()
+        )
         rules = schema.rules()
         self._cohort = [
             (name, self._bind(name, rules[name], "cohort's column"), accepted(name, criterion, rules[name]))
             for name, criterion in schema.cohort.items()
         ]
-        self._identifier = self._place(schema.identifier, "identifier column") if schema.identifier else None
-        if schema.identifier is None and (mapping.keep or mapping.dated_by):
+        named_by = mapping.counted_by(schema)
+        if schema.identifier and named_by and not mapping.identifier:
+            places = [self._place(schema.identifier, "identifier column")]
+        else:
+            places = [self._find([own], "identifier column") for own in named_by]
+        self._identifiers = [at for at in places if at is not None]
+        if not named_by and (mapping.keep or mapping.dated_by):
             findings.problems.append(
-                f'{table.origin}: the mapping has "keep" or "dated_by", but the schema names no "identifier" '
-                "that tells whose a row is. Add one to the schema."
+                f'{table.origin}: the mapping has "keep" or "dated_by", but names no "identifier" that tells '
+                "whose a row is. Add one to the mapping or the schema."
             )
         self._keep = mapping.keep or schema.keep
         self._people = People(self._keep == "latest")
-        self._moments: tuple[int, Moments] | None = None
-        if (by := mapping.dated_by or schema.dated_by) and (at := self._place(by, "date column")) is not None:
-            self._moments = at, Moments(by, table.marks[at], mapping, findings)
+        self._moments: tuple[int, Moments | None] | None = None
+        """The column that orders a person's rows. The label's time needs no reader of its own."""
+        by = mapping.dated_by or schema.dated_by
+        if named_by and by and (at := self._place(by, "date column")) is not None:
+            is_time = self._time is not None and at == self._time[0]
+            self._moments = at, None if is_time else Moments(by, table.marks[at], mapping, findings)
         self._low, self._high = np.array([*map(_bounds, schema.columns.values())]).reshape(-1, 2).T
-        self._left_out: Counter[str] = Counter()
         self._altered, self._blank = np.zeros((2, len(self._columns)), dtype=np.int64)
         self._sample = Sample(1 + len(self._columns))
-        self.rows = self.rows_read = 0
-        self.outside = 0
-        """Rows with an outcome that the cohort leaves out."""
+        self.rows = self.rows_read = self._outside = 0
+        self.eligible = 0
+        """Rows with an outcome, before the cohort is applied."""
 
     def _place(self, name: str, role: str) -> int | None:
         site, table = self._mapping.of(name), self._table
@@ -106,12 +121,37 @@ class TableEncoder:
             return None
         if role == "label column" and table.label:
             return len(table.names) - 1
-        names = [site.name] if site.name else [name, *self._schema.aliases.get(name, ())]
-        place = next((at for at in map(table.find, names) if at is not None), None)
-        if place is None and not (role == "column" and name in self._schema.may_be_absent and not site.name):
+        is_needed = not (role == "column" and name in self._schema.may_be_absent and not site.name)
+        return self._find(self._own_names(name), role, is_needed)
+
+    def _own_names(self, name: str) -> list[str]:
+        own = self._mapping.of(name).name
+        return [own] if own else [name, *self._schema.aliases.get(name, ())]
+
+    def _find(self, names: list[str], role: str, is_needed: bool = True) -> int | None:
+        place = next((at for at in map(self._table.find, names) if at is not None), None)
+        if place is None and is_needed:
             way_out = " `kinscore schema map` drafts a mapping for other names and absent columns."
-            self._findings.problems.append(table.lacks(names[0], role) + way_out * (role == "column"))
+            self._findings.problems.append(self._table.lacks(names[0], role) + way_out * (role == "column"))
         return place
+
+    def _refuse_outcomes_as_features(self) -> None:
+        features = {place for place, _ in self._columns} - {None}
+        for name in (name for label in self._schema.labels for name in label_rules(label)):
+            places = (at for own in self._own_names(name) for at in self._table.find_all(own))
+            if (
+                not self._mapping.of(name).absent
+                and (at := next(places, None)) is not None
+                and at in features
+            ):
+                self._findings.problems.append(
+                    f"{self._table.origin}: {quoted(self._table.names[at])} is an outcome or its time, so it "
+                    "cannot be a feature too. Correct the mapping."
+                )
+
+    @property
+    def absent(self) -> tuple[str, ...]:
+        return tuple(coder.name for place, coder in self._columns if place is None)
 
     def _bind(self, name: str, rule: Rule, role: str) -> tuple[int | None, Coder]:
         place = self._place(name, role)
@@ -119,8 +159,8 @@ class TableEncoder:
         return place, Coder(name, rule, mark, self._mapping, self._findings)
 
     def __iter__(self) -> Iterator[Coded]:
-        matrices: Iterator[Floats] = map(self._read, joined(self._table.batches))
-        if self._identifier is not None and (self._keep == "latest" or self._moments):
+        matrices: Iterator[Floats] = map(self._read, joined(with_units(self._table, self._mapping)))
+        if self._identifiers and (self._keep == "latest" or self._moments):
             matrices = self._chosen(matrices)
         first = 2 + bool(self._time)
         for matrix in matrices:
@@ -150,34 +190,43 @@ class TableEncoder:
             return np.full(count, np.nan) if place is None else coder.code(batch.columns[place], batch.lines)
 
         labels = code(*self._label) if self._label and self._label[0] is not None else np.zeros(count)
-        usable = ~np.isnan(labels)
-        self._left_out["without a label"] += count - int(usable.sum())
-        times = [self._times(*self._time, batch, usable)] if self._time else []
+        usable = self._left_out.usable(labels)
+
+        def need(what: str, column: str, has_it: NDArray[np.bool_]) -> None:
+            self._left_out.lose(what, column, labels[usable & ~has_it])
+            np.logical_and(usable, has_it, out=usable)
+
+        times = [self._times(*self._time, batch)] if self._time else []
+        if self._time:
+            need("a time", self._time[1].name, ~np.isnan(times[0]))
+        whose = persons([batch.columns[at] for at in self._identifiers]) if self._identifiers else None
+        if whose:
+            need("an identifier", self._table.names[self._identifiers[0]], whose.each(bool) > 0)
         features = {each[1].name: code(*each) for each in self._columns}
-        had_outcome = int(usable.sum())
+        eligible = int(usable.sum())
         for name, column, stretches in self._cohort:
             usable &= within(features[name] if name in features else code(*column), stretches)
-        self.outside += had_outcome - int(usable.sum())
-        if self._identifier is not None:
+        self.eligible += eligible
+        self._outside += eligible - int(usable.sum())
+        if whose:
             when = np.zeros(count)
             if self._moments:
-                when = self._moments[1].read(batch.columns[self._moments[0]], batch.lines)
-            self._people.offer(batch.columns[self._identifier], when, self.rows_read, usable)
+                at, moments = self._moments
+                when = moments.read(batch.columns[at], batch.lines) if moments else times[0]
+            self._people.offer(whose, when, self.rows_read, usable)
         position = self.rows_read + np.arange(count)
         self.rows_read += count
         matrix: Floats = np.stack([position, labels, *times, *features.values()])
         return (matrix if usable.all() else matrix.compress(usable, axis=1)).T
 
-    def _times(self, place: int | None, coder: Coder, batch: Batch, usable: NDArray[np.bool_]) -> Floats:
-        """How long each row was followed. A row that does not say is no longer `usable`."""
+    def _times(self, place: int | None, coder: Coder, batch: Batch) -> Floats:
+        """How long each row was followed."""
         if place is None:
-            return np.zeros(len(usable))
+            return np.zeros(len(batch.lines))
         times = coder.code(batch.columns[place], batch.lines)
         cause = "is a negative time of follow-up. Correct the cell, or empty it to leave the row out."
         negative = np.flatnonzero(times < 0)
         self._findings.bad_cells(coder.name, batch.columns[place], batch.lines, negative, lambda _: cause)
-        self._left_out["without a time"] += int((usable & np.isnan(times)).sum())
-        usable &= ~np.isnan(times)
         return times
 
     def _classes(self, outcome: Floats) -> Ints:
@@ -202,18 +251,20 @@ class TableEncoder:
     def report(self) -> None:
         """Add to the findings what was left out, clipped, unknown or doubtful."""
         origin, findings, people = self._table.origin, self._findings, self._people
-        self._left_out["outside the cohort"] = self.outside
-        self._left_out["without an identifier"] = people.unnamed
-        self._left_out[f"of people already seen: each person's {self._keep} is kept"] = people.repeats
-        findings.warnings += [
-            f"{origin}: left out {counted(count, 'row')} {why}."
-            for why, count in self._left_out.items()
-            if count
-        ]
-        if people.joined:
-            findings.warnings.append(
-                f"{origin}, column {quoted(str(self._schema.identifier))}: {listed(people.joined)} count as "
-                "one person. If they are two, put a letter before every identifier."
+        label = self._label[1] if self._label else None
+        missing = (*label.rule.missing, *self._mapping.of(label.name).missing) if label else ()
+        self._left_out.report(findings, blank_is_missing="" in missing)
+        for why, count in (
+            ("outside the cohort", self._outside),
+            (f"of people already seen: each person's {self._keep} is kept", people.repeats),
+        ):
+            if count:
+                findings.warn(f"{origin}: left out {counted(count, 'row')} {why}.")
+        if people.joined and len(self._identifiers) == 1:
+            findings.warn(
+                f"{origin}, column {quoted(self._table.names[self._identifiers[0]])}: if identifiers that "
+                "differ only in zeros are two people, put a letter before every identifier.",
+                f"For now, {listed(people.joined)} count as one person.",
             )
         tallies = [
             ColumnTally(coder, place is not None, sample, altered, blank, self.rows)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import polars as pl
 
@@ -10,7 +11,8 @@ from kinscore.arrays import Ints
 from kinscore.data.schema.spelling import counted, quoted
 from kinscore.errors import InputError
 
-_MOST_SHOWN = 10
+Sort = Literal["fix", "warning", "remark"]
+_MOST_SHOWN, _MOST_WARNINGS = 10, 8
 
 
 @dataclass
@@ -27,8 +29,25 @@ class Findings:
     """What the schema expects, and only `schema check` lists."""
     inferred: set[str] = field(default_factory=set)
     """See `Dataset.inferred`."""
+    _without_cells: dict[str, str] = field(default_factory=dict)
     _first: dict[tuple[str, str], str] = field(default_factory=dict)
     _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def warn(self, text: str, cells: str = "", sort: Sort = "warning") -> None:
+        """`text` quotes no cell. `cells` is a further sentence that may."""
+        whole = f"{text} {cells}" if cells else text
+        {"fix": self.fixes, "warning": self.warnings, "remark": self.remarks}[sort].append(whole)
+        self._without_cells[whole] = text
+
+    def for_a_report(self, *, private: bool) -> tuple[str, ...]:
+        """The first fixes and warnings. A private study's report has only what is known to quote no cell."""
+        found = self.fixes + self.warnings
+        shown = (
+            [self._without_cells[text] for text in found if text in self._without_cells] if private else found
+        )
+        shown = shown[:_MOST_WARNINGS]
+        more = len(found) - len(shown)
+        return (*shown, *[f"{self.origin}: `kinscore schema check` lists {more:,} more."] * bool(more))
 
     def bad_cells(
         self, name: str, column: pl.Series, lines: Ints, rows: Ints, cause: Callable[[str], str]

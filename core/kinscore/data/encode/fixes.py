@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from kinscore.arrays import Floats
 from kinscore.data.counting import occurrences
 from kinscore.data.encode.coding import Coder
-from kinscore.data.encode.findings import Findings
-from kinscore.data.far_values import advice, far_values
+from kinscore.data.encode.findings import Findings, Sort
+from kinscore.data.far_values import far_values, stand_apart
 from kinscore.data.mapping import ColumnMapping, SiteMapping
 from kinscore.data.schema.columns import CategoryColumn, ClassLabel, ContinuousLabel, NumberColumn
 from kinscore.data.schema.spelling import counted, listed, quoted
@@ -24,6 +23,10 @@ _SLIVER, _SLIVER_NEAR_ZERO = 1 / 25, 1 / 10
 Values that are also small beside the bounds look like another unit, and are suspect sooner."""
 _FEWEST_VALUES = 10
 _SAMPLE_CELLS = 2_000_000
+_APART = (
+    'a value lies far from all the rest. If it is a code, as for "not measured" or "over 89", '
+    'list it under "missing" or "values" in the mapping or the schema.'
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,9 @@ class _Note:
     harm: float
     """About how much of the column is lost, from 0 to 1."""
     text: str
-    sort: Literal["fix", "warning", "remark"] = "fix"
+    sort: Sort = "fix"
+    cells: str = ""
+    """A further sentence. Only this may quote cells."""
 
 
 class Sample:
@@ -62,10 +67,9 @@ class Sample:
 
 
 def report_columns(columns: Sequence[ColumnTally], mapping: SiteMapping, findings: Findings) -> None:
-    lists = {"fix": findings.fixes, "warning": findings.warnings, "remark": findings.remarks}
     notes = [(column.coder.name, note) for column in columns for note in _notes(column, mapping)]
     for name, note in sorted(notes, key=lambda each: -each[1].harm):
-        lists[note.sort].append(f"{findings.origin}, column {quoted(name)}: {note.text}")
+        findings.warn(f"{findings.origin}, column {quoted(name)}: {note.text}", note.cells, note.sort)
 
 
 def _notes(column: ColumnTally, mapping: SiteMapping) -> list[_Note]:
@@ -73,8 +77,6 @@ def _notes(column: ColumnTally, mapping: SiteMapping) -> list[_Note]:
     if not column.is_present:
         is_said = mapping.of(coder.name).absent
         doubt = " If the site has it under another name, say so in the mapping." * (not is_said)
-        if isinstance(rule, NumberColumn | CategoryColumn) and not rule.optional:
-            doubt += " With optional = true in the schema, the other sites would be told so for certain."
         return [_Note(1, f"absent at this site, so every cell is missing.{doubt}", "warning")]
     notes = []
     if isinstance(rule, NumberColumn):
@@ -87,19 +89,20 @@ def _notes(column: ColumnTally, mapping: SiteMapping) -> list[_Note]:
         notes.append(_Note(coder.limits / rows, text, "warning"))
     if coder.respelt:
         taken = ", ".join(f"{quoted(cell)} as {quoted(name)}" for cell, name in [*coder.respelt.items()][:3])
-        text = f'read {taken}. If the zeros make another code, list it in the schema or under "values".'
-        notes.append(_Note(0, text, "warning"))
+        text = 'if the zeros of a code make it another code, list it in the schema or under "values".'
+        notes.append(_Note(0, text, "warning", f"For now, read {taken}."))
     if isinstance(rule, ClassLabel | ContinuousLabel):
         return notes
     share = column.altered / rows
     amount = f"{counted(column.altered, 'value')} ({share:.1%})"
     if column.altered and isinstance(rule, CategoryColumn):
-        text = f'{amount} taken as "other", such as {listed(dict(coder.unknown.most_common(3)), 3)}.'
+        text = f'{amount} taken as "other".'
+        cells = f"They are such as {listed(dict(coder.unknown.most_common(3)), 3)}."
         if share >= (_MUCH_OTHER if rule.other else _MUCH):
             way_out = f'Translate other codes for {listed(rule.categories)} under "values" in the mapping.'
-            notes.append(_Note(share, f"{text} {way_out}"))
+            notes.append(_Note(share, f"{text} {way_out}", cells=cells))
         else:
-            notes.append(_Note(share, text, "remark" if rule.other and share < _MUCH else "warning"))
+            notes.append(_Note(share, text, "remark" if rule.other and share < _MUCH else "warning", cells))
     elif column.altered:
         notes.append(_Note(share, f"{amount} clipped to the schema's bounds.", "warning"))
     if column.blank and not rule.optional:
@@ -123,7 +126,7 @@ def _number_fixes(
         distinct, counts = distinct[rest], counts[rest]
         kept = np.clip([*distinct[:1], *distinct[-1:], *(each.value for each in far)], low, high)
         squeeze = 1 - np.ptp(kept[:2]) / (np.ptp(kept) or 1)
-        fixes.append(_Note(max(share, squeeze), advice(far)))
+        fixes.append(_Note(max(share, squeeze), _APART, cells=f"Here {stand_apart(far)}."))
     if not len(distinct):
         return fixes
     rows = int(counts.sum())
@@ -140,9 +143,10 @@ def _number_fixes(
     near_zero = max(-least, most) < 1.5 * _SLIVER_NEAR_ZERO * max(-low, high) and usual <= 0.5
     width = (most - least) / (high - low)
     if outside >= most_outside:
-        text = f"{outside:.0%} of it is clipped. {extent} {unit} Otherwise agree on wider bounds."
-        fixes.append(_Note(outside, text))
+        text = f"{outside:.0%} of it is clipped. {unit} Otherwise agree on wider bounds."
+        fixes.append(_Note(outside, text, cells=extent))
     elif usual < 0.9 and width < (_SLIVER_NEAR_ZERO if near_zero else _SLIVER):
-        text = f"it fills only {width:.1%} of its range, so it hardly counts in the score. {extent} {unit}"
-        fixes.append(_Note(1 - width / _SLIVER_NEAR_ZERO / 2, f"{text} Otherwise agree on tighter bounds."))
+        text = f"it fills only {width:.1%} of its range, so it hardly counts in the score. {unit}"
+        harm = 1 - width / _SLIVER_NEAR_ZERO / 2
+        fixes.append(_Note(harm, f"{text} Otherwise agree on tighter bounds.", cells=extent))
     return fixes

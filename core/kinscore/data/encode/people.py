@@ -1,6 +1,7 @@
 """One row for each person. Which that is depends on no one else's rows."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,19 @@ from kinscore.data.schema.columns import ANY_DATE
 from kinscore.data.schema.spelling import BLANKS, code_key, value_key
 
 _TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?[.\d]* ?([ap])?", re.IGNORECASE)
+_BETWEEN = "\x00"
+
+
+def persons(columns: Sequence[pl.Series]) -> Distinct:
+    """Whose each row is, by the columns that name a person. A row that says nothing has the empty text."""
+    parts = [Distinct.of(column) for column in columns]
+    codes = [np.array([_spelt(text) for text in part.texts], dtype=object)[part.index] for part in parts]
+    names = [_BETWEEN.join(row) if any(row) else "" for row in zip(*codes, strict=True)]
+    return Distinct.of(pl.Series(names, dtype=pl.String))
+
+
+def _spelt(text: str) -> str:
+    return "" if value_key(text) in BLANKS else code_key(text)
 
 
 class People:
@@ -25,18 +39,14 @@ class People:
         """Each person's best row so far: its rank, its signed position and its spelling of them."""
         self.joined: tuple[str, str] | None = None
         """Two identifiers that differ only in zeros, and are taken for one person."""
-        self.unnamed = self.rows = 0
+        self.rows = 0
 
-    def offer(self, column: pl.Series, when: Floats, start: int, usable: NDArray[np.bool_]) -> None:
+    def offer(self, whose: Distinct, when: Floats, start: int, usable: NDArray[np.bool_]) -> None:
         """Leave `usable` only the rows that are their person's best so far. An undated row comes last."""
-        distinct = Distinct.of(column)
-        people = [(value_key(text), code_key(text)) for text in distinct.texts]
+        people = [(_BETWEEN.join(map(value_key, text.split(_BETWEEN))), text) for text in whose.texts]
         ranks = np.where(np.isnan(when), -np.inf, self._sign * when).tolist()
         for row in np.flatnonzero(usable).tolist():
-            person, code = people[distinct.index[row]]
-            if person in BLANKS:
-                usable[row], self.unnamed = False, self.unnamed + 1
-                continue
+            person, code = people[whose.index[row]]
             self.rows += 1
             offered = (ranks[row], self._sign * (start + row), code)
             best = self._best.setdefault(person, offered)

@@ -21,7 +21,7 @@ from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import BATCH_CELLS
 from kinscore.errors import InputError
 
-_FEWEST_ROWS = 2
+FEWEST_ROWS = 2
 _MOST_IMAGES = 256
 
 
@@ -41,6 +41,7 @@ class Reading:
         refuse_open(f"The mapping of {name}", mapping.questions)
         self._schema, self._mapping = schema, mapping
         expected = [mapping.of(column).name or column for column in schema.names]
+        expected += mapping.counted_by()
         expected += [alias for aliases in schema.aliases.values() for alias in aliases]
         opened = open_source(name, source, expected, mapping, schema=schema)
         self._gallery = opened if isinstance(opened, Gallery) else None
@@ -92,14 +93,15 @@ class Reading:
         findings.warnings += self.table.notes
         self._encoder.report()
         if self._clipped_pixels:
-            findings.warnings.append(
+            findings.warn(
                 f"{findings.origin}: {100 * self._clipped_pixels / rows:.3g}% of pixels are clipped "
                 "to the schema's bounds."
             )
-        if rows < _FEWEST_ROWS:
+        # A refusal that depended on the cohort would let an operator count a rare group.
+        if (rows := self._encoder.eligible if self._schema.cohort else rows) < FEWEST_ROWS:
             findings.problems.append(
                 f"{findings.origin} has {counted(rows, 'usable row')} of {done:,}, and a score needs "
-                f"{_FEWEST_ROWS}. A usable row has a label, and an identifier where the schema names one."
+                f"{FEWEST_ROWS}. A usable row has a label, and an identifier where the schema names one."
             )
 
     def unit_inputs(self, values: Floats) -> Matrix:
@@ -114,6 +116,10 @@ class Reading:
     @property
     def rows(self) -> int:
         return self._encoder.rows
+
+    @property
+    def absent(self) -> tuple[str, ...]:
+        return self._encoder.absent
 
     @property
     def altered_share(self) -> float:

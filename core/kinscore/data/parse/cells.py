@@ -1,6 +1,7 @@
 """One column's cells as numbers or as categories. What a cell means depends on no other cell."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -9,7 +10,8 @@ import polars as pl
 
 from kinscore.arrays import Floats, Ints
 from kinscore.data.mapping import ColumnMapping
-from kinscore.data.parse.numerals import Mark, parse, parse_measurement
+from kinscore.data.parse.durations import DAYS_IN, parse_duration, time_unit
+from kinscore.data.parse.numerals import Mark, Numeral, parse, parse_measurement
 from kinscore.data.schema.spelling import BLANK_NUMBERS, Codebook, tidy, unit_key, value_key
 
 _SHORT = 6000
@@ -61,7 +63,8 @@ class Numbers:
     """NaN where a cell is missing or not understood."""
     unread: Ints
     """The rows whose cells are not understood."""
-    units: set[str] = field(default_factory=set)
+    units: Counter[str] = field(default_factory=Counter)
+    """How many cells carry each."""
     limits: int = 0
     """How many cells give only a limit."""
 
@@ -85,8 +88,10 @@ class NumberReader:
         measurements: bool = True,
     ) -> None:
         """With no `unit`, any is accepted. Without `measurements`, limits and rarer units are not read."""
-        self._parse = parse_measurement if measurements else parse
+        self._other_units = {unit_key(other.unit): other for other in site.other_units if other.unit}
+        self._parse = parse_measurement if measurements or self._other_units or site.unit_column else parse
         self._mark, self._site = mark, site
+        self._time_unit = time_unit(site.unit) or time_unit(unit or "")
         self._units = None if unit is None else {"", unit_key(unit), unit_key(site.unit)}
         special = {value_key(word): value for word, value in (values or {}).items()}
         special |= dict.fromkeys(map(value_key, (*missing, *site.missing)), math.nan)
@@ -96,20 +101,27 @@ class NumberReader:
     def read(self, column: pl.Series) -> Numbers:
         quick = self._quick(column)
         written = quick.to_numpy(writable=True)
-        stated = np.zeros(len(written), dtype=bool)
-        unread, units, limits = np.empty(0, dtype=np.int64), set[str](), 0
+        stated, named = np.zeros((2, len(written)), dtype=bool)
+        unread, units, limits = np.empty(0, dtype=np.int64), Counter[str](), 0
         if quick.null_count() > column.null_count():
             slow = np.flatnonzero((quick.is_null() & column.is_not_null()).to_numpy())
             distinct = Distinct.of(column.gather(slow))
-            meanings = [self._slow(text, units) for text in distinct.texts]
-            written[slow] = np.array([value for value, _ in meanings])[distinct.index]
+            meanings = [self._slow(text) for text in distinct.texts]
+            written[slow] = np.array([numeral.value for numeral, _ in meanings])[distinct.index]
             kinds = np.array([kind for _, kind in meanings])[distinct.index]
-            unread, stated[slow] = slow[kinds == "unread"], kinds == "stated"
-            limits = int((kinds == "limit").sum())
+            unread, stated[slow], named[slow] = slow[kinds == "unread"], kinds == "stated", kinds == "named"
+            for (numeral, _), count in zip(meanings, distinct.counts, strict=True):
+                units[numeral.unit] += count
+                limits += count * numeral.is_limit
+            del units[""]
         values = written
+        for other in self._site.other_units:
+            if not other.unit:
+                is_meant = (other.ends[0] < written) & (written < other.ends[1]) & ~stated & ~named
+                values = np.where(is_meant, written * other.scale + other.offset, values)
         if self._site.scale != 1 or self._site.offset != 0:
             # What the schema states for a word is in the schema's units already.
-            values = np.where(stated, written, written * self._site.scale + self._site.offset)
+            values = np.where(stated, written, values * self._site.scale + self._site.offset)
         for code, value in self._codes:
             values = np.where(np.isin(written, _stored_as(code, column)) & ~stated, value, values)
         return Numbers(values, unread, units, limits)
@@ -124,17 +136,27 @@ class NumberReader:
             return column.str.strip_chars(" ").cast(pl.Float64, strict=False)
         return numbers
 
-    def _slow(self, text: str, units: set[str]) -> tuple[float, str]:
+    def _slow(self, text: str) -> tuple[Numeral, str]:
+        """The number, and whether it is as "written", in a "named" other unit, "stated" or "unread"."""
         if tidy(text).casefold() in BLANK_NUMBERS and not self._words:
-            return math.nan, "stated"
-        numeral = self._parse(text, self._mark)
-        if numeral is not None and (self._units is None or unit_key(numeral.unit) in self._units):
-            # What is listed for a limit comes before the limit itself.
-            is_listed = self._words and value_key(text) in self._words and not parse(text, self._mark)
-            if not is_listed:
-                units.add(numeral.unit)
-                return numeral.value, "limit" if numeral.is_limit else "written"
+            return Numeral(math.nan), "stated"
+        # What is listed for a limit comes before the limit itself.
+        is_listed = self._words and value_key(text) in self._words and not parse(text, self._mark)
+        numeral = None if is_listed else self._parse(text, self._mark)
+        if numeral and (other := self._other_units.get(unit_key(numeral.unit))):
+            if any(code == numeral.value for code, _ in self._codes):
+                return numeral._replace(unit=""), "named"
+            return Numeral(
+                numeral.value * other.scale + other.offset, self._site.unit, numeral.is_limit
+            ), "named"
+        if numeral and (self._units is None or unit_key(numeral.unit) in self._units):
+            return numeral, "written"
+        if self._time_unit and not is_listed and (length := parse_duration(text, self._mark)):
+            converted = length._replace(
+                value=length.value * (DAYS_IN[length.unit] / DAYS_IN[self._time_unit])
+            )
+            return converted, "named" if time_unit(self._site.unit) else "stated"
         key = value_key(text)
         if key in self._words or key in BLANK_NUMBERS:
-            return self._words.get(key, math.nan), "stated"
-        return math.nan, "unread"
+            return Numeral(self._words.get(key, math.nan)), "stated"
+        return Numeral(math.nan), "unread"

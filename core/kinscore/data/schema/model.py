@@ -123,7 +123,8 @@ class Schema(Document, Entry):
     def rules(self) -> dict[str, Rule]:
         """How each column of the outcomes, the features and the cohort is read."""
         rules: dict[str, Rule] = {}
-        for described in (*map(label_rules, self.labels), self.columns, self.cohort_columns):
+        parts: list[Mapping[str, Rule]] = [*map(label_rules, self.labels), self.columns, self.cohort_columns]
+        for described in parts:
             rules |= {name: rule for name, rule in described.items() if name not in rules}
         return rules | {name: implied_rule(each) for name, each in self.cohort.items() if name not in rules}
 

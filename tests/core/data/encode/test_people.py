@@ -51,3 +51,10 @@ def test_identifiers_that_differ_only_in_zeros_are_one_person_and_that_is_told(r
     found = read(saved("who,x,y\n7,1,0\n007,2,0\n8,3,1\n"), SCHEMA.format(""))
     assert found.x[:, 0].tolist() == [1, 3]
     assert '"7", "007" count as one person' in found.warnings
+
+
+def test_a_site_may_name_its_own_identifier_of_one_column_or_several(read, saved):
+    path, schema = saved("ward,bed,x\na,1,1\na,1,2\nb,1,3\n,2,4\n,,5\n"), "columns.x = { low = 0, high = 9 }"
+    assert read(path, schema, 'identifier = "bed"').x[:, 0].tolist() == [1, 4]
+    assert read(path, schema, 'identifier = ["ward", "bed"]\nkeep = "latest"').x[:, 0].tolist() == [2, 3, 4]
+    assert len(read(path, f'identifier = "mrn"\n{schema}', "columns.mrn.absent = true").x) == 5
