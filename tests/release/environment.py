@@ -1,4 +1,4 @@
-"""The released commit, installed in an environment of its own. Run as a module, it prints that Python."""
+"""The last release, installed in an environment of its own. Run as a module, it prints that Python."""
 
 import fcntl
 import os
@@ -7,7 +7,7 @@ import tempfile
 import venv
 from pathlib import Path
 
-COMMIT = "3e56a4d"
+COMMIT = "e95136a"
 ROOT = Path(__file__).parents[2]
 
 

@@ -1,4 +1,4 @@
-"""Record a used federation with the released code, into `recorded/`.
+"""Record a used federation with the last release's code, into `recorded/2`.
 
     python=$(python -m tests.release.environment)
     $python -m pip install torch safetensors xlsxwriter
@@ -19,6 +19,7 @@ from contextlib import ExitStack, chdir, closing, redirect_stdout
 from datetime import timedelta
 from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -26,14 +27,20 @@ import polars as pl
 from kinscore.data.schema import Schema
 from kinscore_cli.main import main
 from kinscore_coordinator import Client
-from kinscore_wire.pki import authority, certificates
+from kinscore_wire import admissions, authority, certificates
 from tests.postgres import free_port
 from tests.release.environment import COMMIT, ROOT
-from tests.release.keys import write_key
+from tests.release.keys import key_of, strip_key, write_key
 
-RECORDED = Path(__file__).parent / "recorded"
+RECORDED = Path(__file__).parent / "recorded" / "2"
 FILES = {"Ashby": "rows.csv", "Brook": "rows.csv", "Cedar": "rows.parquet", "Dale": "rows.xlsx"}
 TRIO = ["Ashby", "Brook", "Cedar"]
+WITH_VISITS = ["Ashby", "Cedar"]
+OTHER_LABELS = {
+    "event": ["--label", "died", "--time", "days", "--horizon", 300, "--drop", "cost"],
+    "amount": ["--label", "cost", "--drop", "died", "--drop", "days"],
+    "unlabelled": ["--no-label", "--drop", "died", "--drop", "days", "--drop", "cost"],
+}
 CENTURY = timedelta(days=36_500)
 
 BROOK_MAPPING = """\
@@ -58,12 +65,12 @@ values = { ja = "yes", nein = "no" }
 DYING_COORDINATOR = """\
 import os
 from kinscore_cli.main import main
-from kinscore_coordinator.storage.store import Store
+from kinscore_coordinator.store import Store
 
 save = Store.save
 
-async def save_and_die(self, *changed, new=()):
-    await save(self, *changed, new=new)
+async def save_and_die(self, *changed, **others):
+    await save(self, *changed, **others)
     if any(getattr(record, "frame_rounds", 0) == 1 for record in changed):
         os._exit(0)
 
@@ -100,6 +107,21 @@ def patients(seed, rows=160):
     )
 
 
+def visits(seed, rows=200):
+    rng = np.random.default_rng(10 + seed)
+    age, pulse = rng.normal(60, 10, rows), rng.normal(75 + 2 * seed, 9, rows)
+    death, lost = rng.exponential(600 * np.exp((60 - age) / 15)), rng.uniform(100, 1500, rows)
+    return pl.DataFrame(
+        {
+            "age": age.round().astype(int),
+            "pulse": pulse.round(1),
+            "cost": (30 * age + 5 * pulse + rng.normal(0, 200, rows)).round(2),
+            "days": np.ceil(np.minimum(death, lost)).astype(int),
+            "died": (death < lost).astype(int),
+        }
+    )
+
+
 def write_data():
     for name in FILES:
         Path(name).mkdir(mode=0o700)
@@ -120,6 +142,11 @@ def write_data():
     kinscore("schema", "draft", *drafted, "--label", "sick", "--out", "schema.toml")
     with Path("schema.toml").open("a") as schema:
         schema.write('\n[columns.admitted]\nkind = "date"\nlow = 2020-01-01\nhigh = 2021-12-31\n')
+    for seed, name in enumerate(WITH_VISITS):
+        visits(seed).write_csv(f"{name}/visits.csv")
+    for name, options in OTHER_LABELS.items():
+        files = (f"{site}/visits.csv" for site in WITH_VISITS)
+        kinscore("schema", "draft", *files, *options, "--out", f"{name}.toml")
 
 
 def edit(path, *changes):
@@ -133,8 +160,8 @@ def edit(path, *changes):
 def provision(address):
     certificates.create_key = write_key
     # So that no certificate is out of date on any clock that will run the tests.
-    authority._CLOCK_SKEW, authority._LIFETIME = CENTURY / 4, 5 * CENTURY
-    kinscore("federation", "init", "Recorded", "--dir", "authority")
+    authority._CLOCK_SKEW = CENTURY / 4
+    signer = authority.Authority.create(Path("authority"), "Recorded", 5 * CENTURY)
     kinscore("coordinator", "init", "--host", "127.0.0.1", "--listen", address, "--dir", "coordinator")
     edit("coordinator/coordinator.toml", ("approval_days = 14", f"approval_days = {5 * CENTURY.days}"))
     kinscore("operator", "init", "operator", "--coordinator", address, "--dir", "operator")
@@ -146,12 +173,15 @@ def provision(address):
         with Path(name, "site.toml").open("a") as config:
             config.write(f'[datasets.patients]\nschema = "../schema.toml"\npath = "{file}"\n')
             config.write('mapping = "mapping.toml"\n' * (name == "Brook"))
+            for label in OTHER_LABELS if name in WITH_VISITS else ():
+                config.write(f'[datasets.{label}]\nschema = "../{label}.toml"\npath = "visits.csv"\n')
+        if name in TRIO:
+            edit(f"{name}/site.toml", ('samples = [ "stand-in", ]', 'samples = ["stand-in", "real"]'))
     for name in ("Ashby", "Brook"):
         edit(
             f"{name}/site.toml",
             *((f"{key} = false", f"{key} = true") for key in ("show_columns", "show_class_mix")),
         )
-    signer = authority.Authority(Path("authority"))
     for role, names in (
         ("coordinator", ["coordinator"]),
         ("operator", ["operator"]),
@@ -167,8 +197,20 @@ def provision(address):
         kinscore("site", "grant", "--officer", "officer", "--reason", "tests", "--rho", 20, "--dir", name)
 
 
-def use(stack):
-    """Leave a study in each state."""
+def invite(address):
+    """One invitation that stays open, and an officer's approval."""
+    signer = authority.Authority(Path("authority"))
+    kinscore(
+        "federation", "publish", "--coordinator", address, "--schema", "schema.toml", "--dir", "authority"
+    )
+    with patch.object(certificates, "new_key", lambda: key_of("invitation")):
+        admissions.invite(signer, {"Fir": Path("Fir.invitation")}, "site", 4 * CENTURY)
+    strip_key(Path("Fir.invitation"))
+    kinscore("site", "approve", "--policy", "--officer", "The privacy office", "--yes", "--dir", "Cedar")
+
+
+def use(stack, address):
+    """Leave a study in each state, and one for each kind of label."""
 
     def start(name, program=("-m", "kinscore_cli")):
         role = "coordinator" if name == "coordinator" else "site"
@@ -177,9 +219,12 @@ def use(stack):
         stack.callback(process.terminate)
         return process
 
-    def submit(name, *sites, **terms):
-        studies[name] = client.submit("schema.toml", sites=sites, request_id=name, **{"rows": 100} | terms).id
+    def submit(name, *sites, schema="schema.toml", **terms):
+        studies[name] = client.submit(schema, sites=sites, request_id=name, **{"rows": 100} | terms).id
         return studies[name]
+
+    def finish(study, state="done"):
+        assert (status := client.wait(study)).state == state, status
 
     def await_online(*names):
         client.wait(studies["cancelled"])
@@ -192,19 +237,26 @@ def use(stack):
         [sys.executable, "-m", "kinscore_cli", "coordinator", "health", "--dir", "coordinator"]
     ).returncode:
         time.sleep(1)
+    invite(address)
     client.cancel(submit("cancelled", "Brook", "Cedar"))
     for name in ("Ashby", "Brook", "Dale"):
         start(name)
     await_online("Ashby", "Brook", "Dale")
-    assert client.wait(submit("partial", *TRIO, patience=10)).state == "partial"
+    finish(submit("partial", *TRIO, patience=10), "partial")
     start("Cedar")
-    assert client.wait(submit("done", *TRIO)).state == "done"
-    assert client.wait(submit("blind", "Ashby", "Brook", mode="blind", rows=50)).state == "done"
+    finish(submit("done", *TRIO, purpose="Plan a trial"))
+    finish(submit("real", *TRIO, sample="real"))
+    finish(submit("blind", "Ashby", "Brook", mode="blind", rows=50))
+    for name in OTHER_LABELS:
+        finish(submit(name, *WITH_VISITS, schema=f"{name}.toml"))
     studies["repeat"] = client.repeat(studies["done"], focus="Cedar").id
-    assert client.wait(studies["repeat"]).state == "done"
+    finish(studies["repeat"])
+    submit("closed", "Ashby", "Dale")
     submit("waiting", "Ashby", "Dale", patience=3600)
     time.sleep(5)
-    for name in ("partial", "done", "blind", "repeat"):
+    client.cancel(studies["closed"])
+    time.sleep(5)
+    for name in ("partial", "done", "real", "blind", "repeat", *OTHER_LABELS):
         printed = kinscore("study", "result", studies[name], "--json", "--dir", "operator")
         Path(f"printed/result-{name}.json").write_text(printed)
     coordinator.terminate()
@@ -219,9 +271,13 @@ def use(stack):
 def print_views(studies):
     for name in FILES:
         Path(f"printed/status-{name}.json").write_text(kinscore("site", "status", "--json", "--dir", name))
-    for name in TRIO:
-        printed = kinscore("site", "result", studies["done"], "--json", "--dir", name)
-        Path(f"printed/result-at-{name}.json").write_text(printed)
+    kept = [*(("done", name) for name in TRIO), *((study, "Ashby") for study in ("real", *OTHER_LABELS))]
+    for study, name in kept:
+        printed = kinscore("site", "result", studies[study], "--json", "--dir", name)
+        Path(f"printed/result-{study}-at-{name}.json").write_text(printed)
+        kinscore(
+            "site", "export", studies[study], "--out", f"printed/{study}-at-{name}.parquet", "--dir", name
+        )
 
 
 def train_encoder():
@@ -246,7 +302,7 @@ def schema_digests():
     for name in ("brca", "heart", "images", "weather"):
         example = subprocess.check_output(["git", "-C", ROOT, "show", f"{COMMIT}:examples/{name}.toml"])
         Path(f"schemas/{name}.toml").write_bytes(example)
-    paths = [Path("schema.toml"), Path("encoder/schema.toml"), *sorted(Path("schemas").iterdir())]
+    paths = [*sorted(Path().glob("*.toml")), Path("encoder/schema.toml"), *sorted(Path("schemas").iterdir())]
     return {str(path): Schema.load(path).digest() for path in paths}
 
 
@@ -256,15 +312,16 @@ def record():
         Path("printed").mkdir()
         write_data()
         train_encoder()
-        provision(f"127.0.0.1:{free_port()}")
+        provision(address := f"127.0.0.1:{free_port()}")
         with ExitStack() as stack:
-            studies = use(stack)
-        print_views(studies)
+            studies = use(stack, address)
+        # The audit log notes where an export went, which should not be a path of this machine.
+        with patch.object(Path, "absolute", lambda path: path):
+            print_views(studies)
         Path("index.json").write_text(json.dumps({"studies": studies, "digests": schema_digests()}, indent=1))
         for ledger in Path().glob("*/ledger.sqlite"):
             with closing(sqlite3.connect(ledger)) as database:
                 database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        Path(".gitattributes").write_text("* -text -diff\n")
         left_out = shutil.ignore_patterns("*key.pem", "*.lock", "*-wal", "*-shm")
         shutil.copytree(scratch, RECORDED, ignore=left_out)
 

@@ -14,7 +14,7 @@ from tests.release.differences import ADVICE, PROSE, differences
 from tests.release.environment import ROOT, released_python
 
 DATA = Path(os.environ.get("KINSCORE_DATA", ROOT.parent / "shared" / "data"))
-SCHEMAS = Path(__file__).parent / "recorded" / "schemas"
+SCHEMAS = Path(__file__).parent / "recorded" / "2" / "schemas"
 LABELS = {
     "heart": "14",
     "gusto": "day30",
