@@ -113,8 +113,8 @@ def dialects():
     import clevercsv
     import duckdb
 
-    from kinscore.data.sources.grids.delimited import _sniff
-    from kinscore.data.sources.grids.text import TextFile
+    from kinscore.data.form.layouts import _separator, text_layout
+    from kinscore.data.mapping import SiteMapping
 
     def clever(separators):
         return lambda text, separator: clevercsv.Sniffer().sniff(text, separators).delimiter == separator
@@ -132,7 +132,7 @@ def dialects():
         "The separator",
         [(_table(draw, separator), separator) for separator in ",;\t|" * 250]
         + [(_aligned(draw), " ") for _ in range(50)],
-        lambda text, separator: _sniff(text.splitlines(keepends=True)) == separator,
+        lambda text, separator: _separator(text, ()) == separator,
         {
             "csv.Sniffer": lambda text, separator: csv.Sniffer().sniff(text, "\t;,| ").delimiter == separator,
             "CleverCSV": clever("\t;,| "),
@@ -153,7 +153,7 @@ def dialects():
 
         def ours(text, content):
             path.write_bytes(content)
-            return content.decode(TextFile(path, None).encoding) == text
+            return content.decode(text_layout(path, (), SiteMapping()).encoding, "replace") == text
 
         def theirs(text, content):
             return (

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kinscore.api.reading import taken_form
 from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.schema import Schema
@@ -61,7 +62,8 @@ def sites(folder, names=None):
         schema, _ = draft([profile(name, path, label=DRAFTED[folder]) for name, path in paths.items()])
     else:
         schema = Schema.load(ROOT / "examples" / f"{folder}.toml")
-    return {name: held(open_dataset(name, path, schema)) for name, path in paths.items()}
+    forms = {name: taken_form(name, path, schema, None)[0] for name, path in paths.items()}
+    return {name: held(open_dataset(name, path, schema, forms[name])) for name, path in paths.items()}
 
 
 def held(dataset):

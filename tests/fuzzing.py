@@ -46,15 +46,15 @@ def _read(path):
 
 def text(folder, data):
     """The reader alone, which is many times faster than `table`."""
+    from kinscore.data.form.layouts import text_layout
     from kinscore.data.mapping import SiteMapping
     from kinscore.data.sources.grids.delimited import read_delimited
 
     (folder / "site.csv").write_bytes(data)
-    found = read_delimited(folder / "site.csv", ["age", "y"], SiteMapping())
+    found = read_delimited(folder / "site.csv", text_layout(folder / "site.csv", ["age", "y"], SiteMapping()))
     for batch in found.batches:
         assert [len(column) for column in batch.columns] == [len(batch.lines)] * len(found.names)
     assert len(found.marks) == len(found.names)
-    SiteMapping.model_validate(found.dialect)
 
 
 def table(folder, data):
@@ -103,19 +103,6 @@ def sheet(folder, data):
     _read(folder / "site.xlsx")
 
 
-def extent(folder, data):
-    """The scans of a workbook, which run before its library does."""
-    from kinscore.data.sources.grids import sheet_extents as scans
-
-    list(scans.xls_extents(data))
-    for scan, close in ((scans.xlsx_extent, scans.xlsx_closed), (scans.xlsb_extent, scans.xlsb_closed)):
-        before = scan(io.BytesIO(data))
-        after = scan(io.BytesIO(b"".join(close(io.BytesIO(data), before))))
-        assert (after.rows, after.columns, after.gaps) == (before.kept_rows, before.columns, {})
-    for found in scans.ods_extents(io.BytesIO(data)).values():
-        assert 0 <= found.kept_rows <= found.rows
-
-
 def array(folder, data):
     with zipfile.ZipFile(folder / "site.npz", "w") as archive:
         archive.writestr("x.npy", data)
@@ -151,7 +138,9 @@ def layout(folder, data):
 
     names = dict.fromkeys(f"./{line}.nii" for line in data.decode(errors="replace").split("\n"))
     scans = [Scan.of(path) for path in dict.fromkeys(folder / name for name in names)]
-    gallery = arrange(folder, scans, SiteMapping(), None)
+    masks = ("none", "folder", "folders", "beside")[len(data) % 4]
+    mapping = SiteMapping(masks=masks, class_level=1, channels=["0000", "0001"] * (b"_0001" in data))
+    gallery = arrange(folder, scans, mapping, None)
     assert sum(len(batch.lines) for batch in gallery.table.batches) == len(gallery.images)
 
 
@@ -193,9 +182,8 @@ def _seeds(folder):
     import numpy as np
 
     from kinscore_wire.codec import pack
-    from tests import workbooks
 
-    sheets, npy = {"Data": {(1, 1): "age", (9, 2): 1.5}}, io.BytesIO()
+    npy = io.BytesIO()
     np.save(npy, np.arange(12.0).reshape(4, 3))
     tables, pictures = _files(folder)
     return {
@@ -206,11 +194,6 @@ def _seeds(folder):
         cell: [b"(1'234.5e3 kg)", b"<2 mg/L", b"31st January, 2024 10:00", b"1/2/24", b"20240131"],
         document: [SCHEMA, b'decimal = ","\nencoding = "cp1251"\ncolumns.age = { name = "a", scale = 2 }'],
         sheet: [SHEET],
-        extent: [
-            SHEET,
-            zipfile.ZipFile(io.BytesIO(workbooks.ods(sheets))).read("content.xml"),
-            zipfile.ZipFile(io.BytesIO(workbooks.xlsb(sheets))).read("xl/worksheets/sheet1.bin"),
-        ],
         array: [npy.getvalue()],
         layout: [b"train/a/1\ntest/b/2", b"imagesTr/c_0000\nimagesTr/c_0001\nlabelsTr/c", b"c/c_t1\nc/c_seg"],
         message: [pack({"x": np.eye(2)})],
@@ -219,7 +202,7 @@ def _seeds(folder):
 
 TARGETS = {
     target.__name__: target
-    for target in (text, table, cell, document, sheet, extent, array, binary, picture, layout, message)
+    for target in (text, table, cell, document, sheet, array, binary, picture, layout, message)
 }
 
 

@@ -31,12 +31,12 @@ def _fill(add_sheet, sheets):
             sheet.write(*place, value)
 
 
-def xlsx(sheets):
-    """Each sheet also has a last cell with a format and no value."""
+def xlsx(sheets, formatted=False):
+    """If `formatted`, each sheet also has a last cell with a format and no value."""
     file = io.BytesIO()
     with xlsxwriter.Workbook(file) as book:
         _fill(book.add_worksheet, sheets)
-        for sheet in book.worksheets():
+        for sheet in book.worksheets() if formatted else ():
             sheet.write_blank("XFD1048575", None, book.add_format({"bold": True}))
     return file.getvalue()
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kinscore.data.check import checkup, further_outcomes
 from kinscore.data.dataset import examine
+from kinscore.data.form.guessing import naming_completion
 from kinscore.data.questions import refuse_open
 from kinscore.errors import InputError, KinscoreError
 from kinscore_cli.output import remark, say, show_json, show_page, show_table
@@ -32,8 +33,9 @@ def check_data(folder: Path) -> None:
         try:
             schema, mapping = catalogue.schema(offer), catalogue.mapping(offer)
             refuse_open(str(folder / (offer.mapping or "")), mapping.questions)
-            dataset, findings = examine("this site", catalogue.source(offer), schema, mapping)
-            findings.raise_problems()
+            with naming_completion("this site", catalogue.source(offer), schema, mapping):
+                dataset, findings = examine("this site", catalogue.source(offer), schema, mapping)
+                findings.raise_problems()
             found = checkup(dataset, findings)
             say(f"{name}: {dataset.rows:,} rows under the schema {schema.digest()[:12]}.")
             if schema.cohort:

@@ -81,10 +81,6 @@ class Dataset(Protocol):
         """The largest share of one column's cells that were clipped or taken as "other"."""
 
     @property
-    def inferred(self) -> frozenset[str]:
-        """The mapping's keys, left unset, for which some cells decided how others were read."""
-
-    @property
     def absent(self) -> tuple[str, ...]:
         """The schema's columns that the site lacks, by its mapping or its header. No cell decides this."""
 

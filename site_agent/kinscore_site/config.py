@@ -43,12 +43,6 @@ class Policy(_Section):
         """Without `count`, the answer does not depend on how many rows there are."""
         if count and dataset.rows < self.min_rows:
             raise UnfitDataError(f"The data set has fewer rows than the policy's least, {self.min_rows}.")
-        if dataset.inferred and not self.simulation:
-            # One row could then change how all others are read, and the noise is sized for one row.
-            raise UnfitDataError(
-                "Some cells can be read in two ways. The site's mapping must state: "
-                f"{', '.join(sorted(dataset.inferred))}."
-            )
         if dataset.altered_share > self.max_altered_share:
             raise UnfitDataError(
                 "More of the data lies outside the schema's bounds or categories than the policy allows."

@@ -37,6 +37,7 @@ def init(
     """Make the site's key, signing request, ledger and commented config, to join by files."""
     from kinscore.data.schema import Schema
     from kinscore.errors import InputError
+    from kinscore_cli.joining.completing import complete_new, settle_all
     from kinscore_cli.joining.source import offered_source
     from kinscore_cli.output import from_options, say, say_request
     from kinscore_site import site
@@ -57,6 +58,8 @@ def init(
         SiteConfig, format=1, coordinator=coordinator, proxy=proxy, policy=policy, datasets=offers
     )
     say_request(site.create(folder, name, config))
+    complete_new(folder)
+    settle_all(folder)
     say(f"The policy is in {folder / CONFIG}. `kinscore site review` prints it for your privacy officer.")
 
 
@@ -89,6 +92,16 @@ def check(folder: Folder = HERE) -> None:
     """Read each data set on offer, and say what is wrong with it. Nothing is spent or sent."""
     from kinscore_cli.site_views import check_data
 
+    check_data(folder)
+
+
+@app.command()
+def complete(folder: Folder = HERE) -> None:
+    """Add to each mapping what it lacks about how the data is written. Nothing is spent or sent."""
+    from kinscore_cli.joining.completing import complete_site
+    from kinscore_cli.site_views import check_data
+
+    complete_site(folder)
     check_data(folder)
 
 

@@ -8,8 +8,8 @@ from kinscore.data.match.proposal import propose_mapping
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore_cli.joining.applying import send_request
+from kinscore_cli.joining.completing import complete_new, settle_all
 from kinscore_cli.output import from_options, say
-from kinscore_cli.questions import settle
 from kinscore_cli.site_views import SIGN, Confirm, check_data
 from kinscore_site import site as sites
 from kinscore_site.config import CONFIG, Offer, Policy, SiteConfig
@@ -59,6 +59,8 @@ def join_site(
         if not mapping:
             offer = _draft_mapping(folder, offer, published.serial, SiteMapping())
         add_offer(folder, "default", offer)
+        if mapping:
+            complete_new(folder)
     elif source and not any(_offers(folder, offer, source, mapping) for offer in config.datasets.values()):
         raise InputError(f"{folder / CONFIG} already offers other data, or another mapping. Change it there.")
     say(f"The policy is in {folder / CONFIG}. `kinscore site review` prints it for your privacy officer.")
@@ -66,9 +68,7 @@ def join_site(
 
 
 def _settle_and_check(folder: Path) -> None:
-    for offer in SiteConfig.load(folder).datasets.values():
-        if offer.mapping:
-            settle(folder / offer.mapping)
+    settle_all(folder)
     check_data(folder)
 
 

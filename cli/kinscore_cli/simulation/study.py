@@ -12,7 +12,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from kinscore.api.reading import DRAFTED
+from kinscore.api.reading import DRAFTED, taken_form, taken_guesses
 from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
@@ -87,20 +87,24 @@ class Simulation:
         gc.freeze()
         with nursery() as parent:
             coordinator = parent.start("the coordinator", self._coordinator)
-            agents = {name: parent.start(name, partial(self._agent, name)) for name in self.sites}
+            agents = {name: parent.start(name, partial(self._agent, name, schema)) for name in self.sites}
             provisioner = Provisioner(parent.folder)
             config = CoordinatorConfig(format=1, listen="127.0.0.1:0", deadline_seconds=_DEADLINE_SECONDS)
             coordinator.send(provisioner.coordinator(config))
             warnings: list[StudyWarning] = []
+            surveys = {name: agent.receive() for name, agent in agents.items()}
             if schema is None:
-                schema, remarks = draft([agent.receive() for agent in agents.values()])
-                warnings.append(DRAFTED)
-                warnings += (StudyWarning(code="draft", sites=tuple(agents), text=text) for text in remarks)
+                schema, notes = draft(list(surveys.values()))
+                warnings += [DRAFTED, *taken_guesses(list(surveys.values()), notes)]
+                mappings = {name: notes.mapping(site) for name, site in surveys.items()}
+            else:
+                warnings += (warning for _, taken in surveys.values() for warning in taken)
+                mappings = {name: mapping for name, (mapping, _) in surveys.items()}
             pairs = math.comb(len(agents), 2)
             remark(expected_traffic(schema.layout(), self.settings, pairs))
             address = f"127.0.0.1:{coordinator.receive()}"
             operator = provisioner.operator(address)
-            warnings += self._start_agents(provisioner, agents, schema, address, advance)
+            warnings += self._start_agents(provisioner, agents, schema, mappings, address, advance)
 
             def watch(status: StudyStatus) -> None:
                 parent.check()
@@ -138,14 +142,16 @@ class Simulation:
         provisioner: Provisioner,
         agents: Mapping[str, Child],
         schema: Schema,
+        mappings: Mapping[str, SiteMapping],
         address: str,
         advance: Advance,
     ) -> list[StudyWarning]:
         schema_path = provisioner.folder / "schema.toml"
         schema_path.write_text(schema.to_toml(), encoding="utf-8")
         configs = {}
-        for name, path in self.sites.items():
-            mapping = self.mappings[name].absolute() if name in self.mappings else None
+        for at, (name, path) in enumerate(self.sites.items()):
+            mapping = provisioner.folder / f"mapping-{at}.toml"
+            mapping.write_text(mappings[name].to_toml(), encoding="utf-8")
             offer = Offer(schema=schema_path, path=path.absolute(), mapping=mapping)
             configs[name] = SiteConfig(
                 format=1,
@@ -174,11 +180,13 @@ class Simulation:
         self._set_up_logs()
         asyncio.run(serve(pipe.recv(), pipe.send))
 
-    def _agent(self, name: str, pipe: Connection) -> None:
+    def _agent(self, name: str, schema: Schema | None, pipe: Connection) -> None:
         """What an administrator would do by hand: draft, check the file, run the agent, read the result."""
         self._set_up_logs()
-        if self.schema is None:
-            mapping = SiteMapping.load(self.mappings[name]) if name in self.mappings else None
+        mapping = SiteMapping.load(self.mappings[name]) if name in self.mappings else None
+        if schema is not None:
+            pipe.send(taken_form(name, self.sites[name], schema, mapping))
+        else:
             pipe.send(
                 profile(
                     name,

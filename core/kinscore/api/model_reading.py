@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
+from kinscore.api.reading import taken_form
 from kinscore.data.dataset import examine
 from kinscore.data.encode.encoding import name_columns
 from kinscore.data.encode.findings import Findings
@@ -35,6 +36,13 @@ class ModelSource:
     source: Source
     mapping: SiteMapping
     model: Model
+    guesses: tuple[str, ...] = ()
+    """What is said of the guessed form."""
+
+    def with_form(self) -> ModelSource:
+        """With the source's form in its mapping."""
+        mapping, taken = taken_form(self.name, self.source, self._schema(), self.mapping)
+        return replace(self, mapping=mapping, guesses=tuple(warning.text for warning in taken))
 
     def every_row(self) -> tuple[Dataset, list[str]]:
         """Whatever its label, its person or the cohort."""
@@ -95,7 +103,8 @@ class ModelSource:
         dataset, findings = examine(self.name, self.source, schema, mapping)
         findings.raise_problems()
         # The fixes hold columns against their bounds, and a model written by hand has none.
-        return dataset, findings.fixes * (self.model.data_schema is not None) + findings.warnings
+        fixes = findings.fixes * (self.model.data_schema is not None)
+        return dataset, [*self.guesses, *fixes, *findings.warnings]
 
 
 def with_outcome(model: Model, label: str | None, time: str | None, horizon: float | None) -> Model:

@@ -124,7 +124,7 @@ def _source(model: Model, data: Source, mapping: SiteMapping | FilePath | None) 
     name = os.fspath(data) if isinstance(data, str | os.PathLike) else "The data"
     if not isinstance(mapping, SiteMapping):
         mapping = SiteMapping() if mapping is None else SiteMapping.load(mapping)
-    return ModelSource(name, data, mapping, model)
+    return ModelSource(name, data, mapping, model).with_form()
 
 
 def _predicted(source: ModelSource, dataset: Dataset) -> tuple[Floats, list[str]]:

@@ -11,6 +11,7 @@ from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.draft.notes import Notes
 from kinscore.data.draft.profiles import Profile
+from kinscore.data.form.guessing import guess_under
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source, site_name
@@ -67,6 +68,9 @@ def read_sites(
     else:
         given = schema if isinstance(schema, Schema) else Schema.load(schema)
         schema = given.narrowed(label, drop, no_label, time, horizon)
+        for name, source in sources.items():
+            site_mappings[name], taken = taken_form(name, source, schema, site_mappings.get(name))
+            warnings += taken
     datasets = [open_dataset(name, data, schema, site_mappings.get(name)) for name, data in sources.items()]
     warnings += (
         StudyWarning(code="data", sites=(dataset.name,), text=text)
@@ -82,12 +86,26 @@ def taken_guesses(profiles: Sequence[Profile], notes: Notes) -> list[StudyWarnin
     asked = [(everyone, str(each), each.safe) for each in notes.questions]
     for site in profiles:
         asked += [((site.name,), f"{site.origin}: {each}", each.safe) for each in notes.questions_of(site)]
-    if unsafe := [text for _, text, safe in asked if not safe]:
-        raise InputError("\n".join([*unsafe, _CANNOT_ASK]))
     return [
-        *(StudyWarning(code="guess", sites=sites, text=text) for sites, text, _ in asked),
+        *_taken(asked),
         *(StudyWarning(code="draft", sites=everyone, text=text) for text in notes.warnings),
     ]
+
+
+def taken_form(
+    name: str, source: Source, schema: Schema, mapping: SiteMapping | None
+) -> tuple[SiteMapping, list[StudyWarning]]:
+    """The mapping with the source's form guessed, for a command that is given a schema and cannot ask."""
+    form, questions = guess_under(name, source, schema, mapping or SiteMapping())
+    origin = os.fspath(source) if isinstance(source, str | os.PathLike) else name
+    return form.mapping, _taken([((name,), f"{origin}: {each}", each.safe) for each in questions])
+
+
+def _taken(asked: Sequence[tuple[tuple[str, ...], str, bool]]) -> list[StudyWarning]:
+    """Each is a question's sites, its text, and whether its guess is safe."""
+    if unsafe := [text for _, text, safe in asked if not safe]:
+        raise InputError("\n".join([*unsafe, _CANNOT_ASK]))
+    return [StudyWarning(code="guess", sites=sites, text=text) for sites, text, _ in asked]
 
 
 def _named(sites: Mapping[str, Source] | Iterable[FilePath]) -> dict[str, Source]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kinscore.data.dataset import Progress, examine
+from kinscore.data.dataset import examine
 from kinscore.data.encode.findings import Findings
+from kinscore.data.form.guessing import guess_under
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import counted, listed, quoted
@@ -29,14 +30,22 @@ class Checkup:
     """It can be scored, but these columns would count for little or for the wrong thing. Worst first."""
 
 
-def check(
-    name: str, source: Source, schema: Schema, mapping: SiteMapping, progress: Progress | None = None
-) -> Checkup:
+def check(name: str, source: Source, schema: Schema, mapping: SiteMapping) -> Checkup:
+    """What the mapping leaves unsaid of the source's form is guessed, and the check says so."""
     try:
-        dataset, findings = examine(name, source, schema, mapping, progress)
+        form, questions = guess_under(name, source, schema, mapping)
+        mapping = form.mapping
+        dataset, findings = examine(name, source, schema, mapping)
     except InputError as error:
         return Checkup([str(error)], [])
     found = checkup(dataset, findings)
+    found.warnings.extend(f"{findings.origin}: {question}" for question in questions if question.safe)
+    found.problems.extend(f"{findings.origin}: {question}" for question in questions if not question.safe)
+    if form.needed:
+        found.warnings.append(
+            f"{findings.origin}: the mapping does not state {', '.join(form.needed)}, so that was guessed. "
+            "An agent guesses nothing: `kinscore schema map` or `kinscore site complete` writes it down."
+        )
     if not found.problems:
         found.warnings.extend(further_outcomes(name, source, schema, mapping))
     return found

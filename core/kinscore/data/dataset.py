@@ -1,6 +1,6 @@
 """A site's source, read under a schema."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,8 +17,6 @@ from kinscore.data.source import Source
 from kinscore.data.sources.table import batch_rows
 from kinscore.rows import Dataset, Layout, Rows
 
-Progress = Callable[[int, int], None]
-
 
 @dataclass(frozen=True)
 class _StoredDataset:
@@ -27,7 +25,6 @@ class _StoredDataset:
     rows: int
     fingerprint: str
     altered_share: float
-    inferred: frozenset[str]
     absent: tuple[str, ...]
     warnings: tuple[str, ...] = field(repr=False)
     schema: Schema = field(repr=False)
@@ -54,14 +51,13 @@ def open_dataset(
     schema: Schema,
     mapping: SiteMapping | None = None,
     *,
-    progress: Progress | None = None,
     private: bool = False,
 ) -> Dataset:
-    """Read and check all of a source, or raise `InputError` with what is wrong.
+    """Read and check all of a source, by the mapping alone, or raise `InputError` with what is wrong.
 
     For a `private` study, the warnings quote no cell, and a cohort may have any size.
     """
-    dataset, findings = examine(name, source, schema, mapping or SiteMapping(), progress, private=private)
+    dataset, findings = examine(name, source, schema, mapping or SiteMapping(), private=private)
     findings.raise_problems()
     return dataset
 
@@ -71,7 +67,6 @@ def examine(
     source: Source,
     schema: Schema,
     mapping: SiteMapping,
-    progress: Progress | None = None,
     *,
     private: bool = False,
 ) -> tuple[Dataset, Findings]:
@@ -85,7 +80,7 @@ def examine(
             'If these are, say so with that digest under "embedded_with" in the mapping.'
         )
     encode = encoder_for(schema, schema.encoder, mapping, findings.warnings) if schema.encoder else None
-    spool, done, clipped = Spool(mapping.cache), 0, 0.0
+    spool, clipped = Spool(mapping.cache), 0.0
     for part in reading:
         values = part.values
         if encode and embedding:
@@ -93,11 +88,6 @@ def examine(
             values = np.clip(np.nan_to_num(outputs), -embedding.reach, embedding.reach)
             clipped += float((values != outputs).mean(axis=1).sum())
         spool.append(np.vstack([part.position, part.y, part.outcome.T, values.T]).T)
-        done = int(part.position[-1]) + 1
-        if progress:
-            progress(done, max(reading.table.rows, done))
-    if progress:
-        progress(done, done)
     clipped /= max(reading.rows, 1)
     if clipped > 0.005:
         findings.warn(f'{findings.origin}: {clipped:.1%} of the embedding is clipped at its "bound".')
@@ -113,7 +103,6 @@ def examine(
         reading.rows,
         reading.fingerprint,
         altered,
-        frozenset(findings.inferred),
         reading.absent,
         findings.for_a_report(private=private),
         schema,

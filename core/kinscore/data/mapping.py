@@ -3,18 +3,25 @@
 import codecs
 import math
 from collections.abc import Iterable
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
+import tomli_w
 from pydantic import Field, field_validator, model_validator
 
+from kinscore.data.parse.numerals import Mark
 from kinscore.data.questions import Question, by_entry
 from kinscore.data.schema import Schema
 from kinscore.data.schema.documents import Document, Part, Text
+from kinscore.data.schema.spelling import name_key
 
 IMAGE = "image"
 """The name under which a mapping rescales the intensities of images."""
+MaskLayout = Literal["none", "folder", "folders", "beside"]
+"""Masks lie in the site's masks/, in a masks/ beside each images/ further down, or beside their images."""
+_Value = TypeVar("_Value")
 
 
 class OtherUnit(Part):
@@ -74,27 +81,46 @@ class SiteMapping(Document):
     dated_by: Text | None = None
     """These three replace the schema's."""
 
-    separator: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
-    decimal: Literal[".", ","] | None = None
     encoding: str | None = None
-    header: bool | None = None
-    skip_rows: int | None = Field(default=None, ge=0, le=100)
+    """This and the keys below it are the source's form. One that is not stated has a fixed meaning."""
+    separator: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
+    stray_quotes: bool = False
+    """Whether a quote may stand inside a cell that is not quoted. No cell then holds a line break."""
+    skip_rows: int | None = Field(default=None, ge=0)
     """Rows above the header, or above the data where there is no header."""
+    header: bool | None = None
     header_rows: int | None = Field(default=None, ge=1, le=20)
     """Rows that the header takes. The first holds the names, and the others units or questions."""
+    row_names: bool = False
+    """Whether each row starts with a cell that the header has no place for, as R writes them."""
+    trailing_separator: bool = False
+    """Whether the rows of a file without a header end in an empty cell, which gets no number."""
     footer: bool | None = None
-    """If false, every row to the last is data."""
+    """If false, every row to the last is data, even one that seems to hold totals."""
+    footer_rows: tuple[Text, ...] = ()
+    """How each of the rows below the table starts."""
+    decimal: Mark | dict[str, Mark] | None = None
+    day_first: bool | dict[str, bool] | None = None
+    """These two hold for all columns, or are given by the source's own names of its columns."""
     order: tuple[Text, ...] = ()
     """The columns of a file that has no header."""
-    day_first: bool | None = None
     sheet: str | None = None
     table: str | None = None
     """A table or a view of a SQLite file."""
 
     image_column: str | None = None
     mask_column: str | None = None
-    bit_depth: Literal[8, 16] | None = None
-    """Images of the other depth are brought to this one."""
+    class_level: int | None = Field(default=None, ge=0)
+    """Which of the folders above an image names its class: 1 for the first inside the site's, 0 for none."""
+    masks: MaskLayout | None = None
+    channels: tuple[Text, ...] = ()
+    """Where an image has a file for each channel, the last words of their names."""
+    dicom: Literal["volumes", "images"] | None = None
+    """Whether a folder's DICOM files are the slices of series, or each an image."""
+    screen_captures: bool = False
+    """Whether secondary captures count as images of CT, MR and PET. Dose screens are such captures."""
+    bit_depth: int | None = Field(default=None, ge=8, le=16)
+    """Images of another depth are brought to this one."""
     weights: Path | None = None
     embedded_with: str | None = None
     """For embeddings that the site already has: the digest of the weights that made them."""
@@ -120,6 +146,9 @@ class SiteMapping(Document):
             update={key: folder / value.expanduser() for key, value in paths.items() if value is not None}
         )
 
+    def to_toml(self) -> str:
+        return tomli_w.dumps({"format": 1} | self.model_dump(mode="json", exclude_defaults=True))
+
     def of(self, name: str) -> ColumnMapping:
         return self.columns.get(name, _AS_IT_IS)
 
@@ -130,6 +159,22 @@ class SiteMapping(Document):
         if schema is None or schema.identifier is None or self.of(schema.identifier).absent:
             return ()
         return (self.of(schema.identifier).name or schema.identifier,)
+
+    def completed(self, **keys: Any) -> Self:
+        """With those of the keys that it does not state."""
+        fields = type(self).model_fields
+        new = {key: value for key, value in keys.items() if getattr(self, key) == fields[key].default}
+        checked = self.checked(new, "The guessed form")
+        return self.model_copy(update={key: getattr(checked, key) for key in new})
+
+    def mark_of(self, own: str) -> Mark | None:
+        """A column's decimal mark. Between semicolons none is usual, so 1.234 cannot be read without one."""
+        return for_column(self.decimal, own) or (None if self.separator == ";" else ".")
+
+    def own_names(self, schema: Schema) -> list[str]:
+        """Every name under which the source may have a column that is read."""
+        names = [self.of(name).name or name for name in (*schema.names, *filter(None, [self.dated_by]))]
+        return [*names, *self.counted_by(), *chain.from_iterable(schema.aliases.values())]
 
     @property
     def questions(self) -> list[Question]:
@@ -152,3 +197,10 @@ class SiteMapping(Document):
 
 
 _AS_IT_IS = ColumnMapping()
+
+
+def for_column(stated: _Value | dict[str, _Value] | None, own: str) -> _Value | None:
+    """What a key says of one column, if it is stated for all or for that one."""
+    if not isinstance(stated, dict):
+        return stated
+    return stated.get(own, next((stated[name] for name in stated if name_key(name) == name_key(own)), None))

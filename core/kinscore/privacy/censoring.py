@@ -142,7 +142,6 @@ class AtHorizon:
     rows: int
     fingerprint: str
     altered_share: float
-    inferred: frozenset[str]
     warnings: tuple[str, ...] = field(repr=False)
     chosen: NDArray[np.bool_] = field(repr=False)
 
@@ -176,7 +175,6 @@ def at_horizon(dataset: Dataset, curve: Curve) -> AtHorizon:
         curve.kept,
         dataset.fingerprint,
         dataset.altered_share,
-        dataset.inferred,
         dataset.warnings,
         chosen,
     )

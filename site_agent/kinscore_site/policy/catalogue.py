@@ -13,6 +13,7 @@ from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
 from kinscore.data.dataset import open_dataset
+from kinscore.data.form.guessing import naming_completion
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.source import QUERY_SECONDS, SqlSource, TimedPath, stamp
@@ -167,7 +168,8 @@ class Catalogue:
         self, offer: Offer, source: TimedPath | SqlSource, schema: Schema, mapping: SiteMapping
     ) -> Opened:
         def read() -> Opened:
-            return Opened.of(open_dataset(self._name, source, schema, mapping, private=True), mapping)
+            with naming_completion(self._name, source, schema, mapping):
+                return Opened.of(open_dataset(self._name, source, schema, mapping, private=True), mapping)
 
         if self._answers is None or offer.path:
             return read()

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from kinscore.api.reading import taken_form
 from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
@@ -26,15 +27,22 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def read():
-    """All rows of a source. The schema and the mapping may be TOML text."""
+    """All rows of a source. The schema and the mapping may be TOML text.
 
-    def read(source, schema, mapping=""):
+    Its form is guessed as `compare` does it, unless it is read `strictly`, as an agent does.
+    """
+
+    def read(source, schema, mapping="", *, strictly=False):
         schema = Schema.from_toml(schema, "schema.toml") if isinstance(schema, str) else schema
-        dataset = open_dataset("site", source, schema, SiteMapping.from_toml(mapping, "mapping.toml"))
+        mapping, guesses = SiteMapping.from_toml(mapping, "mapping.toml"), []
+        if not strictly:
+            mapping, guesses = taken_form("site", source, schema, mapping)
+        dataset = open_dataset("site", source, schema, mapping)
+        warnings = [*(guess.text for guess in guesses), *dataset.warnings]
         parts = [(rows.x, rows.y, rows.position) for rows in dataset.batches()]
         x, y, position = map(np.concatenate, zip(*parts, strict=True))
         assert len(x) == dataset.rows
-        return Read(dataset, x, y.tolist(), position.tolist(), "\n".join(dataset.warnings))
+        return Read(dataset, x, y.tolist(), position.tolist(), "\n".join(warnings))
 
     return read
 

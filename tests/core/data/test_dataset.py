@@ -15,7 +15,7 @@ from kinscore.data.dataset import open_dataset
 from kinscore.data.encode import spool
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
-from kinscore.data.sources.grids import delimited
+from kinscore.data.sources.grids import grid
 from kinscore.errors import InputError
 from kinscore.score.sample import gather
 
@@ -108,7 +108,7 @@ def test_a_mapping_for_an_unknown_column_is_pointed_out(read, saved):
 def test_a_date_is_days_since_1970_and_an_ambiguous_one_is_refused(read, saved):
     schema = 'columns.seen = { kind = "date", low = 1970-01-01, high = 1971-01-01 }'
     path = saved("seen,n\n01/02/1970,1\n03/02/1970,2\n")
-    with pytest.raises(InputError, match=r"could be two.*day_first"):
+    with pytest.raises(InputError, match=r"01.02.1970.*day_first"):
         read(path, schema)
     assert read(path, schema, "day_first = true").x.ravel().tolist() == [31, 33]
     assert read(path, schema, "day_first = false").x.ravel().tolist() == [1, 60]
@@ -147,7 +147,7 @@ def test_a_continuous_label_keeps_its_value_within_public_bounds(read, label, bo
 
 
 def test_each_person_keeps_their_first_usable_row(read, saved, monkeypatch):
-    monkeypatch.setattr(delimited, "PIECE", 20)
+    monkeypatch.setattr(grid, "MOST_CELLS", 8)
     rows = "101,never,,A\n102,never,0,B\n103,never,0,a \n104,never,1,B\n105,never,1,\n106,never,1,C\n"
     found = read(saved("chol,smoker,outcome,pid\n" + rows), 'identifier = "pid"\n' + SCHEMA)
     assert (found.x[:, 0].tolist(), found.position) == ([102, 103, 106], [1, 2, 5])
@@ -184,7 +184,7 @@ def test_rows_beyond_memory_go_to_disk_unreadable_and_come_back_the_same(read, s
     path = saved(HEADER + "".join(f"{100 + at / 8},never,{at % 2}\n" for at in range(500)))
     held = read(path, SCHEMA)
     monkeypatch.setattr(spool, "MEMORY", 4000)
-    monkeypatch.setattr(delimited, "PIECE", 1000)
+    monkeypatch.setattr(grid, "MOST_CELLS", 300)
     spilled = read(path, SCHEMA, f"cache = '{tmp_path / 'spill'}'")
     path.write_text("changed")
     np.testing.assert_array_equal(np.vstack([rows.x for rows in spilled.dataset.batches()]), held.x)

@@ -13,7 +13,7 @@ from kinscore.data.draft.drafting import profile
 from kinscore.data.draft.merge import merge
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
-from kinscore.data.sources.grids import delimited
+from kinscore.data.sources.grids import grid
 from kinscore.errors import InputError
 
 ROWS = 200
@@ -202,7 +202,7 @@ def test_headers_of_numbers_and_tables_of_words_are_told_from_data(drafted, save
 
 
 def test_a_large_file_is_profiled_to_its_last_row_and_no_row_is_kept(saved, monkeypatch):
-    monkeypatch.setattr(delimited, "PIECE", 20_000)
+    monkeypatch.setattr(grid, "MOST_CELLS", 4000)
     monkeypatch.setattr(tally, "_SAMPLE_CELLS", 1)
     path = saved("who,a,y\n" + "".join(f"P{at}x,{at / 7},u\n" for at in range(6000)) + "P-1x,5000,v\n")
     found = profile("site", path, label="y")

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kinscore.data.form.notation import day_orders, decimal_marks
 from kinscore.data.mapping import ColumnMapping
 from kinscore.data.parse.cells import NumberReader
-from kinscore.data.parse.dates import day_comes_first, looks_like_date, parse_date
-from kinscore.data.parse.numerals import decimal_marks, parse
+from kinscore.data.parse.dates import looks_like_date, parse_date
+from kinscore.data.parse.numerals import parse
 from kinscore.data.schema.spelling import name_key, value_key
 
 STYLES = [(".", ""), (".", ","), (".", " "), (".", "'"), (",", ""), (",", "."), (",", "\N{NO-BREAK SPACE}")]
@@ -106,7 +107,7 @@ def test_a_date_reads_back_from_every_usual_spelling(date):
 
 
 def test_a_date_that_could_be_two_is_not_guessed():
-    assert day_comes_first(["01/02/2024", "03/04/2024"]) is None
-    assert day_comes_first(["01/02/2024", "13/04/2024"]) is True
+    assert day_orders(["01/02/2024", "03/04/2024"]) == set()
+    assert day_orders(["01/02/2024", "13/04/2024"]) == {True}
     assert parse_date("01/02/2024", None, datetime.date.max) is None
     assert parse_date("01/13/2024", True, datetime.date.max) is None

@@ -7,8 +7,8 @@ import pytest
 
 from kinscore.data.dataset import open_dataset
 from kinscore.data.draft.drafting import draft, profile
-from kinscore.errors import InputError, RefusedError
-from kinscore_site.config import Offer, Policy
+from kinscore.errors import InputError
+from kinscore_site.config import Offer
 from kinscore_site.policy.catalogue import Catalogue
 from kinscore_site.site import Site
 from kinscore_site.study.tasks import Tasks
@@ -74,11 +74,12 @@ def test_one_row_may_not_decide_how_the_others_are_read(catalogue, tmp_path, sch
     if schema:
         (tmp_path / "schema.toml").write_text(schema)
     (tmp_path / "data.csv").write_text(table)
-    policy = Policy(min_rows=1, max_altered_share=1)
-    with pytest.raises(RefusedError, match=f"must state: {setting.split()[0]}"):
-        policy.check_data(catalogue.open(OFFER).dataset)
-    (tmp_path / "mapping.toml").write_text(f"format = 1\n{setting}")
-    policy.check_data(catalogue.open(OFFER).dataset)
+    form = 'format = 1\nseparator = ";"\n' if ";" in table else "format = 1\n"
+    (tmp_path / "mapping.toml").write_text(form)
+    with pytest.raises(InputError, match=f"does not state: {setting.split()[0]}"):
+        catalogue.open(OFFER)
+    (tmp_path / "mapping.toml").write_text(form + setting)
+    assert catalogue.open(OFFER).dataset.rows == 2
 
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) AS age FROM n"

@@ -12,6 +12,7 @@ import numpy as np
 from kinscore.data.draft.tally import ColumnProfile, Tally, tally_rows
 from kinscore.data.encode.encoding import name_columns
 from kinscore.data.encode.findings import Findings
+from kinscore.data.form.guessing import guess_form
 from kinscore.data.mapping import IMAGE, ColumnMapping, SiteMapping
 from kinscore.data.questions import Question, refuse_open
 from kinscore.data.schema.spelling import find, listed, quoted
@@ -93,6 +94,8 @@ def profile(
         mapping.of(column).name or column
         for column in (*filter(None, [label, time]), *drop, *mapping.columns)
     ]
+    form = guess_form(name, source, expected, mapping, drop=drop)
+    mapping = form.mapping
     table = open_source(name, source, expected, mapping, drop=drop)
     gallery = None
     if isinstance(table, Gallery):
@@ -125,6 +128,8 @@ def profile(
     places = [at for at in places if at not in repeated]
     outcome = [] if no_label else [at for at in (label_at, time_at) if at is not None]
     rows, columns, targets = _columns(table, names, places, outcome, mapping)
+    # A draft scores no dates.
+    used = [at for at, column in zip(places, columns, strict=True) if not column.is_date] + outcome
     return Profile(
         name,
         table.origin,
@@ -140,6 +145,7 @@ def profile(
         horizon,
         _left_out(table, {names[at] for at in repeated}, places),
         mapping,
+        tuple(form.questions(table.names[at] for at in used)),
     )
 
 

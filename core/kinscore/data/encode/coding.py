@@ -17,7 +17,7 @@ from kinscore.data.schema.spelling import BLANK_NUMBERS, BLANKS, Codebook, code_
 
 UNKNOWN = -1.0
 _MOST_EXAMPLES = 100
-_EITHER_MARK = r"^\D*[1-9]\d{0,2}([^\d.,]+\d{3})*[.,]\d{3}(\D|$)"
+_COMMA_OR_GROUPS = r"^\D*[1-9]\d{0,2}([^\d.,]+\d{3})*,\d{3}([^\d.,]|$)"
 
 
 def why_not_a_number(text: str) -> str:
@@ -44,7 +44,13 @@ class Coder:
     """Gives NaN for a missing cell, and for categories their index or `UNKNOWN`."""
 
     def __init__(
-        self, name: str, rule: Rule, mark: Mark | None, mapping: SiteMapping, findings: Findings
+        self,
+        name: str,
+        rule: Rule,
+        mark: Mark | None,
+        mapping: SiteMapping,
+        findings: Findings,
+        day_first: bool | None = None,
     ) -> None:
         self.name, self.rule = name, rule
         self.unknown: Counter[str] = Counter()
@@ -53,10 +59,8 @@ class Coder:
         """Cells such as <2, which are read as the limit itself."""
         self.respelt: dict[str, str] = {}
         """Examples of codes that are taken for a listed one with other zeros."""
-        self._site, self._findings, self._day_first = mapping.of(name), findings, mapping.day_first
-        # A decimal point is the default, so only a comma counts as inferred.
-        self._comma_inferred = mark == "," and mapping.decimal is None
-        self._order_inferred = mapping.day_first is None
+        self._site, self._findings, self._day_first = mapping.of(name), findings, day_first
+        self._is_unstated = mark == "." and mapping.decimal is None
         self._missing = set(map(value_key, (*rule.missing, *self._site.missing)))
         if isinstance(rule, NumberColumn | ContinuousLabel):
             self._reader = NumberReader(mark, self._site, rule.missing, rule.values, rule.unit)
@@ -71,7 +75,7 @@ class Coder:
             self._findings.bad_cells(self.name, column, lines, numbers.unread, why_not_a_number)
             infinite = np.flatnonzero(np.isinf(numbers.values))
             self._findings.bad_cells(self.name, column, lines, infinite, why_not_finite)
-            self.note_inferred_mark(column)
+            self.refuse_unstated_groups(column, lines)
             self.limits += numbers.limits
             return numbers.values
         distinct = Distinct.of(column)
@@ -90,10 +94,11 @@ class Coder:
             self.unknown.update(tidy(distinct.texts[at]) for at in distinct.index[unknown[:10_000]])
         return codes
 
-    def note_inferred_mark(self, column: pl.Series) -> None:
-        """For cells that are read as numbers."""
-        if self._comma_inferred and column.dtype == pl.String and column.str.contains(_EITHER_MARK).any():
-            self._findings.inferred.add("decimal")
+    def refuse_unstated_groups(self, column: pl.Series, lines: Ints) -> None:
+        """A decimal point needs no mention in the mapping, but 1,234 is read only by a stated mark."""
+        if self._is_unstated and column.dtype == pl.String and column.str.contains(",", literal=True).any():
+            rows = column.str.contains(_COMMA_OR_GROUPS).arg_true().to_numpy().astype(np.int64)
+            self._findings.bad_cells(self.name, column, lines, rows, why_not_a_number)
 
     def _category(self, text: str) -> float:
         code = self._codes.get(text, UNKNOWN)
@@ -106,12 +111,7 @@ class Coder:
 
     def _days(self, distinct: Distinct, rule: DateColumn) -> Floats:
         """Infinity where a cell is no date."""
-        from kinscore.data.parse.dates import could_be_two, day_comes_first, parse_date
-
-        if self._day_first is None:
-            self._day_first = day_comes_first(distinct.texts)
-        if self._order_inferred and any(map(could_be_two, distinct.texts)):
-            self._findings.inferred.add("day_first")
+        from kinscore.data.parse.dates import parse_date
 
         def days(text: str) -> float:
             key = value_key(text)

@@ -107,7 +107,12 @@ class TableEncoder:
         by = mapping.dated_by or schema.dated_by
         if named_by and by and (at := self._place(by, "date column")) is not None:
             is_time = self._time is not None and at == self._time[0]
-            self._moments = at, None if is_time else Moments(by, table.marks[at], mapping, findings)
+            self._moments = (
+                at,
+                None
+                if is_time
+                else Moments(by, table.marks[at], mapping, findings, table.days_first.get(at)),
+            )
         self._low, self._high = np.array([*map(_bounds, schema.columns.values())]).reshape(-1, 2).T
         self._altered, self._blank = np.zeros((2, len(self._columns)), dtype=np.int64)
         self._sample = Sample(1 + len(self._columns))
@@ -156,7 +161,8 @@ class TableEncoder:
     def _bind(self, name: str, rule: Rule, role: str) -> tuple[int | None, Coder]:
         place = self._place(name, role)
         mark = None if place is None else self._table.marks[place]
-        return place, Coder(name, rule, mark, self._mapping, self._findings)
+        day_first = None if place is None else self._table.days_first.get(place)
+        return place, Coder(name, rule, mark, self._mapping, self._findings, day_first)
 
     def __iter__(self) -> Iterator[Coded]:
         matrices: Iterator[Floats] = map(self._read, joined(with_units(self._table, self._mapping)))

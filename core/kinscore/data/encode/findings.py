@@ -27,8 +27,6 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     """What the schema expects, and only `schema check` lists."""
-    inferred: set[str] = field(default_factory=set)
-    """See `Dataset.inferred`."""
     _without_cells: dict[str, str] = field(default_factory=dict)
     _first: dict[tuple[str, str], str] = field(default_factory=dict)
     _counts: Counter[tuple[str, str]] = field(default_factory=Counter)

@@ -66,15 +66,17 @@ class People:
 class Moments:
     """The column that orders a person's rows: numbers, such as a year or a visit's, or dates."""
 
-    def __init__(self, name: str, mark: Mark | None, mapping: SiteMapping, findings: Findings) -> None:
+    def __init__(
+        self, name: str, mark: Mark | None, mapping: SiteMapping, findings: Findings, day_first: bool | None
+    ) -> None:
         self._numbers = NumberReader(mark, mapping.of(name), unit="")
-        self._dates = Coder(name, ANY_DATE, mark, mapping, findings)
+        self._dates = Coder(name, ANY_DATE, mark, mapping, findings, day_first)
 
     def read(self, column: pl.Series, lines: Ints) -> Floats:
         from kinscore.data.parse.dates import SERIAL_OF_EPOCH
 
         numbers = self._numbers.read(column)
-        self._dates.note_inferred_mark(column)
+        self._dates.refuse_unstated_groups(column, lines)
         if len(numbers.unread):
             dates = column.gather(numbers.unread)
             days = self._dates.code(dates, lines[numbers.unread]) + Distinct.of(dates).each(_part_of_day)

@@ -40,10 +40,7 @@ class Reading:
     def __init__(self, name: str, source: Source, schema: Schema, mapping: SiteMapping) -> None:
         refuse_open(f"The mapping of {name}", mapping.questions)
         self._schema, self._mapping = schema, mapping
-        expected = [mapping.of(column).name or column for column in schema.names]
-        expected += mapping.counted_by()
-        expected += [alias for aliases in schema.aliases.values() for alias in aliases]
-        opened = open_source(name, source, expected, mapping, schema=schema)
+        opened = open_source(name, source, mapping.own_names(schema), mapping, schema=schema)
         self._gallery = opened if isinstance(opened, Gallery) else None
         if isinstance(opened, Gallery):
             by_masks = schema.label is not None and schema.label.kind == "mask"

@@ -13,6 +13,7 @@ from kinscore.data.draft.tally import Tally, tally_rows
 from kinscore.data.encode.coding import Rule
 from kinscore.data.encode.encoding import name_columns
 from kinscore.data.encode.findings import Findings
+from kinscore.data.form.guessing import Form, guess_form
 from kinscore.data.mapping import ColumnMapping, SiteMapping
 from kinscore.data.match.categories import meanings
 from kinscore.data.match.guess import Guess, SiteColumn
@@ -75,7 +76,7 @@ def propose_mapping(
 ) -> Proposal:
     """Guess how a source meets the schema. What `reading` already states is kept."""
     reading = reading or SiteMapping()
-    table = _open(name, source, schema, reading)
+    table, form = _open(name, source, schema, reading)
     rules = _rules(schema)
     guesses = {
         entry: Guess(keys.model_dump(), ["As the given mapping has it."])
@@ -93,15 +94,14 @@ def propose_mapping(
         if not guess.may_be_another:
             del columns[own]
     guesses |= settle_leftovers(rules, guesses, columns, schema)
-    options = table.dialect | reading.model_dump(mode="json", exclude={"columns"}, exclude_defaults=True)
-    if set(table.marks) - {None} == {","}:
-        options["decimal"] = ","
     used = {guess.keys.get("name") for guess in guesses.values()}
+    asked = form.questions(guess.keys.get("name") or entry for entry, guess in guesses.items())
+    options = form.mapping.asking(asked).model_dump(mode="json", exclude={"columns"}, exclude_defaults=True)
     in_order = {entry: guesses[entry] for entry in rules | guesses}
     return Proposal(options, in_order, [own for own in columns if own not in used])
 
 
-def _open(name: str, source: Source, schema: Schema, reading: SiteMapping) -> Table:
+def _open(name: str, source: Source, schema: Schema, reading: SiteMapping) -> tuple[Table, Form]:
     # The header may have none of the schema's names, so a cell such as "Y" must not pass for one.
     categories = (each.categories for each in schema.columns.values() if isinstance(each, CategoryColumn))
     cells = set(map(name_key, chain.from_iterable(categories)))
@@ -110,15 +110,16 @@ def _open(name: str, source: Source, schema: Schema, reading: SiteMapping) -> Ta
         for entry in schema.names
         if reading.of(entry).name or not (name_key(entry) in cells or meanings(entry))
     ]
+    form = guess_form(name, source, expected, reading, schema=schema)
     # Without the schema, a file's value labels arrive as words, which say more than their codes.
-    table = open_source(name, source, expected, reading, schema=schema if schema.images else None)
+    table = open_source(name, source, expected, form.mapping, schema=schema if schema.images else None)
     if isinstance(table, Gallery):
         table = table.labelled_by_masks() if schema.label and schema.label.kind == "mask" else table.table
     findings = Findings(table.origin)
     name_columns(table, reading.order or schema.order * (len(schema.order) == len(table.names)), findings)
     if not table.headed and table.label and len(table.names) == len(schema.columns) + 1:
         table.names = [*schema.columns, table.label]
-    return table
+    return table, form
 
 
 def _profiles(table: Table) -> dict[str, SiteColumn]:

@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from collections.abc import Iterable
 
 from dateutil import parser
 
@@ -11,7 +10,7 @@ from kinscore.data.schema.spelling import tidy
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME = r"(?:[ t,:]+\d\d?:\d\d.*)?"
-_YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(?:\d\d){{1,2}}{_TIME}")
+YEAR_LAST = re.compile(rf"(\d\d?)([-/.])(\d\d?)\2(?:\d\d){{1,2}}{_TIME}")
 _PLAIN = re.compile(
     rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?(?:st|nd|rd|th)?[-. ]*{_MONTH}[-., ]*(?:\d\d){{1,2}}"
     rf"|{_MONTH}\.? \d\d?(?:st|nd|rd|th)?,? \d{{4}}){_TIME}"
@@ -24,24 +23,12 @@ SERIAL_OF_EPOCH = 25569
 
 def looks_like_date(text: str) -> bool:
     text = tidy(text).casefold()
-    return bool(_PLAIN.fullmatch(text) or _YEAR_LAST.fullmatch(text))
+    return bool(_PLAIN.fullmatch(text) or YEAR_LAST.fullmatch(text))
 
 
 def could_be_two(text: str) -> bool:
-    match = _YEAR_LAST.fullmatch(tidy(text).casefold())
+    match = YEAR_LAST.fullmatch(tidy(text).casefold())
     return bool(match and int(match[1]) != int(match[3]) and max(int(match[1]), int(match[3])) <= 12)
-
-
-def day_comes_first(cells: Iterable[str]) -> bool | None:
-    """Whether a column writes 31/01/2024 or 01/31/2024. None if no cell tells, or cells disagree."""
-    seen = set()
-    for cell in cells:
-        if match := _YEAR_LAST.fullmatch(tidy(cell).casefold()):
-            if int(match[1]) > 12 or match[2] == ".":
-                seen.add(True)
-            if int(match[3]) > 12:
-                seen.add(False)
-    return seen.pop() if len(seen) == 1 else None
 
 
 def parse_date(text: str, day_first: bool | None, latest: datetime.date) -> float | None:
@@ -51,7 +38,7 @@ def parse_date(text: str, day_first: bool | None, latest: datetime.date) -> floa
         return float(int(match[1]) - SERIAL_OF_EPOCH)
     if match := _COMPACT.fullmatch(text):
         text, day_first = match[1], False
-    elif match := _YEAR_LAST.fullmatch(text):
+    elif match := YEAR_LAST.fullmatch(text):
         first, second = int(match[1]), int(match[3])
         if day_first is None and could_be_two(text):
             return None

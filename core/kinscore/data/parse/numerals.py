@@ -1,8 +1,7 @@
 """Numbers as people write them: either decimal mark, grouped digits, signs and units."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -21,10 +20,6 @@ _MEASUREMENT = re.compile(
     rf"([-+]?[\d.,][\d.,' ]{{0,30}}?(?:e[-+]?\d+)?)(\+?) ?({_ANY_UNIT}|{_CURRENCY})?"
 )
 _WORDS = {"true": 1.0, "false": 0.0}
-_ENOUGH_VOTES = 15
-_ONLY_WITH_A_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", re.ASCII)
-"""The usual cell, which needs no grammar."""
-_POINT_OR_GROUPS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}", re.ASCII)
 
 
 def _grammar(mark: str, group: str) -> re.Pattern[str]:
@@ -33,7 +28,7 @@ def _grammar(mark: str, group: str) -> re.Pattern[str]:
     return re.compile(rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?", re.ASCII)
 
 
-_GRAMMARS: dict[Mark, tuple[re.Pattern[str], dict[int, int | None]]] = {
+GRAMMARS: dict[Mark, tuple[re.Pattern[str], dict[int, int | None]]] = {
     ".": (_grammar(".", ","), str.maketrans("", "", ",' ")),
     ",": (_grammar(",", "."), str.maketrans(",", ".", ".' ")),
 }
@@ -51,7 +46,7 @@ def readings(text: str) -> Mapping[Mark, Numeral]:
     """What the text means under each decimal mark that it fits."""
     text = tidy(text).casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     if text in _WORDS:
-        return dict.fromkeys(_GRAMMARS, Numeral(_WORDS[text]))
+        return dict.fromkeys(GRAMMARS, Numeral(_WORDS[text]))
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     match = _AFFIXED.fullmatch(text)
@@ -64,7 +59,7 @@ def readings(text: str) -> Mapping[Mark, Numeral]:
     sign = -1 if signs == "-" else 1
     return {
         mark: Numeral(sign * float(digits.translate(plain)), before + after)
-        for mark, (grammar, plain) in _GRAMMARS.items()
+        for mark, (grammar, plain) in GRAMMARS.items()
         if grammar.fullmatch(digits)
     }
 
@@ -91,63 +86,3 @@ def parse_measurement(text: str, mark: Mark | None) -> Numeral | None:
     sign, before, digits, plus, after = match.groups("")
     number = None if before and after else parse(digits, mark)
     return number and Numeral(number.value, before + after, bool(sign or plus))
-
-
-def _distinct(cells: Sequence[str]) -> Iterator[str]:
-    """In order. The first few mostly decide, so the rest wait."""
-    first = dict.fromkeys(cells[: 3 * _ENOUGH_VOTES])
-    yield from first
-    yield from (cell for cell in dict.fromkeys(cells) if cell not in first)
-
-
-def _evidence(cells: Sequence[str]) -> tuple[Counter[Mark], set[Mark]]:
-    """A column's votes for each decimal mark, and the marks in its cells that fit both, such as 1,234."""
-    votes: Counter[Mark] = Counter()
-    unclear: set[Mark] = set()
-    padded: set[Mark] = set()
-    bare, voted = False, 0
-    for cell in _distinct(cells):
-        if voted >= _ENOUGH_VOTES:
-            break
-        if "." not in cell and "," not in cell:
-            bare = bare or (cell.strip().isdigit() and cell.strip() != "0")
-            continue
-        if _ONLY_WITH_A_POINT.fullmatch(cell):
-            votes["."] += 1
-            voted += 1
-            continue
-        found = _GRAMMARS if _POINT_OR_GROUPS.fullmatch(cell) else readings(cell)
-        if len(found) == 1:
-            votes[next(iter(found))] += 1
-            voted += 1
-        elif found:
-            mark: Mark = "," if "," in cell else "."
-            unclear.add(mark)
-            if cell.rstrip().endswith("0"):
-                padded.add(mark)
-    if bare and not votes:
-        # Whatever pads decimals, as in 12,500, would not write 950 bare: that mark groups thousands.
-        votes.update(["." if mark == "," else "," for mark in padded])
-    return votes, unclear
-
-
-def decimal_marks(columns: Sequence[Sequence[str]], separator: str | None) -> list[Mark | None]:
-    """Each column's decimal mark, from a sample: by its own cells, else by the other columns'.
-
-    None means that nothing tells, so a cell such as 1,234 is refused.
-    """
-    evidence = [_evidence(column) for column in columns]
-    own = [votes.most_common(1)[0][0] if votes else None for votes, _ in evidence]
-    seen = {mark for mark in own if mark is not None}
-    marks: list[Mark | None] = []
-    for mark, (_, unclear) in zip(own, evidence, strict=True):
-        if mark is not None:
-            marks.append(mark)
-        elif len(seen) == 1 and (seen == {"."} or separator != "," or "." not in unclear):
-            marks.append(next(iter(seen)))
-        elif separator == "," and (not seen or "," not in unclear):
-            # Commas part the fields where they do not mark decimals.
-            marks.append(".")
-        else:
-            marks.append("." if not seen and separator != ";" and "," not in unclear else None)
-    return marks

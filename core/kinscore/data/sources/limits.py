@@ -5,15 +5,12 @@ from collections.abc import Sequence
 
 from kinscore.errors import InputError
 
-MAX_LINE_BYTES = 2**23
+MAX_LINE_LENGTH = 2**23
 MAX_COLUMNS = 101_000
 """A schema's 100,000, and room for those that it does not name."""
-MAX_SHEET_CELLS = 50_000_000
-"""An empty cell takes as much memory as a full one, unless its whole row is empty."""
 MAX_SHEET_REACH = 1_000_000_000
-"""Cells with those of empty rows, which still take time: the snapshot's digest runs over them."""
-MAX_WORKBOOK_BYTES = 1_500_000_000
-"""Unpacked."""
+"""Cells from A1 to the last. Empty ones take time too, as the snapshot's digest runs over them."""
+MAX_WORKBOOK_MEMORY = 3_000_000_000
 MAX_PIXELS = 2**27
 MAX_VOXELS = 2**29
 MAX_SIDE = 2**16

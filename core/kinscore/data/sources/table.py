@@ -2,9 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import polars as pl
 
@@ -14,8 +15,6 @@ from kinscore.data.schema.spelling import find, listed, name_key, quoted, sugges
 from kinscore.errors import InputError
 
 BATCH_CELLS = 2_000_000
-
-Dialect = dict[str, str | int | bool]
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,6 @@ class Table:
     batches: Iterator[Batch]
     marks: Sequence[Mark | None]
     """Each column's decimal mark."""
-    rows: int = 0
-    """About how many rows there are, or 0 if that is not known."""
     headed: bool = True
     """If not, the names are the numbers from 1."""
     label: str | None = None
@@ -45,12 +42,20 @@ class Table:
     """What was skipped or assumed. Complete once the batches are read."""
     fingerprint: Callable[[], str] = hashlib.sha256().hexdigest
     """Valid once the batches are read."""
-    dialect: Dialect = field(default_factory=dict)
-    """What the reader guessed, under the keys by which a mapping would state it."""
     value_labels: dict[int, dict[str, str]] = field(default_factory=dict)
     """For the columns that have them, the word that each code stands for."""
     unreadable: dict[int, str] = field(default_factory=dict)
     """Why some columns are left empty. It grows as the batches are read."""
+    undecodable: dict[int, bytes] = field(default_factory=dict)
+    """For those of them that hold bytes in another encoding, the cells of one batch."""
+    days_first: dict[int, bool | None] = field(default_factory=dict)
+    """For each column, the order of day and month that the mapping states."""
+
+    def peek(self) -> Batch | None:
+        """The next batch, which is still to be read."""
+        if (batch := next(self.batches, None)) is not None:
+            self.batches = chain([batch], self.batches)
+        return batch
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -91,29 +96,17 @@ class Table:
         return f"{self.origin} has no {role} {quoted(name)}. {way_out}"
 
 
-def choose(
-    origin: str,
-    noun: str,
-    tops: Mapping[str, Sequence[Sequence[str]]],
-    stated: str | None,
-    expected: Collection[str],
-) -> str:
-    """The sheet or table that the mapping states, or the one with most `expected` names in a top row."""
-    names = list(tops)
+def stated_or_only(origin: str, noun: str, names: Sequence[str], stated: str | None) -> str:
+    """The sheet or table that the mapping states, or else the only one."""
     if stated is not None:
         if not (found := find(stated, names)):
             raise InputError(f"{origin} has no {noun} {quoted(stated)}. {suggestion(stated, names)}")
         return names[found[0]]
     if not names:
         raise InputError(f"{origin} is empty. Export it again.")
-    keys = set(map(name_key, expected))
-    hits = [
-        max((len(keys.intersection(map(name_key, row))) for row in tops[name]), default=0) for name in names
-    ]
-    best = [name for name, count in zip(names, hits, strict=True) if count == max(hits)]
-    if len(best) > 1:
-        raise InputError(f'{origin} has the {noun}s {listed(best)}. Name one under "{noun}" in the mapping.')
-    return best[0]
+    if len(names) > 1:
+        raise InputError(f'{origin} has the {noun}s {listed(names)}. Name one under "{noun}" in the mapping.')
+    return names[0]
 
 
 def first_line(error: BaseException) -> str:

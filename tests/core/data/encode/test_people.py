@@ -1,6 +1,6 @@
 import pytest
 
-from kinscore.data.sources.grids import delimited
+from kinscore.data.sources.grids import grid
 from kinscore.errors import InputError
 
 SCHEMA = (
@@ -32,7 +32,7 @@ c,2021-01-01,7,0
 def test_each_person_s_first_or_latest_usable_row_is_kept(
     in_schema, in_mapping, kept, read, saved, monkeypatch
 ):
-    monkeypatch.setattr(delimited, "PIECE", 30)
+    monkeypatch.setattr(grid, "MOST_CELLS", 8)
     found = read(saved(VISITS), SCHEMA.format(in_schema), in_mapping)
     assert found.x[:, 0].tolist() == kept
     assert found.position == [x - 1 for x in kept]

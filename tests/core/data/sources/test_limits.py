@@ -35,7 +35,11 @@ def nifti(shape):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv.gz", lambda: gzip.compress(b"age\n" + b"1," * 2**23, 1), "row 2.* limit of 8,388,608 bytes"),
+        (
+            "a.csv.gz",
+            lambda: gzip.compress(b"age\n" + b"1," * 2**23, 1),
+            "row 2.* limit of 8,388,608 char",
+        ),
         ("a.csv", lambda: ("1," * 110_000 + "1\n") * 2, "110,001 columns, and the limit is 101,000"),
         ("a.npz", lambda: npz((10**6, 10**5)), "800,000,000,000 bytes, and the limit is 17,179,869,184"),
         ("a.npz", lambda: npz((2, 110_000)), "110,000 columns"),

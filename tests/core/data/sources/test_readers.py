@@ -11,14 +11,15 @@ import pandas as pd
 import polars as pl
 import pytest
 import sqlalchemy
-import tomli_w
 import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kinscore.data.form.guessing import guess_form, naming_completion
 from kinscore.data.mapping import SiteMapping
+from kinscore.data.schema import Schema
 from kinscore.data.source import SqlSource, site_name
-from kinscore.data.sources.grids import delimited
+from kinscore.data.sources.readers import open_source
 from kinscore.errors import InputError
 
 SCHEMA = """
@@ -93,11 +94,27 @@ def test_a_resaved_file_gives_the_same_rows_and_the_same_draft(way, read, saved,
 @pytest.mark.parametrize("way", RESAVED)
 def test_what_was_guessed_reads_the_same_rows_when_a_mapping_states_it(way, read, saved):
     path = saved(RESAVED[way])
-    table = delimited.read_delimited(path, ["income"], SiteMapping())
-    list(table.batches)
-    assert {"separator", "header", "skip_rows", "footer"} <= table.dialect.keys()
-    assert table.dialect["footer"] == (way in ("totals", "footnotes"))
-    assert_is_the_table(read(path, SCHEMA, tomli_w.dumps(table.dialect)))
+    mapping = guess_form("site", path, ["income"], SiteMapping()).mapping
+    assert None not in (
+        mapping.encoding,
+        mapping.separator,
+        mapping.header,
+        mapping.skip_rows,
+        mapping.decimal,
+    )
+    assert len(mapping.footer_rows) == {"totals": 1, "footnotes": 3}.get(way, 0)
+    assert_is_the_table(read(path, SCHEMA, mapping.to_toml(), strictly=True))
+
+
+@pytest.mark.parametrize("way", RESAVED)
+def test_without_a_stated_form_a_file_is_read_rightly_or_its_refusal_names_the_command(way, read, saved):
+    path, schema = saved(RESAVED[way]), Schema.from_toml(SCHEMA, "")
+    try:
+        with naming_completion("site", path, schema, SiteMapping()):
+            assert_is_the_table(read(path, SCHEMA, strictly=True))
+    except InputError as error:
+        assert "kinscore site complete" in str(error)
+        assert way not in ("CRLF", "byte-order mark", "UTF-32", "gzip", "pandas index", "empty rows")
 
 
 def test_a_file_without_a_header_takes_its_names_from_the_schema(read, saved, drafted):
@@ -126,7 +143,7 @@ def test_a_file_without_a_header_takes_its_names_from_the_schema(read, saved, dr
         (CLEAN.replace("-0.25", '"0,25"'), "another decimal mark"),
         (
             "income;blood_fat;ward;dead\n1.234;1;north;0\n2.345;2;north;1\n",
-            "decimal mark or grouped thousands",
+            '"1.234" in the column "income" is read as 1234. If it is 1.234',
         ),
         (CLEAN.replace("dead", "deadd"), 'no label column "dead". Did you mean "deadd"'),
         (CLEAN.replace("ward", "income"), 'columns 1 and 3 are both named "income"'),
@@ -151,7 +168,7 @@ def test_the_mapping_settles_an_ambiguous_decimal_mark(read, saved):
 def test_a_late_accent_decides_the_encoding_of_the_whole_file(read, saved):
     found = read(saved((HEADER + "1,1,north,0\n" * 20_000 + "1,1,Süd,1\n").encode("cp1252")), SCHEMA)
     assert found.x[-1].tolist() == [1, 1, 1, 0]
-    assert "Windows-1252" in found.warnings
+    assert "read as cp1252" in found.warnings
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -167,17 +184,24 @@ def test_a_row_that_starts_like_a_byte_order_mark_does_not_outrank_the_mapping(m
     assert found.x[:, 0].tolist() == [40, 50, 60]
 
 
-@pytest.mark.parametrize("note", [b"\x81", b"caf\xc3", "Москва".encode("cp1251"), "東京".encode("shift_jis")])
-@pytest.mark.parametrize("most_sampled", [2**16, 2**24])
-def test_the_bytes_of_a_column_that_is_not_wanted_do_not_matter(note, most_sampled, read, saved, monkeypatch):
-    monkeypatch.setattr("kinscore.data.sources.grids.text._MOST_SAMPLED", most_sampled)
-    path = saved(("age,note\n" + "40,décédé\n" * 9000).encode() + b"50,%b\n" % note)
-    assert read(path, "columns.age = { low = 0, high = 110 }").x[:, 0].tolist() == [40] * 9000 + [50]
+@pytest.mark.parametrize("note", [b"\x81", b"caf\xc3", "Москва".encode("cp1251")])
+@pytest.mark.parametrize("row", [2, 9002])
+def test_bytes_that_do_not_decode_as_stated_are_an_error_with_their_row(note, row, read, saved, monkeypatch):
+    monkeypatch.setattr("kinscore.data.sources.grids.text.BLOCK", 4099)
+    lines = [b"age,note\n", *["40,décédé\n".encode()] * 9000]
+    lines.insert(row - 1, b"50,%b\n" % note)
+    with pytest.raises(InputError, match=f"row {row} is not text in utf-8"):
+        read(saved(b"".join(lines)), "columns.age = { low = 0, high = 110 }", 'encoding = "utf-8"')
 
 
-def test_numbered_columns_are_no_sign_of_the_separator(saved):
-    table = delimited.read_delimited(saved("7,1;3\n8,2;4\n1,5;6\n"), ["1", "2"], SiteMapping())
-    assert table.dialect["separator"] == ";"
+def test_a_first_row_of_data_cannot_declare_the_encoding_of_the_rest(read, saved):
+    with pytest.raises(InputError, match="is marked as utf-8-sig"):
+        read(saved(b"\xef\xbb\xbf" + BODY.encode("cp1252")), SCHEMA, 'encoding = "cp1252"\nheader = false')
+
+
+def cells_of(path, expected):
+    table = open_source("site", path, [], guess_form("site", path, expected, SiteMapping()).mapping)
+    return [list(row) for batch in table.batches for row in zip(*batch.columns, strict=True)], table.names
 
 
 @given(
@@ -192,8 +216,8 @@ def test_cells_survive_wherever_a_piece_ends(tmp_path_factory, cells, separator,
     path = tmp_path_factory.getbasetemp() / "pieces.csv"
     path.write_bytes(text.getvalue().encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "PIECE", piece)
-        table = delimited.read_delimited(path, ["a"], SiteMapping())
+        patch.setattr("kinscore.data.sources.grids.text.BLOCK", piece)
+        table = open_source("site", path, [], SiteMapping(separator=separator))
         assert [list(row) for batch in table.batches for row in zip(*batch.columns, strict=True)] == rows
 
 
@@ -202,8 +226,8 @@ def test_any_text_is_read_or_refused_without_a_crash(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_text(text)
     try:
-        table = delimited.read_delimited(path, [], SiteMapping())
-        assert all(len(batch.columns) == len(table.names) for batch in table.batches)
+        rows, names = cells_of(path, [])
+        assert all(len(row) == len(names) for row in rows)
     except InputError as error:
         assert "any.csv" in str(error)
 

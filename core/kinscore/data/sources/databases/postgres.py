@@ -6,8 +6,6 @@ import psycopg
 from psycopg.adapt import Loader
 from psycopg.pq import Format
 
-from kinscore.data.sources.grids.text import decoded
-
 _TEXTS = ("text", "varchar", "bpchar", "name", '"char"', 0)
 """Type 0 stands for all that have no loader of their own, such as enums."""
 _FALLIBLE = ("date", "time", "timetz", "timestamp", "timestamptz", "interval", "json", "jsonb")
@@ -20,8 +18,11 @@ def prepare(connection: psycopg.Connection[Any], encoding: str | None) -> bool:
     """
 
     class Text(Loader):
-        def load(self, data: Any) -> str:
-            return decoded(bytes(data), encoding)
+        def load(self, data: Any) -> str | bytes:
+            try:
+                return bytes(data).decode(encoding or "utf-8")
+            except UnicodeError:  # That matters only in a column that is used.
+                return bytes(data)
 
     adapters = connection.adapters
     is_unencoded = connection.info.parameter_status("client_encoding") == "SQL_ASCII"
@@ -47,6 +48,6 @@ def _or_text(usual: Any) -> type[Loader]:
             try:
                 return self._usual.load(data)
             except (psycopg.DataError, ValueError, NotImplementedError):
-                return decoded(bytes(data), None)
+                return bytes(data).decode(errors="replace")
 
     return Lenient

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from itertools import chain
@@ -13,11 +13,9 @@ import sqlalchemy
 from sqlalchemy.exc import SQLAlchemyError
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.schema.spelling import quoted
 from kinscore.data.source import QUERY_SECONDS, SqlSource
 from kinscore.data.sources.databases.sqlite import FileConnection, columns_by_table
-from kinscore.data.sources.grids.text import decoded
-from kinscore.data.sources.table import Table, batch_rows, choose, first_line
+from kinscore.data.sources.table import Table, batch_rows, first_line, stated_or_only
 from kinscore.data.sources.typed.columns import typed_table
 from kinscore.errors import InputError
 
@@ -32,31 +30,19 @@ def read_sql(origin: str, source: SqlSource, mapping: SiteMapping) -> Table:
     query = _Query(origin, source, mapping.encoding)
     stream = _in_time(origin, source, query.pieces(), query.cancel)
     first = next(stream, [])
-    return typed_table(origin, query.names, chain([first], stream), 0, mapping)
+    return typed_table(origin, query.names, chain([first], stream), mapping)
 
 
 def read_sqlite(
-    path: Path,
-    expected: Collection[str],
-    mapping: SiteMapping,
-    timeout: float = QUERY_SECONDS,
-    stop: threading.Event | None = None,
+    path: Path, mapping: SiteMapping, timeout: float = QUERY_SECONDS, stop: threading.Event | None = None
 ) -> Table:
-    """A SQLite file's only table, or the one that has the expected columns."""
-    tables = columns_by_table(path)
-    name = choose(
-        str(path), "table", {name: [names] for name, names in tables.items()}, mapping.table, expected
-    )
+    name = stated_or_only(str(path), "table", list(columns_by_table(path)), mapping.table)
     url = sqlalchemy.URL.create("sqlite", database=str(path.absolute())).render_as_string()
     escaped = name.replace('"', '""')
     # Without an index, rows come in the order in which they are stored.
-    table = read_sql(
+    return read_sql(
         str(path), SqlSource(url, f'SELECT * FROM "{escaped}" NOT INDEXED', timeout, stop), mapping
     )
-    if len(tables) > 1:
-        table.dialect["table"] = name
-        table.notes.append(f"{path}: reading the table {quoted(name)}.")
-    return table
 
 
 class _Query:
@@ -74,11 +60,14 @@ class _Query:
                     connection.exec_driver_sql(statement)
                 streaming = connection.execution_options(stream_results=True, no_parameters=True)
                 query, as_bytes = self._source.query, connection.info.get(_UNENCODED)
+                encoding = self._encoding or "utf-8"
                 if as_bytes:
-                    query = query.encode(self._encoding or "utf-8").decode("latin-1")
+                    query = query.encode(encoding).decode("latin-1")
                 result = streaming.exec_driver_sql(query)
                 for name in result.keys():  # noqa: SIM118 (a result iterates over its rows)
-                    self.names.append(decoded(name.encode("latin-1"), self._encoding) if as_bytes else name)
+                    self.names.append(
+                        name.encode("latin-1").decode(encoding, "replace") if as_bytes else name
+                    )
                 for rows in result.partitions(batch_rows(4 * len(self.names))):
                     yield list(zip(*rows, strict=True))
                 if isinstance(self._driver, FileConnection):

@@ -1,130 +1,110 @@
 """Excel and OpenDocument workbooks."""
 
 import hashlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice, repeat
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
-from python_calamine import CalamineSheet, CalamineWorkbook
+import polars as pl
 
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema.spelling import quoted
-from kinscore.data.sources.grids.grid import data_rows, find_heading, is_blank
-from kinscore.data.sources.grids.sheet_extents import Extent, Gaps
-from kinscore.data.sources.grids.sheet_sizes import bounded, check_sheet
-from kinscore.data.sources.table import Batch, Table, batch_rows, choose, first_line
-from kinscore.data.sources.typed.columns import as_cells, text_marks
+from kinscore.data.sources.grids.grid import Line, Row, filled, read_grid, spelt
+from kinscore.data.sources.limits import MAX_SHEET_REACH, MAX_WORKBOOK_MEMORY
+from kinscore.data.sources.table import Table, first_line, stated_or_only
+from kinscore.data.sources.typed.columns import as_cells
 from kinscore.errors import InputError
 
-_TOP_ROWS, _NAME_ROWS = 1000, 50
+_PROGRAM = Path(__file__).with_name("workbook_process.py")
+_WAY_OUT = "Delete stray cells outside the table (Ctrl+End goes to the last), or save it as CSV."
 
 
-@contextmanager
-def _reading(origin: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, KeyboardInterrupt, SystemExit, GeneratorExit):
-        raise
-    except BaseException as error:  # On some damaged files calamine panics, which is no Exception.
-        raise InputError(
-            f"{origin} cannot be read as a workbook ({first_line(error)}). Save it again, without a password."
-        ) from None
+class Workbook:
+    """A workbook that is open in a process of its own."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        command = [sys.executable, "-P", _PROGRAM, path, str(MAX_WORKBOOK_MEMORY)]
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(
+            list(map(str, command)), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+        )
+        self._names: list[str] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(BrokenPipeError), self._process:
+            self._process.kill()
+
+    @property
+    def names(self) -> list[str]:
+        if self._names is None:
+            self._names = self._receive(self._path)
+        return self._names
+
+    def _receive(self, place: object) -> Any:
+        assert self._process.stdout is not None
+        try:
+            answer = pickle.load(self._process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            raise InputError(
+                f"{place} takes more than the limit of {MAX_WORKBOOK_MEMORY / 1e9:g} GB of memory. {_WAY_OUT}"
+            ) from None
+        if isinstance(answer, ValueError):
+            way_out = _WAY_OUT if "limit" in str(answer) else "Save it again, without a password."
+            raise InputError(f"{self._path} cannot be read as a workbook ({first_line(answer)}). {way_out}")
+        return answer
+
+    def sheet(self, name: str, most: int | None = None) -> tuple[int, int, Iterator[Line]]:
+        """Its height and width from A1 on, and its rows that hold something. All must be taken."""
+        assert self._process.stdin is not None and name in self.names
+        place = f"{self._path}: the sheet {quoted(name)}"
+        pickle.dump((name, most), self._process.stdin)
+        self._process.stdin.flush()
+        height, width = self._receive(place)
+        if most is None and height * width > MAX_SHEET_REACH:
+            raise InputError(
+                f"{place} reaches to row {height:,} and column {width:,}, which makes {height * width:,} "
+                f"cells. The limit is {MAX_SHEET_REACH:,}. {_WAY_OUT}"
+            )
+        return height, width, (line for part in iter(lambda: self._receive(place), []) for line in part)
+
+    def chosen(self, stated: str | None) -> str:
+        names = self.names
+        if stated is None and len(names) > 1:
+            names = [name for name in names if list(self.sheet(name, 1)[2])]
+        return stated_or_only(str(self._path), "sheet", names, stated)
 
 
-@dataclass(frozen=True)
-class _Sheet:
-    origin: str
-    cells: CalamineSheet
-    gaps: Gaps
-
-    def rows(self) -> Iterator[list[Any]]:
-        """From the cell A1 on, as in the file. calamine leaves out the empty columns at the left."""
-        margin: list[Any] = [""] * (self.cells.start[1] if self.cells.start else 0)
-        with _reading(self.origin):
-            for at, row in enumerate(self.cells.iter_rows()):
-                if at in self.gaps:
-                    yield from repeat(margin + [""] * len(row), self.gaps[at])
-                yield margin + row
-
-
-def read_excel(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
-    origin = str(path)
-    name, sheet, is_one_of_many = _sheet(path, expected, mapping)
-    top = list(islice(sheet.rows(), _TOP_ROWS))
-    spelt = [[_text(cell) for cell in row] for row in top]
-    heading = find_heading(origin, spelt, expected, mapping, None)
-    notes, dialect, width = list(heading.notes), heading.dialect, len(heading.names)
-    if is_one_of_many:
-        dialect["sheet"] = name
-        notes.append(f"{origin}: reading the sheet {quoted(name)}.")
-    samples, texts = (list(zip(*rows[heading.start :], strict=True)) for rows in (top, spelt))
-    marks = text_marks(origin, heading.names, samples, texts, mapping, notes)
+def read_excel(path: Path, mapping: SiteMapping) -> Table:
     digest = hashlib.sha256()
 
-    def filled() -> Iterator[tuple[int, list[Any]]]:
-        empty = [""] * width
-        recorded_empty = repr(empty).encode()
-        for at, row in enumerate(sheet.rows()):
-            if row == empty:
-                digest.update(recorded_empty)
-                continue
-            text = list(map(_text, row))
-            digest.update(repr(text).encode())
-            if at >= heading.start and not is_blank(text):
-                yield at + 1, [None if cell == "" else cell for cell in row]
+    def lines() -> Iterator[Line]:
+        """The digest runs over every row from the first on, also the empty ones. Ledgers hold it."""
+        with Workbook(path) as book:
+            height, width, rows = book.sheet(book.chosen(mapping.sheet))
+            done, empty = 0, repr([""] * width).encode()
+            for number, row in rows:
+                for _ in range(number - done - 1):
+                    digest.update(empty)
+                digest.update(repr(list(map(spelt, row))).encode())
+                done = number
+                yield number, row
+            for _ in range(height - done):
+                digest.update(empty)
 
-    def pieces() -> Iterator[Batch]:
-        rows = filled()
-        while part := list(islice(rows, batch_rows(width))):
-            columns = zip(*(row for _, row in part), strict=True)
-            cells = [as_cells(column, mark, None) for column, mark in zip(columns, marks, strict=True)]
-            yield Batch(cells, np.array([line for line, _ in part], dtype=np.int64))
+    def columns(rows: Iterator[Row], names: Sequence[str]) -> list[pl.Series]:
+        return [
+            as_cells([None if cell == "" else cell for cell in column], mapping.mark_of(name))
+            for name, column in zip(names, zip(*rows, strict=True), strict=True)
+        ]
 
-    return Table(
-        origin,
-        heading.names,
-        data_rows(origin, pieces(), heading, mapping, notes),
-        marks,
-        sheet.cells.height,
-        heading.headed,
-        notes=notes,
-        fingerprint=digest.hexdigest,
-        dialect=dialect,
-    )
-
-
-def _sheet(path: Path, expected: Collection[str], mapping: SiteMapping) -> tuple[str, _Sheet, bool]:
-    origin = str(path)
-    with _reading(origin), path.open("rb") as file:
-        content, gaps = bounded(origin, file, mapping.sheet)
-        content.seek(0)
-        with CalamineWorkbook.from_filelike(content) as book:
-
-            def load(name: str) -> _Sheet:
-                return _Sheet(origin, book.get_sheet_by_name(name), gaps.get(name, {}))
-
-            names = book.sheet_names
-            if mapping.sheet is not None:
-                names = [choose(origin, "sheet", dict.fromkeys(names, ()), mapping.sheet, ())]
-            tops = {}
-            for name in names:
-                sheet = load(name)
-                if end := sheet.cells.end:
-                    check_sheet(origin, name, Extent(end[0] + 1, end[1] + 1))
-                    tops[name] = [list(map(_text, row)) for row in islice(sheet.rows(), _NAME_ROWS)]
-                if len(names) > 1:
-                    del sheet  # So that only one is in memory at a time.
-            name = choose(origin, "sheet", tops, None, expected)
-            return name, load(name) if len(names) > 1 else sheet, len(tops) > 1
-
-
-def _text(cell: object) -> str:
-    """The form in which cells are digested. Ledgers hold these digests, so it must not change."""
-    if isinstance(cell, float):
-        text = repr(cell).removesuffix(".0")
-        return text + "0" if text[-4:-3] == "." and "e" not in text else text
-    return str(cell)
+    table = read_grid(str(path), filled(lines()), mapping, columns)
+    table.fingerprint = digest.hexdigest
+    return table

@@ -1,232 +1,175 @@
-"""Finding the table in a sheet or a text file, between its titles and its totals."""
+"""The table in a sheet or a text file, from where the mapping says it starts to where it says it ends."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.parse.numerals import Mark, decimal_marks, readings
-from kinscore.data.schema.spelling import BLANK_NUMBERS, BLANKS, counted, name_key, tidy, value_key
+from kinscore.data.parse.numerals import readings
+from kinscore.data.schema.spelling import BLANK_NUMBERS, counted, quoted, tidy
 from kinscore.data.sources.limits import check_columns
-from kinscore.data.sources.table import Batch, Dialect, numbered
+from kinscore.data.sources.table import Batch, Table, batch_rows, numbered
 from kinscore.errors import InputError
 
-Row = Sequence[str]
+Row = Sequence[Any]
+Line = tuple[int, Row]
+"""A row, after the number by which a person would find it."""
 
-_MOST_TITLE_ROWS = 50
-_MOST_HEADER_ROWS = 6
-_MOST_FOOTER_ROWS = 5
-_TYPED_ROWS = 20
+_NOTHING = " \t\x00\x1a\xa0"
 _TOTALS = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|mean|average):?")
+MOST_CELLS = 2**22
+"""Of a batch."""
+_COMPARED_ROWS = 100
 
 
-@dataclass(frozen=True)
-class Heading:
-    names: list[str]
-    headed: bool
-    start: int
-    """How many rows stand above the first row of data."""
-    marks: list[Mark | None]
-    notes: list[str]
-    dialect: Dialect
-    """Under these keys of a mapping, nothing would be guessed. `footer` is known once the rows are read."""
+def spelt(cell: object) -> str:
+    """A sheet's cell as text. Ledgers hold digests of these texts, so they must not change."""
+    if isinstance(cell, float):
+        text = repr(cell).removesuffix(".0")
+        return text + "0" if text[-4:-3] == "." and "e" not in text else text
+    return str(cell)
 
 
 def is_blank(row: Row) -> bool:
-    return not any(cell.strip(" \t\x00\x1a\xa0") for cell in row)
+    return not any(str(cell).strip(_NOTHING) for cell in row)
 
 
-def find_heading(
-    origin: str, rows: Sequence[Row], expected: Collection[str], mapping: SiteMapping, separator: str | None
-) -> Heading:
-    """Read the top of a grid. `expected` are names that its header probably has."""
-    check_columns(origin, max(map(len, rows), default=0))
-    filled = [
-        (at, row) for at, row in enumerate(rows) if at >= (mapping.skip_rows or 0) and not is_blank(row)
-    ]
-    if not filled:
-        raise InputError(f"{origin} is empty. Export it again.")
-    widths = Counter(len(row) for _, row in filled)
-    width = max(widths, key=lambda size: (widths[size], size))
-    body = [row for _, row in filled if len(row) == width]
-    # R writes no name above its row names.
-    top = [(at, row) for at, row in filled[:_MOST_TITLE_ROWS] if len(row) >= width - 1]
-    header, first = _split([row for _, row in top], body, expected, mapping)
-    if first >= len(top):
-        raise InputError(f"{origin} has a header but no rows. Export it again.")
-
-    notes: list[str] = []
-    dialect: Dialect = {"header": header is not None, "footer": False}
-    names, start = numbered(width), top[first][0]
-    if header is not None:
-        names = [tidy(cell) for cell in top[header][1]]
-        if len(names) < width:
-            ends_empty = not any(cells[-1].strip() for cells in body)
-            names = [*names, ""] if ends_empty else ["", *names]
-        while len(names) > width and not names[-1]:
-            names.pop()
-        # A short row under the header is a fault to report, not a title to skip.
-        start = top[first - 1][0] + 1
-        if first - header > 1 and not mapping.header_rows:
-            dialect["header_rows"] = first - header
-            notes += [
-                f"{origin}: row {at + 1}, under the header, holds no data and is skipped."
-                for at, _ in top[header + 1 : first]
-            ]
-    elif width > 1 and not any(cells[-1].strip() for cells in body):
-        names[-1] = ""
-        notes.append(f"{origin}: its rows end in an empty cell, which is given no number.")
-    skipped = top[first if header is None else header][0]
-    if above := sum(at < skipped for at, _ in filled):
-        notes.append(f"{origin}: skipped {counted(above, 'row')} above the table.")
-    if not above or skipped <= _MOST_TITLE_ROWS:
-        dialect["skip_rows"] = skipped if above else 0
-
-    if mapping.decimal:
-        return Heading(names, header is not None, start, [mapping.decimal] * len(names), notes, dialect)
-    data = [row for row in rows[start:] if len(row) == len(names)]
-    columns = list(zip(*data, strict=True)) or [() for _ in names]
-    return Heading(names, header is not None, start, decimal_marks(columns, separator), notes, dialect)
-
-
-def _split(
-    top: Sequence[Row], body: Sequence[Row], expected: Collection[str], mapping: SiteMapping
-) -> tuple[int | None, int]:
-    """Which of the `top` rows is the header, if any, and which is the first row of data."""
-    if mapping.header is False:
-        return None, 0
-    headed = mapping.header or mapping.header_rows
-    if headed and mapping.skip_rows is not None:
-        return 0, mapping.header_rows or 1
-    late = body[len(body) // 2 :][-_TYPED_ROWS:]
-    width = len(body[0])
-    numeric = [index for index in range(min(width, 200)) if _mostly_numbers([row[index] for row in late])]
-    usual = sorted(map(_filled, late))[len(late) // 2]
-
-    def is_words(row: Row) -> bool:
-        cells = [row[index] for index in numeric if index < len(row)]
-        return sum(map(_is_word, cells)) > sum(bool(readings(cell)) for cell in cells)
-
-    def is_full(row: Row) -> bool:
-        return 2 * _filled(row) > usual
-
-    def recurs(row: Row) -> bool:
-        places = range(min(len(row), width, 200))
-        again = sum(any(other[at] == row[at] for other in body if other is not row) for at in places)
-        return 2 * again > len(places)
-
-    keys = {name_key(name) for name in expected if not readings(name)}
-    hits: list[int] = []
-    for row in top:
-        hits.append(len(keys.intersection(map(name_key, row))) if keys and is_full(row) else 0)
-        if hits[-1] == len(keys):
-            break
-    header: int | None
-    if any(hits):
-        header = hits.index(max(hits))
-    else:
-        titles = 0
-        while numeric and titles < len(top) and (is_words(top[titles]) or not is_full(top[titles])):
-            titles += 1
-        full = [at for at, row in enumerate(top) if is_full(row)] or [0]
-        named = [at for at in full if at < titles and is_words(top[at])]
-        if named:
-            header = max(named, key=lambda at: len(set(map(tidy, top[at])) - {""}))
-        elif headed or _counts_up(top[full[0]]) or not (numeric or recurs(top[full[0]])):
-            header = full[0]
-        else:
-            # A sparse first row is still data if it holds a number where numbers stand.
-            return None, next((at for at in range(full[0]) if not _is_title(top[at], numeric)), full[0])
-    if mapping.header_rows:
-        return header, header + mapping.header_rows
-    below = top[header + 1] if header + 1 < len(top) else []
-    # Units, or a rule. Only a row with no number, where several should stand, is safe to skip.
-    cells = [below[index] for index in numeric if index < len(below)]
-    units = len(cells) > 2 and not BLANKS.issuperset(map(value_key, cells)) and not any(map(readings, cells))
-    first = header + 1 + units
-    few = [at for at in range(min(width, 200)) if 2 * len({row[at] for row in late}) <= len(late)]
-    while first < min(header + _MOST_HEADER_ROWS, len(top) - 1) and _describes(
-        top[first],
-        {*numeric, *few},
-        [row for row in body if all(row is not other for other in top[: first + 1])],
-    ):
-        first += 1
-    return header, first
-
-
-def _describes(row: Row, places: Collection[int], below: Sequence[Row]) -> bool:
-    """Whether a row has only words of its own in the columns of numbers and categories, as questions do."""
-    cells = {at: row[at] for at in places if at < len(row) and row[at].strip()}
-    return len(cells) > 1 and all(
-        _is_word(cell) and all(other[at] != cell for other in below) for at, cell in cells.items()
-    )
-
-
-def _filled(row: Row) -> int:
-    return sum(map(bool, map(str.strip, row)))
-
-
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return not readings(cell) and tidy(cell).casefold() not in BLANK_NUMBERS
 
 
-def _is_title(row: Row, numeric: Sequence[int]) -> bool:
-    cells = [row[index] for index in numeric if index < len(row)]
-    return any(map(_is_word, cells)) or not any(map(readings, cells))
+def filled(lines: Iterable[Line]) -> Iterator[Line]:
+    # The first cell mostly tells, and is quicker to ask.
+    return (line for line in lines if line[1] and (str(line[1][0]).strip(_NOTHING) or not is_blank(line[1])))
 
 
-def _mostly_numbers(cells: Sequence[str]) -> bool:
-    return sum(bool(readings(cell)) for cell in cells) > 2 * sum(map(_is_word, cells))
+def opening(row: Row) -> str:
+    """How a row starts, up to the end of its first word. A number reads 0, as the next export's differs."""
+    text = re.sub(r"\d[\d.,]*", "0", tidy(" ".join(map(spelt, row))))
+    return re.sub(r"^([\W\d_]*+\S*).*", r"\1", text)
 
 
-def _counts_up(row: Row) -> bool:
-    """Whether this is the header that pandas gives to unnamed columns."""
-    cells = [cell.strip() for cell in row if cell.strip()]
-    return len(cells) > 2 and cells == [str(number) for number in range(len(cells))]
-
-
-def data_rows(
-    origin: str, batches: Iterator[Batch], heading: Heading, mapping: SiteMapping, notes: list[str]
-) -> Iterator[Batch]:
-    """The batches less repeated headers, as where files were joined, and last rows of totals or notes."""
-    held = None
-    for batch in batches:
-        if heading.headed:
-            batch = _without_headers(batch, heading.names)
-        if len(batch.lines):
-            if held is not None:
-                yield held
-            held = batch
-    if held is None:
-        return
-    for _ in range(min(_MOST_FOOTER_ROWS, len(held.lines) - 1)):
-        if mapping.footer is False or not _ends_in_footer(held):
-            break
-        notes.append(f"{origin}: row {held.lines[-1]} holds totals or a note, and is skipped.")
-        heading.dialect["footer"] = True
-        held = Batch([column[:-1] for column in held.columns], held.lines[:-1])
-    yield held
-
-
-def _ends_in_footer(batch: Batch) -> bool:
-    filled = [column for column in batch.columns if column[-1] is not None and str(column[-1]).strip()]
-    if not filled or filled[0].dtype != pl.String or (filled[0] == filled[0][-1]).sum() > 1:
+def is_footer(row: Row, above: Iterable[Row]) -> bool:
+    """Whether a row seems to hold totals or a note. That never decides how it is read."""
+    places = [at for at, cell in enumerate(row) if spelt(cell).strip()]
+    if not places:
         return False
-    lead = tidy(filled[0][-1]).casefold()
-    is_note = len(filled) == 1 and len(batch.columns) > 3 and filled[0] is batch.columns[0] and " " in lead
-    return is_note or bool(_TOTALS.fullmatch(lead))
+    at, lead = places[0], tidy(spelt(row[places[0]])).casefold()
+    is_note = places == [0] and len(row) > 3 and " " in lead
+    return (is_note or bool(_TOTALS.fullmatch(lead))) and all(
+        other[at : at + 1] != row[at : at + 1] for other in above
+    )
+
+
+def read_grid(
+    origin: str,
+    lines: Iterator[Line],
+    mapping: SiteMapping,
+    columns: Callable[[Iterator[Row], Sequence[str]], list[pl.Series]],
+) -> Table:
+    """`lines` hold no blank row. `columns` turns all the rows that it is given into a batch's columns."""
+    notes: list[str] = []
+    first, titles = next(lines, None), 0
+    while first and first[0] <= (mapping.skip_rows or 0):
+        first, titles = next(lines, None), titles + 1
+    if first is None:
+        raise InputError(f"{origin} is empty. Export it again.")
+    check_columns(origin, len(first[1]))
+    if titles:
+        notes.append(f"{origin}: skipped {counted(titles, 'row')} above the table.")
+    if headed := mapping.header is not False:
+        names = [""] * mapping.row_names + [tidy(spelt(cell)) for cell in first[1]]
+        for number, _ in islice(lines, (mapping.header_rows or 1) - 1):
+            notes.append(f"{origin}: row {number}, under the header, holds no data and is skipped.")
+        if (first := next(lines, None)) is None:
+            raise InputError(f"{origin} has a header but no rows. Export it again.")
+        while len(names) > len(first[1]) and not names[-1]:
+            names.pop()
+    else:
+        names = numbered(len(first[1]) - mapping.trailing_separator) + [""] * mapping.trailing_separator
+    body: Iterator[Line] = chain([first], lines)
+    if mapping.footer_rows:
+        body = _above_footer(origin, body, mapping.footer_rows, notes)
+
+    width, last = len(names), deque[Line](maxlen=_COMPARED_ROWS)
+
+    def rows(part: Iterable[Line], numbers: list[int]) -> Iterator[Row]:
+        for line in part:
+            number, row = line
+            numbers.append(number)
+            last.append(line)
+            yield row if len(row) == width else _cut_to(width, origin, number, row)
+
+    def batches() -> Iterator[Batch]:
+        for line in body:
+            numbers: list[int] = []
+            part = islice(chain([line], body), min(batch_rows(width), MOST_CELLS // width))
+            batch = Batch(columns(rows(part, numbers), names), np.array(numbers, dtype=np.int64))
+            if len((kept := _without_headers(batch, names) if headed else batch).lines):
+                yield kept
+        if len(last) > 1:
+            number, row = last.pop()
+            if is_footer(row, (other for _, other in last)):
+                _doubt_last_row(f"{origin}, row {number}", row, mapping, notes)
+
+    return Table(origin, names, batches(), list(map(mapping.mark_of, names)), headed=headed, notes=notes)
+
+
+def _above_footer(
+    origin: str, lines: Iterator[Line], footer: Sequence[str], notes: list[str]
+) -> Iterator[Line]:
+    held = deque(islice(lines, len(footer)))
+    for line in lines:
+        held.append(line)
+        yield held.popleft()
+    for (number, row), start in zip(held, footer, strict=False):
+        # Otherwise an export that comes without its footer would lose its last people.
+        if opening(row) != opening([start]):
+            raise InputError(
+                f'{origin}, row {number} does not start with {quoted(start)}, as "footer_rows" in the '
+                "mapping says. If the table now ends in another way, correct or delete that line."
+            )
+    notes.append(f"{origin}: skipped {counted(len(held), 'row')} below the table.")
+
+
+def _doubt_last_row(place: str, row: Row, mapping: SiteMapping, notes: list[str]) -> None:
+    text = f"{place} seems to hold totals or a note. If so, add {quoted(opening(row))} to footer_rows = [...]"
+    if mapping.footer is not False and not mapping.footer_rows:
+        raise InputError(f"{text} in the mapping. If not, set footer = false.")
+    notes.append(f"{text} in the mapping.")
+
+
+def _cut_to(width: int, origin: str, line: int, row: Row) -> Row:
+    if len(row) < width or not is_blank(row[width:]):
+        raise ragged(width, origin, line, row)
+    return row[:width]
+
+
+def ragged(width: int, origin: str, line: int, row: Row) -> InputError:
+    way_out = (
+        "If the file is cut off there, export it again. Otherwise complete the row or delete it"
+        if len(row) < width
+        else "Quote cells that hold the separator"
+    )
+    return InputError(
+        f"{origin}, row {line}: {counted(len(row), 'cell')}, where the table has {width}. "
+        f'{way_out}, or set "separator" in the mapping.'
+    )
 
 
 def _without_headers(batch: Batch, names: Sequence[str]) -> Batch:
-    repeated = pl.repeat(True, len(batch.lines), eager=True)
-    words = [(name, column) for name, column in zip(names, batch.columns, strict=True) if _is_word(name)]
-    for name, column in words:
-        repeated &= column.cast(pl.String).str.strip_chars(" \ufeff").eq_missing(name)
-        if not repeated.any():
-            return batch
-    if not words:
+    """Less the rows that repeat the header, as where files were joined."""
+    repeated = None
+    for name, column in zip(names, batch.columns, strict=True):
+        if is_word(name):
+            same = column.cast(pl.String).str.strip_chars(" \ufeff").eq_missing(name)
+            if not (repeated := same if repeated is None else repeated & same).any():
+                return batch
+    if repeated is None:
         return batch
     return Batch([column.filter(~repeated) for column in batch.columns], batch.lines[~repeated.to_numpy()])

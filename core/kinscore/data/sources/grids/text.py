@@ -1,117 +1,96 @@
-"""A text file's bytes: unpacked, digested as they are read, and decoded."""
+"""A text file's bytes: unpacked, digested as they are read, and decoded as the mapping states."""
 
 import bz2
+import codecs
 import gzip
 import hashlib
 import io
+import json
 import lzma
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from kinscore.data.sources.limits import MAX_LINE_BYTES
-from kinscore.data.sources.table import changed
+from kinscore.data.mapping import SiteMapping
+from kinscore.data.sources.limits import MAX_LINE_LENGTH
 from kinscore.errors import InputError
 
-_BLOCK = 2**20
+BLOCK = 2**20
+MARKED = ("utf-8-sig", "utf-16", "utf-32")
+"""The encodings that a file declares by a byte-order mark."""
 _PACKINGS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh.1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_ENCODINGS = (*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "cp1252", "latin-1")
-"""Among all that it knows, a detector goes by the language, of which a table has too little."""
-_SAMPLE_BLOCK, _MOST_SAMPLED = 2**16, 2**24
+_UNDECODED = "\udfff"
+"""Half of a surrogate pair, which no decoded text holds. It stands for bytes at fault, to find their row."""
+codecs.register_error(__name__, lambda error: (_UNDECODED, error.end))
 
 
-def decoded(cell: bytes, stated: str | None) -> str:
-    """A cell that a typed source holds as bytes."""
-    if stated:
-        return cell.decode(stated, errors="replace")
+class UndecodableError(InputError):
+    """Bytes that are no text in the encoding by which they are read."""
+
+
+def blocks(path: Path) -> Iterator[bytes]:
     try:
-        return cell.decode()
-    except UnicodeDecodeError:
-        return cell.decode("cp1252", errors="replace")
+        with path.open("rb") as file:
+            start = file.peek(10)
+            unpack = next((way for mark, way in _PACKINGS.items() if re.match(mark, start)), None)
+            content = unpack(file) if unpack else file
+            while block := content.read(BLOCK):
+                yield block
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
-class _Watched(io.RawIOBase):
-    """Digests the bytes that pass, and refuses a line that would not fit in memory."""
-
-    def __init__(self, path: Path, file: IO[bytes]) -> None:
-        self._path, self._file = path, file
-        self.digest, self.lines, self._length = hashlib.sha256(), 0, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        block = self._file.read(min(len(buffer), _BLOCK))
-        ends = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
-        self._length += min(ends, default=len(block))
-        if self._length > MAX_LINE_BYTES:
-            raise InputError(
-                f"{self._path}, row {self.lines + 1}: the line is longer than the limit of "
-                f"{MAX_LINE_BYTES:,} bytes. Export a table with one row on each line."
-            )
-        if ends:
-            self._length = len(block) - 1 - max(block.rfind(b"\n"), block.rfind(b"\r"))
-        self.digest.update(block)
-        self.lines += block.count(b"\n")
-        buffer[: len(block)] = block
-        return len(block)
+def unicode_form(path: Path) -> str:
+    """What a file's byte-order mark, or else the zeros among its first bytes, make of it. UTF-8 has none."""
+    return json.detect_encoding(next(blocks(path), b"")[:4])
 
 
 class TextFile:
-    """A file that is read more than once, and must be the same each time."""
+    """It is read once."""
 
-    def __init__(self, path: Path, stated: str | None) -> None:
-        self._path = path
-        sample, start = bytearray(), b""
-        with self._bytes() as file:
-            # Plain ASCII says nothing of the encoding, and the first accent may stand in the last row.
-            while block := file.read(_SAMPLE_BLOCK):
-                start = start or block[:4]
-                if len(sample) < _MOST_SAMPLED and (not block.isascii() or 0 in block):
-                    # Only the file's own start can be a byte-order mark.
-                    sample += block if sample or block.startswith(start) else start + block
-        self.digest, self.lines, self.is_ascii = file.digest.hexdigest(), file.lines, sample.isascii()
-        found = _detected(sample) if sample else "utf-8"
-        self.encoding = stated if stated and found not in _MARKED else found
-        self._errors = "strict" if stated else "backslashreplace"
+    def __init__(self, path: Path, mapping: SiteMapping) -> None:
+        self._path, self._encoding = path, mapping.encoding or "utf-8"
+        self.digest = hashlib.sha256()
+        self.is_ended = True
+        """Whether the last line has its line end."""
+        if (marked := unicode_form(path)) in MARKED:
+            # Where the file begins with a person's row, that row must not choose the encoding of the rest.
+            is_data = mapping.header is False and not mapping.skip_rows
+            if is_data and not self._encoding.startswith(marked.removesuffix("-sig")):
+                raise InputError(f'{path} is marked as {marked}. Set encoding = "{marked}" in the mapping.')
+            self._encoding = marked
 
-    @contextmanager
-    def _bytes(self) -> Iterator[_Watched]:
+    def pieces(self) -> Iterator[tuple[int, str]]:
+        """Runs of whole lines, each with the number of its first."""
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._encoding)(__name__), True)
+        line, rest = 1, ""
+        for block in blocks(self._path):
+            self.digest.update(block)
+            text = self._checked(line, rest, decoder, block)
+            end = text.rfind("\n") + 1
+            if end:
+                yield line, text[:end]
+            line, rest = line + text.count("\n"), text[end:]
+        if text := self._checked(line, rest, decoder, b""):
+            self.is_ended = text.endswith("\n")
+            yield line, text.removesuffix("\n") + "\n"
+
+    def _checked(self, line: int, rest: str, decoder: io.IncrementalNewlineDecoder, block: bytes) -> str:
         try:
-            with self._path.open("rb") as file:
-                start = file.peek(10)
-                unpack = next((way for mark, way in _PACKINGS.items() if re.match(mark, start)), None)
-                yield _Watched(self._path, unpack(file) if unpack else file)
-        except UnicodeError:
+            text = rest + decoder.decode(block, final=not block)
+        except UnicodeError:  # UTF-16 without the mark that tells its byte order.
+            text = _UNDECODED
+        if (at := text.find(_UNDECODED)) >= 0:
+            row = line + text.count("\n", 0, at)
+            raise UndecodableError(
+                f"{self._path}, row {row} is not text in {self._encoding}. Correct the row, or if the whole "
+                'file is in another encoding, set "encoding" in the mapping.'
+            )
+        if len(text) > MAX_LINE_LENGTH and "\n" not in text[:MAX_LINE_LENGTH]:
             raise InputError(
-                f'{self._path} is not text in the encoding tried. Set "encoding" in the mapping.'
-            ) from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise InputError(f"{self._path} cannot be read: {cause}.") from None
-
-    @contextmanager
-    def open(self, *, whole: bool) -> Iterator[IO[str]]:
-        """A caller that reads it `whole` has read the very bytes of `digest`, or gets an error."""
-        with self._bytes() as file:
-            yield io.TextIOWrapper(io.BufferedReader(file, _BLOCK), self.encoding, self._errors)
-            if whole and file.digest.hexdigest() != self.digest:
-                raise changed(self._path)
-
-
-def _detected(sample: bytearray) -> str:
-    import chardet  # It takes a tenth of a second to load, which a file of ASCII is spared.
-
-    padding = (len(sample) - len(sample.rstrip(b"\0"))) // 4 * 4  # It would pass for UTF-16.
-    found = chardet.detect(
-        sample[: len(sample) - padding],
-        max_bytes=_MOST_SAMPLED,
-        include_encodings=_ENCODINGS,
-        prefer_superset=True,
-        compat_names=False,
-    )
-    return found["encoding"] or "cp1252"
+                f"{self._path}, row {line}: the line is longer than the limit of {MAX_LINE_LENGTH:,} "
+                "characters. Export a table with one row on each line."
+            )
+        return text

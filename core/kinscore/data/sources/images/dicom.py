@@ -1,8 +1,10 @@
 """DICOM images, and series of slices as volumes."""
 
 import io
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,33 +23,79 @@ _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _AXIAL = (1, 0, 0, 0, 1, 0)
 _SLICED = ("CT", "MR", "PT")
 _COMPANIONS = ("RTDOSE", "RTSTRUCT", "SEG")
+_CAPTURES = pydicom.uid.SecondaryCaptureImageStorage
+"""The classes of several frames begin with the same numbers."""
+_NO_SCAN = re.compile(r"locali[sz]er|scout|topogram|screen save|dose[ _](info|report|record)", re.IGNORECASE)
+_OUTNUMBERS = 3
 _UNEVEN = 1.5
 """A gap between slices of this many times the usual one means that a slice is missing."""
 
 
-def group_series(paths: Sequence[Path], *, flat: bool) -> list[Scan]:
-    """The slices of one series in one folder are a volume, unless the schema describes `flat` images."""
-    series: dict[object, list[Path]] = defaultdict(list)
+@dataclass(frozen=True)
+class Slice:
+    """What one file's header says of its place among the others."""
+
+    path: Path
+    series: object
+    """The same for the files of one volume. A file that is no slice has one of its own."""
+    frames: int
+    is_capture: bool
+    """Whether it is a picture of a scanner's screen, such as its report of the dose."""
+    plane: int | None
+    """Which of the patient's axes it is nearest to crossing at a right angle."""
+    size: tuple[object, object]
+
+
+def read_headers(paths: Sequence[Path]) -> list[Slice]:
+    """Of the files that hold an image."""
+    slices = []
     for path in paths:
         with decoding(path):
             header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
             if not _is_image(header):
                 continue
-            is_numbered = header.get("Modality") in _SLICED and header.get("InstanceNumber") is not None
-            is_slice = not flat and (header.get("ImagePositionPatient") or is_numbered)
-            key = (path.parent, header.get("SeriesInstanceUID")) if is_slice else path
-        series[key].append(path)
-    folders = [files[0].parent for files in series.values()]
-    alone = {folder for folder, count in Counter(folders).items() if count == 1}
-    return [
-        Scan(files[0].parent if len(files) > 1 and files[0].parent in alone else files[0], (tuple(files),))
-        for files in series.values()
-    ]
+            is_sliced, is_placed = header.get("Modality") in _SLICED, bool(header.get("ImagePositionPatient"))
+            is_slice = is_placed or (is_sliced and header.get("InstanceNumber") is not None)
+            is_capture = is_sliced and not is_placed and str(header.get("SOPClassUID")).startswith(_CAPTURES)
+            axes = np.array(header.get("ImageOrientationPatient") or (), dtype=float).reshape(-1, 3)
+            plane = int(np.abs(np.cross(*axes)).argmax()) if len(axes) else None
+            series = (path.parent, header.get("SeriesInstanceUID")) if is_slice else path
+            frames, size = int(header.get("NumberOfFrames") or 1), (header.get("Rows"), header.get("Columns"))
+        slices.append(Slice(path, series, frames, is_capture, plane, size))
+    return slices
+
+
+def volumes(slices: Sequence[Slice]) -> list[Scan]:
+    """The slices of one series in one folder are a volume. A single slice is none."""
+    series: dict[object, list[Slice]] = defaultdict(list)
+    for each in slices:
+        series[each.series].append(each)
+    stacks = [stack for stack in map(_stack, series.values()) if sum(each.frames for each in stack) > 1]
+    counts = Counter(stack[0].path.parent for stack in stacks)
+    scans = []
+    for stack in stacks:
+        first = stack[0].path
+        has_a_folder = len(stack) > 1 and counts[first.parent] == 1
+        scans.append(Scan(first.parent if has_a_folder else first, (tuple(each.path for each in stack),)))
+    return scans
+
+
+def _stack(series: list[Slice]) -> list[Slice]:
+    """The series less its localisers. MR does not declare them, but they lie across the other slices."""
+    (main, most), *others = Counter((each.plane, each.size) for each in series).most_common()
+    if len({each.plane for each in series} - {None}) == 3 and most <= _OUTNUMBERS * others[0][1]:
+        return []
+    is_clear = all(
+        count < most and (kind[0] != main[0] or count * _OUTNUMBERS < most) for kind, count in others
+    )
+    # A file without a size is damaged. It stays, so that it is refused.
+    return [each for each in series if not is_clear or (each.plane, each.size) == main or None in each.size]
 
 
 def _is_image(header: Any) -> bool:
     """Not a DICOMDIR, a report, or what goes with a scan. A damaged file counts, so that it is refused."""
-    if header.get("Modality") in _COMPANIONS or "LOCALIZER" in (header.get("ImageType") or ()):
+    said = f"{header.get('ImageType')} {header.get('SeriesDescription')}"
+    if header.get("Modality") in _COMPANIONS or _NO_SCAN.search(said):
         return False
     kind = header.file_meta.get("MediaStorageSOPClassUID")
     return "Rows" in header or not kind or "Image" in kind.name

@@ -116,4 +116,4 @@ class Gallery:
 
 
 def unlabelled(origin: str, count: int, mapping: SiteMapping) -> Table:
-    return typed_table(origin, [""], [[pl.int_range(count, eager=True)]], count, mapping)
+    return typed_table(origin, [""], [[pl.int_range(count, eager=True)]], mapping)

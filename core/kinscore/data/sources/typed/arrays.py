@@ -3,7 +3,6 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Collection
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -52,7 +51,7 @@ def read_frame(origin: str, frame: Any, mapping: SiteMapping) -> Table:
             else column.to_numpy(dtype=object, na_value=None).tolist()
             for _, column in frame.items()
         ]
-    return typed_table(origin, [str(name) for name in frame.columns], sliced(columns), len(frame), mapping)
+    return typed_table(origin, [str(name) for name in frame.columns], sliced(columns), mapping)
 
 
 def read_arrays(origin: str, x: Any, y: Any, mapping: SiteMapping) -> Table | Gallery:
@@ -85,7 +84,7 @@ def _table(origin: str, x: NDArray[Any], y: NDArray[Any] | None, mapping: SiteMa
                 f"{origin}: y has shape {y.shape}, but x has {len(x):,} rows. Give one label for each row."
             )
         names, columns = [*names, "y"], [*columns, _from_numpy(y.ravel())]
-    table = typed_table(origin, names, sliced(columns), len(x), mapping)
+    table = typed_table(origin, names, sliced(columns), mapping)
     table.headed, table.label = False, None if y is None else "y"
     return table
 
@@ -110,7 +109,7 @@ def _check_size(place: str, size: int) -> None:
     check_limit(place, size, MAX_ARRAY_BYTES, "bytes", "Save fewer rows, or images as files of their own.")
 
 
-def read_npz(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table | Gallery:
+def read_npz(path: Path, mapping: SiteMapping) -> Table | Gallery:
     try:
         with zipfile.ZipFile(path) as archive:
             members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}

@@ -13,15 +13,13 @@ import numpy as np
 import polars as pl
 
 from kinscore.data.mapping import SiteMapping
-from kinscore.data.parse.numerals import Mark, decimal_marks, readings
-from kinscore.data.schema.spelling import quoted, tidy
-from kinscore.data.sources.grids.text import decoded
+from kinscore.data.parse.numerals import Mark
+from kinscore.data.schema.spelling import tidy
 from kinscore.data.sources.limits import check_columns
 from kinscore.data.sources.table import Batch, Table, batch_rows, first_line
 from kinscore.errors import InputError
 
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-_SAMPLE = 1000
 _MOST_UNREADABLE = 20
 """With more such columns, it is the file that is damaged."""
 _FRACTIONS = (float, Decimal, np.floating, timedelta)
@@ -42,7 +40,7 @@ Column: TypeAlias = Values | Unreadable
 
 
 def typed_table(
-    origin: str, names: Sequence[str], pieces: Iterable[Sequence[Column]], rows: int, mapping: SiteMapping
+    origin: str, names: Sequence[str], pieces: Iterable[Sequence[Column]], mapping: SiteMapping
 ) -> Table:
     """A table from pieces of typed columns. Its fingerprint is that of the cells."""
     check_columns(origin, len(names))
@@ -51,20 +49,32 @@ def typed_table(
     first = next(plain, None)
     if not first or not len(first[0]):
         raise InputError(f"{origin} has no rows.")
-    names, notes = [tidy(name) for name in names], list[str]()
-    samples = [column[:_SAMPLE] for column in first]
-    marks = text_marks(origin, names, samples, [_recorded(sample) for sample in samples], mapping, notes)
+    names, undecodable = [tidy(name) for name in names], dict[int, bytes]()
+    marks, encoding = list(map(mapping.mark_of, names)), mapping.encoding or "utf-8"
+
+    def as_text(at: int, column: Values, done: int) -> Values:
+        cells: list[Any] = []
+        try:
+            for cell in column:
+                cells.append(cell.decode(encoding) if isinstance(cell, _BYTES) else cell)
+        except UnicodeError:
+            unreadable.setdefault(at, f"row {done + len(cells) + 1} is not text in {encoding}")
+            undecodable.setdefault(at, b"\n".join(map(_as_bytes, column)))
+            return [None] * len(column)
+        return cells
 
     def batches() -> Iterator[Batch]:
         done = 0
         for columns in chain([first], plain):
             cells = []
-            for column, mark in zip(columns, marks, strict=True):
+            for at, (column, mark) in enumerate(zip(columns, marks, strict=True)):
                 kinds = set() if isinstance(column, pl.Series) else _kinds(column)
                 recorded = _recorded(column, kinds)
                 digest.update(_content(recorded))
+                if any(issubclass(kind, _BYTES) for kind in kinds):
+                    column = as_text(at, column, done)
                 as_it_is = recorded.dtype != pl.String or _is_plain(kinds)
-                cells.append(recorded if as_it_is else as_cells(column, mark, mapping.encoding))
+                cells.append(recorded if as_it_is else as_cells(column, mark))
             count = len(columns[0])
             yield Batch(cells, np.arange(done, done + count, dtype=np.int64) + 1)
             done += count
@@ -74,11 +84,14 @@ def typed_table(
         names,
         batches(),
         marks,
-        rows,
-        notes=notes,
         fingerprint=digest.hexdigest,
         unreadable=unreadable,
+        undecodable=undecodable,
     )
+
+
+def _as_bytes(cell: object) -> bytes:
+    return bytes(cell) if isinstance(cell, _BYTES) else str(cell).encode(errors="replace")
 
 
 def sliced(columns: Sequence[Column]) -> Iterator[list[Column]]:
@@ -159,7 +172,7 @@ def _content(column: pl.Series) -> bytes:
     return column.cast(pl.Float64).to_numpy().tobytes()
 
 
-def as_cells(values: Values, mark: Mark | None, encoding: str | None) -> pl.Series:
+def as_cells(values: Values, mark: Mark | None) -> pl.Series:
     """Python values as one column, in which a number means the same whatever the decimal mark of its text."""
     kinds = _kinds(values)
     if kinds == {float} or _is_plain(kinds):
@@ -171,8 +184,6 @@ def as_cells(values: Values, mark: Mark | None, encoding: str | None) -> pl.Seri
             return numbers
 
     def text(value: Any) -> str:
-        if isinstance(value, _BYTES):
-            return decoded(bytes(value), encoding)
         if not isinstance(value, _FRACTIONS):
             return str(value)
         numeral = _numeral(value)
@@ -187,39 +198,6 @@ def as_cells(values: Values, mark: Mark | None, encoding: str | None) -> pl.Seri
 def _numeral(value: Any) -> str:
     text = str(value / timedelta(days=1) if isinstance(value, timedelta) else value)
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text.lower() else text
-
-
-def text_marks(
-    origin: str,
-    names: Sequence[str],
-    samples: Sequence[Values],
-    spelt: Sequence[Values],
-    mapping: SiteMapping,
-    notes: list[str],
-) -> list[Mark | None]:
-    """The decimal mark of each column's text. `spelt` is the samples with their numbers written out too."""
-    if mapping.decimal:
-        return [mapping.decimal] * len(names)
-    texts = [_texts(sample, mapping.encoding) for sample in samples]
-    marks = decimal_marks(texts, None)
-    for at, beside in enumerate(decimal_marks([_texts(sample, None) for sample in spelt], None)):
-        # Where text does not tell, it is read as the numbers around it would be written, and that is said.
-        if beside == "." != marks[at] and decimal_marks([texts[at]], ";") != [","]:
-            marks[at] = "."
-            if text := next((text for text in texts[at] if len(set(readings(text).values())) > 1), None):
-                notes.append(
-                    f"{origin}, column {quoted(names[at])}: the text {quoted(text)} is read as "
-                    f'{readings(text)["."].value:g}. If a comma is its decimal mark, set decimal = "," in '
-                    "the mapping."
-                )
-    return marks
-
-
-def _texts(values: Values, encoding: str | None) -> list[str]:
-    if isinstance(values, pl.Series):
-        return values.drop_nulls().unique(maintain_order=True).to_list() if values.dtype == pl.String else []
-    cells = (decoded(value, encoding) if isinstance(value, bytes) else value for value in values)
-    return list(dict.fromkeys(cell for cell in cells if isinstance(cell, str)))
 
 
 def each_readable(

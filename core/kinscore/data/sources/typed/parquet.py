@@ -1,7 +1,7 @@
 """A Parquet file, or a folder of the parts that Spark, Arrow or a warehouse writes."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -66,9 +66,9 @@ class _Part:
         return scan.slice(start, count).collect().get_columns()
 
 
-def read_parquet(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
+def read_parquet(path: Path, mapping: SiteMapping) -> Table:
     part = _Part(path)
-    return typed_table(str(path), part.names, part.pieces(part.names), part.rows, mapping)
+    return typed_table(str(path), part.names, part.pieces(part.names), mapping)
 
 
 def read_parts(folder: Path, paths: Sequence[Path], mapping: SiteMapping) -> Table:
@@ -86,6 +86,6 @@ def read_parts(folder: Path, paths: Sequence[Path], mapping: SiteMapping) -> Tab
                 "Keep each table in a folder of its own."
             )
     pieces = (piece for part in parts for piece in part.pieces(first.names))
-    table = typed_table(str(folder), first.names, pieces, sum(part.rows for part in parts), mapping)
+    table = typed_table(str(folder), first.names, pieces, mapping)
     table.notes.append(f"{folder}: {counted(len(parts), 'Parquet file')} read as one table.")
     return table

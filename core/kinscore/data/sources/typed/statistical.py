@@ -1,7 +1,7 @@
 """SAS, Stata and SPSS files. What a file declares as missing is missing."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,7 @@ def _reading(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _read(reader: Any, path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
+def _read(reader: Any, path: Path, mapping: SiteMapping) -> Table:
     # The portable format has one character set.
     stated = {"encoding": mapping.encoding} if mapping.encoding and reader != pyreadstat.read_por else {}
     read = partial(reader, path, output_format="dict", **stated)
@@ -65,7 +65,7 @@ def _read(reader: Any, path: Path, expected: Collection[str], mapping: SiteMappi
         if done < (about.number_rows or 0):
             raise _cut_off(path)
 
-    table = typed_table(str(path), names, pieces(), about.number_rows or 0, mapping)
+    table = typed_table(str(path), names, pieces(), mapping)
     labels = about.variable_value_labels
     if reader == pyreadstat.read_sas7bdat:
         formats = _catalogue(path, stated)
@@ -104,10 +104,10 @@ def _cut_off(path: Path) -> InputError:
     return InputError(f"{path} is cut off. Export or copy it again.")
 
 
-def read_xport(path: Path, expected: Collection[str], mapping: SiteMapping) -> Table:
+def read_xport(path: Path, mapping: SiteMapping) -> Table:
     if path.stat().st_size % _CARD:
         raise _cut_off(path)
-    return _read(pyreadstat.read_xport, path, expected, mapping)
+    return _read(pyreadstat.read_xport, path, mapping)
 
 
 read_sas = partial(_read, pyreadstat.read_sas7bdat)

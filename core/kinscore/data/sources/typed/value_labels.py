@@ -1,7 +1,6 @@
 """Codes that a SAS, Stata or SPSS file labels, such as 1 for "male", as what they stand for."""
 
 from collections.abc import Iterator, Mapping
-from itertools import chain
 
 import polars as pl
 
@@ -21,8 +20,8 @@ def apply_value_labels(table: Table, schema: Schema | None, mapping: SiteMapping
     """Under a schema, a code's meaning depends on the file's labels alone, and on no other row."""
     if not table.value_labels:
         return
-    first = next(table.batches)
-    batches = chain([first], table.batches)
+    first, batches = table.peek(), table.batches
+    assert first is not None
     rules: dict[str, Column | Label | None] = dict.fromkeys(mapping.columns)
     if schema is not None:
         label = schema.label.as_classes if isinstance(schema.label, EventLabel) else schema.label

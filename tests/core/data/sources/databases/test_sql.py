@@ -53,7 +53,7 @@ def test_a_file_in_wal_mode_is_read_where_nothing_can_be_written(
     ):
         assert read(source, DOSE).x[:, 0].tolist() == [1.005, 2, 3][: 1 + len(endings)]
     assert len(list(mount.iterdir())) == len(endings)
-    table = sql.read_sqlite(mount / "site.db", ["dose"], SiteMapping())
+    table = sql.read_sqlite(mount / "site.db", SiteMapping(table='the "cohort"'))
     os.utime(mount / "site.db", (0, 0))
     with pytest.raises(InputError, match="changed while it was read"):
         list(table.batches)
@@ -112,5 +112,11 @@ def test_a_database_that_knows_no_encoding_is_read(postgres_url, read):
     with connect(postgres_url) as connection:
         connection.execute("CREATE DATABASE unencoded ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
     query = r"""SELECT * FROM (VALUES (E'S\xfcd'), (E'S\xc3\xbcd'), ('Nord'), ('Süd')) AS t ("größe")"""
-    found = read(SqlSource(url, query), 'columns."größe" = { categories = ["Nord", "Süd"] }')
-    assert found.x[:, 1].tolist() == [1, 1, 0, 1]
+    schema = 'columns."größe" = { categories = ["Nord", "Süd"] }'
+    with pytest.raises(InputError, match="Only part of the text is UTF-8"):
+        read(SqlSource(url, query), schema)
+    with pytest.raises(InputError, match="row 1 is not text in utf-8"):
+        read(SqlSource(url, query), schema, strictly=True)
+    assert read(SqlSource(url, query + " OFFSET 1"), schema).x[:, 1].tolist() == [1, 0, 1]
+    query = r"SELECT * FROM (VALUES (E'S\xfcd'), ('Nord')) AS t (ward)"
+    assert read(SqlSource(url, query), schema.replace("größe", "ward")).x[:, 1].tolist() == [1, 0]

@@ -3,8 +3,10 @@ import hashlib
 
 import pytest
 
+from kinscore.data.form.guessing import guess_form
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.sources.grids import delimited
+from kinscore.data.sources.readers import open_source
 from kinscore.errors import InputError
 
 SCHEMA = """
@@ -71,7 +73,7 @@ def test_rows_of_questions_under_the_header_are_skipped(extra, columns, read, sa
     schema, _ = drafted(path, label="dead")
     assert (schema.label.classes, schema.columns["sex"].categories) == (("0", "1"), ("female", "male"))
     assert read(path, schema).y == [0, 1] * 12
-    assert delimited.read_delimited(path, [], SiteMapping()).dialect["header_rows"] == 1 + extra
+    assert guess_form("site", path, [], SiteMapping()).mapping.header_rows == 1 + extra
     assert read(path, schema, f"header_rows = {3 + extra}").y == [0, 1] * 11
 
 
@@ -102,10 +104,36 @@ def test_a_long_note_in_another_column_does_not_matter(read, saved):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_the_digest_is_of_the_very_bytes_that_are_parsed(pack, saved):
     old, new = export().encode(), export().replace(",41,", ",14,").encode()
-    table = delimited.read_delimited(saved(pack(old)), [], SiteMapping())
+    table = delimited.read_delimited(saved(pack(old)), SiteMapping())
     assert [batch.columns[1][1] for batch in table.batches] == ["41"]
     assert table.fingerprint() == hashlib.sha256(old).hexdigest()
-    table = delimited.read_delimited(saved(pack(old)), [], SiteMapping())
-    saved(pack(new))
+    table = open_source("site", saved(pack(old)), [], SiteMapping())
+    saved(pack(new), "new.csv").replace(saved(pack(old)))
     with pytest.raises(InputError, match="changed while it was read"):
         list(table.batches)
+
+
+def test_an_export_that_comes_without_its_footer_loses_nobody(read, saved):
+    mapping = guess_form("site", saved(export() + "Total,1236,,,12\n(24 rows)\n"), [], SiteMapping()).mapping
+    assert mapping.footer_rows == ("Total", "(0 rows)")
+    longer = saved(export(rows=30) + "Total,1635,,,15\n(30 rows)\n")
+    assert read(longer, SCHEMA, mapping.to_toml(), strictly=True).dataset.rows == 30
+    with pytest.raises(InputError, match='row 24 does not start with "Total"'):
+        read(saved(export()), SCHEMA, mapping.to_toml(), strictly=True)
+
+
+def test_totals_that_the_mapping_does_not_mention_are_no_person(read, saved):
+    path = saved(export() + "Total,61,,,1\n")
+    with pytest.raises(InputError, match="row 26 seems to hold totals"):
+        read(path, SCHEMA, strictly=True)
+    assert read(path, SCHEMA, "footer = false", strictly=True).dataset.rows == 25
+
+
+def test_a_stray_quote_cannot_close_an_open_one(read, saved):
+    inches = export().replace(",42,female,x,", ',42,female,5",')
+    mapping = guess_form("site", saved(inches), [], SiteMapping()).mapping
+    assert read(saved(inches), SCHEMA, mapping.to_toml(), strictly=True).dataset.rows == 24
+    with pytest.raises(InputError, match="row 4: a quote stands inside a cell"):
+        read(saved(inches), SCHEMA, strictly=True)
+    with pytest.raises(InputError, match="row 3: a quote is left open"):
+        read(saved(inches.replace(",41,male,x,", ',41,male,"x,')), SCHEMA, mapping.to_toml(), strictly=True)

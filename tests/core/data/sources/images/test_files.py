@@ -138,7 +138,7 @@ def test_mixed_bit_depths_are_named_and_the_mapping_settles_them(read, saved, tm
 def test_the_fingerprint_is_of_the_image_that_was_decoded(saved, tmp_path):
     def gallery(grey):
         saved(encoded(Image.new("L", (2, 2), grey)), "site/a.png")
-        return open_source("site", tmp_path / "site", [], SiteMapping())
+        return open_source("site", tmp_path / "site", [], SiteMapping(masks="none", class_level=1))
 
     before, opened = gallery(1).fingerprint(), gallery(1)
     assert opened.picture(0).max() == 1

@@ -14,7 +14,7 @@ from kinscore.errors import InputError
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 NUMBERS = "columns = { dose = { low = -1e4, high = 1e4 }, fat = { low = 0, high = 1e4 } }"
-SEX = 'columns.sex = { categories = ["F", "Mâle"] }'
+SEX = 'columns.sex = { categories = ["F", "männlich"] }'
 
 
 def workbook(path, rows):
@@ -44,9 +44,10 @@ def test_a_typed_number_means_the_same_beside_decimal_commas(mapping, read, tmp_
         ]
 
 
-def test_text_that_only_typed_numbers_settle_is_reported(read, tmp_path):
+def test_typed_numbers_say_nothing_of_the_decimal_mark_of_text(read, tmp_path):
     path = workbook(tmp_path / "a.xlsx", [["dose", "fat"], [1.5, "1,250"], [2.5, "2,125"]])
-    assert '"fat": the text "1,250" is read as 1250' in read(path, NUMBERS).warnings
+    with pytest.raises(InputError, match='"1,250" in the column "fat" is read as 1250'):
+        read(path, NUMBERS)
     assert read(path, NUMBERS, 'decimal = ","').x.tolist() == [[1.5, 1.25], [2.5, 2.125]]
 
 
@@ -59,7 +60,7 @@ def test_long_decimals_stay_distinct_identifiers(read):
     ("encoding", "mapping"), [("utf-8", ""), ("cp1252", ""), ("cp850", 'encoding = "cp850"')]
 )
 def test_bytes_are_text(encoding, mapping, read, tmp_path):
-    cells = {"sex": [b"F", "Mâle".encode(encoding)], "scan": [b"\x81\xff\0", None]}
+    cells = {"sex": [b"F", "männlich".encode(encoding)], "scan": [b"\x81\xff\0", None]}
     pl.DataFrame(cells).write_parquet(tmp_path / "a.parquet")
     for source in (tmp_path / "a.parquet", pd.DataFrame(cells)):
         assert read(source, SEX, mapping).x.tolist() == [[1, 0], [0, 1]]
@@ -90,7 +91,7 @@ def test_a_parquet_column_of_an_odd_type_matters_only_if_it_is_wanted(read, draf
     path = tmp_path / "a.parquet"
     month = pl.Series([600, 601]).ext.to(pl.Extension("pandas.period", pl.Int64, '{"freq": "M"}'))
     far = pl.Series([2**30] * 2, dtype=pl.Int32).cast(pl.Date)
-    pl.DataFrame({"month": month, "sex": ["F", "Mâle"], "far": far}).write_parquet(path)
+    pl.DataFrame({"month": month, "sex": ["F", "männlich"], "far": far}).write_parquet(path)
     assert read(path, SEX).x.tolist() == [[1, 0], [0, 1]]
     assert 'column "month" cannot be read' in drafted(path, no_label=True, as_given=True)[1]
     with pytest.raises(InputError, match=r'column "month" cannot be read: .*pandas\.period'):
@@ -116,7 +117,7 @@ def test_a_time_with_an_offset_has_its_local_date(read):
 def parts(tmp_path):
     for folder, frame in {
         "sex=F": pl.DataFrame({"dose": [1, 2], "fat": [3, 4]}),
-        "sex=M%C3%A2le": pl.DataFrame({"fat": [7.5], "dose": [5.5]}),
+        "sex=m%C3%A4nnlich": pl.DataFrame({"fat": [7.5], "dose": [5.5]}),
         "_temporary": pl.DataFrame({"unfinished": [0]}),
     }.items():
         (tmp_path / "site" / folder).mkdir(parents=True)
