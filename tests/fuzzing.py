@@ -126,7 +126,7 @@ def picture(folder, data):
     from kinscore.data.sources.images.scans import Scan
 
     name = "a.dcm" if b"DICM" in data else "a.nii" if b"n+1" in data else "a.png"
-    found = decode(Scan.of(folder / name), lambda _: data, is_mask=bool(len(data) % 2))
+    found, _ = decode(Scan.of(folder / name), lambda _: data, is_mask=bool(len(data) % 2))
     assert fit(found, Images(size=(2, 2)), ColumnMapping(), name)[0].shape == (4,)
 
 

@@ -1,5 +1,6 @@
 """`kinscore embed`: make the one encoder that all sites of a study use, and pin it in the schema."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -15,17 +16,18 @@ Dimensions = Annotated[int, typer.Option(min=2, help="The size of an embedding."
 
 _WEIGHTS = Path("encoder.safetensors")
 _OUTSIDE_BUDGET = (
-    "Train on public or agreed data only. Weights can reveal the rows that they were trained on, every site "
+    "Train on public data only. Weights can reveal the rows that they were trained on, every site "
     "receives them, and no privacy budget covers them."
 )
 
 
 @app.command()
 def train(
-    files: Annotated[
-        list[Path], typer.Argument(help="Public or agreed data, in any form that the schema reads.")
-    ],
+    files: Annotated[list[Path], typer.Argument(help="Public data, in any form that the schema reads.")],
     schema: SchemaFile,
+    public: Annotated[
+        bool, typer.Option("--public", help="State that the data is public, as every site gets the weights.")
+    ] = False,
     weights: Weights = _WEIGHTS,
     dimensions: Dimensions = 32,
     epochs: Annotated[int, typer.Option(min=1, help="Passes over the data.")] = 20,
@@ -34,15 +36,17 @@ def train(
     out: Out = None,
     force: Force = False,
 ) -> None:
-    """Fit an autoencoder on public or agreed data. Private rows would be outside the privacy budget."""
+    """Fit an autoencoder on public data. Private rows would be outside the privacy budget."""
     from rich.console import Console
     from rich.progress import Progress
 
     from kinscore.data.embed import pinning
     from kinscore.data.schema import Schema
+    from kinscore.errors import InputError
 
     refuse_to_replace([weights, out], force)
-    typer.echo(f"Warning: {_OUTSIDE_BUDGET}", err=True)
+    if not (public or (sys.stdin.isatty() and typer.confirm(f"{_OUTSIDE_BUDGET} Is it public?", err=True))):
+        raise InputError(f"{_OUTSIDE_BUDGET} If this data is public, say so with --public.")
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Training", total=None)
         pinned, trained, kept = pinning.train(

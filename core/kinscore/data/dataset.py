@@ -79,7 +79,7 @@ def examine(
             f"{findings.origin}: the schema asks for embeddings made with the weights {embedding.digest}. "
             'If these are, say so with that digest under "embedded_with" in the mapping.'
         )
-    encode = encoder_for(schema, schema.encoder, mapping, findings.warnings) if schema.encoder else None
+    encode = encoder_for(schema, schema.encoder, mapping) if schema.encoder else None
     spool, clipped = Spool(mapping.cache), 0.0
     for part in reading:
         values = part.values

@@ -125,7 +125,7 @@ class SiteMapping(Document):
     embedded_with: str | None = None
     """For embeddings that the site already has: the digest of the weights that made them."""
     cache: Path | None = None
-    """A folder for embeddings and for the rows of a source too large for memory."""
+    """A folder for the rows and the embeddings that do not fit in memory."""
 
     @field_validator("encoding")
     @classmethod

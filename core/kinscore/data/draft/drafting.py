@@ -44,6 +44,9 @@ def draft(
         parts["columns"], parts["order"] = _columns(profiles, matched, as_given, notes), _order(profiles)
         moments = wide.column_moments(parts["columns"], {seen[0][1].name: seen for seen in matched}, profiles)
     schema = Schema.checked(parts, "The drafted schema")
+    ends = {key: each for site in reversed(profiles) for key, each in site.scale_ends.items()}
+    scales = {name: ends[name_key(name)] for name in schema.rules() if name_key(name) in ends}
+    schema = schema.model_copy(update={"scale_ends": scales})
     if not as_given:
         schema = schema.model_copy(update={"embedding": wide.projection(schema.width, moments, notes)})
     elif schema.width > MAX_FEATURES:

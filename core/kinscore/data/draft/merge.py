@@ -8,6 +8,7 @@ from kinscore.data.draft.codes import kept_apart
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import Embedding
 from kinscore.data.schema.documents import Part
+from kinscore.data.schema.scale_ends import Ends, in_words, matched
 from kinscore.data.schema.spelling import code_key, in_order, listed, name_key, quoted, value_key
 from kinscore.errors import InputError
 
@@ -79,6 +80,7 @@ def merge(drafts: Mapping[str, Schema]) -> tuple[Schema, list[str]]:
         for name in filter(kept.__contains__, draft.aliases):
             aliases.found[name] = list(dict.fromkeys([*aliases.found.get(name, ()), *draft.aliases[name]]))
     merged["aliases"] = aliases.found
+    merged["scale_ends"] = _scale_ends(drafts, conflicts)
     schema = Schema.checked(merged, "The merged schema")
     schema.layout()
     return schema, conflicts
@@ -121,6 +123,19 @@ def _same(parts: Parts, key: str, what: str, meaning: Any = lambda value: value)
         raise InputError(
             f"The drafts differ in {what} ({_by_draft(parts, key)}). Agree on one, and edit the others."
         )
+
+
+def _scale_ends(drafts: Mapping[str, Schema], conflicts: list[str]) -> dict[str, Ends]:
+    kept: dict[str, Ends] = {}
+    for origin, draft in drafts.items():
+        for name, ends in draft.scale_ends.items():
+            if matched(ends, kept.setdefault(name, ends)) != list(ends):
+                conflicts.append(
+                    f"Column {quoted(name)} has the labels {in_words(ends)} in {origin}. "
+                    f"{in_words(kept[name])} are kept. Where a scale runs otherwise, the site sets "
+                    '"scale" and "offset" in its mapping.'
+                )
+    return kept
 
 
 def _columns(drafts: Mapping[str, Schema], aliases: _Aliases, conflicts: list[str]) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from kinscore.data.encode.findings import Findings
 from kinscore.data.form.guessing import guess_form
 from kinscore.data.mapping import IMAGE, ColumnMapping, SiteMapping
 from kinscore.data.questions import Question, refuse_open
-from kinscore.data.schema.spelling import find, listed, quoted
+from kinscore.data.schema.scale_ends import Ends
+from kinscore.data.schema.spelling import find, listed, name_key, quoted
 from kinscore.data.source import Source
 from kinscore.data.sources.images.gallery import MASK, Gallery
 from kinscore.data.sources.readers import open_source
@@ -67,6 +68,7 @@ class Profile:
     """By which the source was read."""
     questions: tuple[Question, ...] = ()
     """About the source's form."""
+    scale_ends: dict[str, Ends] = field(default_factory=dict)
 
 
 Seen: TypeAlias = Sequence[tuple[Profile, ColumnProfile]]
@@ -146,6 +148,7 @@ def profile(
         _left_out(table, {names[at] for at in repeated}, places),
         mapping,
         tuple(form.questions(table.names[at] for at in used)),
+        {name_key(names[at]): ends for at, ends in table.scale_ends.items()},
     )
 
 

@@ -2,8 +2,9 @@
 
 import hashlib
 import math
-import sqlite3
-from contextlib import closing
+import threading
+from contextlib import suppress
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from kinscore.data.embed import weights
 from kinscore.data.embed.projection import Encode, Matrix, signs
+from kinscore.data.encode.spool import Spool
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import Embedding
@@ -29,7 +31,7 @@ def require_extra() -> None:
         )
 
 
-def encoder_for(schema: Schema, embedding: Embedding, mapping: SiteMapping, notes: list[str]) -> Encode:
+def encoder_for(schema: Schema, embedding: Embedding, mapping: SiteMapping) -> Encode:
     if embedding.kind == "projection":
         # Keyed by name, so that the order of a schema's columns does not matter.
         names = [name_key(feature.name) for feature in schema.column_features()]
@@ -41,45 +43,40 @@ def encoder_for(schema: Schema, embedding: Embedding, mapping: SiteMapping, note
     require_extra()
     from kinscore.data.embed import networks
 
-    encode = networks.load(schema, embedding, pinned)
-    recipe = f"1 {embedding.model_dump_json()} {schema.images and schema.images.model_dump_json()}"
-    file = f"embeddings-{hashlib.sha256(recipe.encode()).hexdigest()[:32]}.sqlite"
-    return _Cached(encode, (mapping.cache or weights.cache_folder()) / file, notes)
+    recipe = f"{embedding.model_dump_json()} {schema.images and schema.images.model_dump_json()}"
+    _delete_readable_caches(mapping.cache or weights.cache_folder())
+    return partial(_cache(recipe, mapping.cache).through, networks.load(schema, embedding, pinned))
 
 
-class _Cached:
-    """An encoder that remembers each row's embedding under the digest of the row."""
+def _delete_readable_caches(folder: Path) -> None:
+    """Earlier versions kept embeddings in such files, unencrypted."""
+    with suppress(OSError):
+        for path in folder.glob(f"embeddings-{'[0-9a-f]' * 32}.sqlite*"):
+            path.unlink()
 
-    def __init__(self, encode: Encode, path: Path, notes: list[str]) -> None:
-        self._encode, self._path, self._notes = encode, path, notes
-        self._usable = True
 
-    def __call__(self, inputs: Matrix) -> Matrix:
-        if self._usable:
-            try:
-                return self._through_cache(inputs)
-            except (OSError, sqlite3.Error) as error:
-                self._usable = False
-                self._notes.append(
-                    f'Embeddings are not cached in {self._path}: {error}. Set "cache" in the mapping.'
-                )
-        return self._encode(inputs)
+@lru_cache(maxsize=4)
+def _cache(recipe: str, folder: Path | None) -> "_Cache":
+    return _Cache(folder)
 
-    def _through_cache(self, inputs: Matrix) -> Matrix:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._path.touch(mode=0o600)
+
+class _Cache:
+    """Each row's embedding under the digest of the row, for as long as the process lives.
+
+    An embedding can reveal its row, so what does not fit in memory is kept as spilled rows are.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self._spool, self._lock = Spool(folder), threading.Lock()
+        self._places: dict[bytes, tuple[int, int]] = {}
+        """A matrix of the spool, and a row of that."""
+
+    def through(self, encode: Encode, inputs: Matrix) -> Matrix:
         keys = [hashlib.sha256(row.tobytes()).digest() for row in inputs]
-        with closing(sqlite3.connect(self._path, timeout=60)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS rows (key BLOB PRIMARY KEY, embedding BLOB)")
-            known: dict[bytes, bytes] = {}
-            for key in keys:
-                known.update(database.execute("SELECT key, embedding FROM rows WHERE key = ?", [key]))
-            if new := [index for index, key in enumerate(keys) if key not in known]:
-                fresh = {
-                    keys[index]: row.tobytes()
-                    for index, row in zip(new, self._encode(inputs[new]), strict=True)
-                }
-                with database:
-                    database.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?)", fresh.items())
-                known |= fresh
-        return np.stack([np.frombuffer(known[key], np.float32) for key in keys])
+        with self._lock:
+            if new := [index for index, key in enumerate(keys) if key not in self._places]:
+                self._spool.append(encode(inputs[new]).astype(np.float64))
+                self._places |= {keys[index]: (len(self._spool) - 1, row) for row, index in enumerate(new)}
+            places = [self._places[key] for key in keys]
+            matrices = {number: self._spool[number] for number in {number for number, _ in places}}
+        return np.array([matrices[number][row] for number, row in places], dtype=np.float32)

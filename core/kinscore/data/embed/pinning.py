@@ -9,6 +9,7 @@ import numpy as np
 from kinscore.data.embed import weights
 from kinscore.data.embed.embedding import require_extra
 from kinscore.data.encode.reading import Reading
+from kinscore.data.form.guessing import guess_under
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source
@@ -43,7 +44,10 @@ def train(
     bare = _with(schema, label=None, identifier=None, embedding=embedding | {"digest": "0" * 64})
     parts, values = [], 0
     for name, source in sources.items():
-        reading = Reading(name, source, bare, mapping)
+        form, questions = guess_under(name, source, bare, mapping)
+        if unsafe := [question for question in questions if not question.safe]:
+            raise InputError(f"{name}: {unsafe[0]}")
+        reading = Reading(name, source, bare, form.mapping)
         for part in reading:
             parts.append(reading.unit_inputs(part.values))
             if (values := values + parts[-1].size) > _MOST_VALUES:

@@ -32,6 +32,7 @@ def add(weights: bytes) -> str:
     digest = hashlib.sha256(weights).hexdigest()
     path = _stored(digest)
     try:
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
             file.write(weights)

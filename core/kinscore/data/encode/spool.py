@@ -1,5 +1,6 @@
 """Coded rows, kept for the many passes of a study: in memory while they are few, then on disk."""
 
+import io
 import tempfile
 import threading
 import weakref
@@ -43,9 +44,10 @@ class Spool:
         try:
             file, cipher = self._disk = self._disk or self._open()
             sealed = cipher.encrypt(len(self._spilled).to_bytes(12), matrix.tobytes(order="F"), None)
-            self._spilled.append((file.tell(), len(sealed), matrix.shape))
-            file.write(sealed)
-            file.flush()
+            with self._lock:
+                self._spilled.append((file.seek(0, io.SEEK_END), len(sealed), matrix.shape))
+                file.write(sealed)
+                file.flush()
         except OSError as error:
             raise KinscoreError(
                 f"The rows do not fit in {self._folder or tempfile.gettempdir()}: {error.strerror}. "
@@ -61,13 +63,18 @@ class Spool:
         weakref.finalize(self, file.close)
         return file, AESGCM(AESGCM.generate_key(256))
 
+    def __len__(self) -> int:
+        return len(self._held) + len(self._spilled)
+
     def __iter__(self) -> Iterator[Floats]:
-        yield from self._held
-        if self._disk is None:
-            return
-        file, cipher = self._disk
-        for number, (offset, length, shape) in enumerate(self._spilled):
-            with self._lock:
-                file.seek(offset)
-                sealed = file.read(length)
-            yield np.frombuffer(cipher.decrypt(number.to_bytes(12), sealed, None)).reshape(shape, order="F")
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> Floats:
+        if self._disk is None or index < len(self._held):
+            return self._held[index]
+        (file, cipher), number = self._disk, index - len(self._held)
+        offset, length, shape = self._spilled[number]
+        with self._lock:
+            file.seek(offset)
+            sealed = file.read(length)
+        return np.frombuffer(cipher.decrypt(number.to_bytes(12), sealed, None)).reshape(shape, order="F")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import tomli_w
 from pydantic import Field, model_validator
@@ -21,6 +21,7 @@ from kinscore.data.schema.columns import (
     label_rules,
 )
 from kinscore.data.schema.documents import Document, Entry, Part, Text, comment
+from kinscore.data.schema.scale_ends import Ends
 from kinscore.data.schema.spelling import find, listed, name_key, quoted, suggestion
 from kinscore.errors import InputError
 from kinscore.limits import MAX_FEATURES
@@ -49,6 +50,8 @@ class Schema(Document, Entry):
     """Other names of a column, for a site that has none of the schema's name."""
     may_be_absent: tuple[Text, ...] = ()
     """Columns that a site may lack without saying so in its mapping."""
+    scale_ends: dict[str, Annotated[Ends, Field(min_length=2, max_length=2)]] = Field(default={})
+    """For a column that is a scale, the words at its two ends. A file's value labels must agree with them."""
     order: tuple[Text, ...] = ()
     """The columns of a file that has no header."""
     label: Label | None = None
@@ -323,6 +326,10 @@ class Schema(Document, Entry):
         comments = comments or {}
         tables = {"label", "outcomes", "cohort", "cohort_columns", "images", "embedding", "columns"}
         top = self.model_dump(exclude=tables, exclude_defaults=True)
+        if self.scale_ends:
+            top["scale_ends"] = {
+                name: {f"{at:g}": ends[at] for at in ends} for name, ends in self.scale_ends.items()
+            }
         top = ({"check": self.check} if self.check else {}) | top
         blocks = ["#\n".join(map(comment, preface)), tomli_w.dumps({"format": self.format, **top})]
         for key, part in (("label", self.label), ("images", self.images), ("embedding", self.embedding)):

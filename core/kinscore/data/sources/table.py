@@ -11,6 +11,7 @@ import polars as pl
 
 from kinscore.arrays import Ints
 from kinscore.data.parse.numerals import Mark
+from kinscore.data.schema.scale_ends import Ends
 from kinscore.data.schema.spelling import find, listed, name_key, quoted, suggestion
 from kinscore.errors import InputError
 
@@ -44,6 +45,8 @@ class Table:
     """Valid once the batches are read."""
     value_labels: dict[int, dict[str, str]] = field(default_factory=dict)
     """For the columns that have them, the word that each code stands for."""
+    scale_ends: dict[int, Ends] = field(default_factory=dict)
+    """Without a schema, for those of them whose codes stay."""
     unreadable: dict[int, str] = field(default_factory=dict)
     """Why some columns are left empty. It grows as the batches are read."""
     undecodable: dict[int, bytes] = field(default_factory=dict)

@@ -1,11 +1,14 @@
+import io
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from kinscore.data.embed import pinning
 from kinscore.data.mapping import SiteMapping
 from kinscore.errors import InputError
+from kinscore_cli.main import app
 
 pytestmark = pytest.mark.skipif(
     not all(map(find_spec, ("torch", "timm", "safetensors"))), reason="the embed extra is not installed"
@@ -80,3 +83,29 @@ def test_a_backbone_from_a_local_file_embeds_as_timm_does(drafted, read, tmp_pat
     for name, message in (("test_vit", "do not fit"), ("resnet19", "no model")):
         with pytest.raises(InputError, match=message):
             pinning.pretrained(name, schema, **choices)
+
+
+def test_cached_embeddings_cannot_be_read_from_the_disk(drafted, read, tmp_path, monkeypatch):
+    x, y = two_kinds((12,))
+    schema = trained((x, y), drafted((x, y))[0], epochs=1)[0]
+    (older := tmp_path / f"embeddings-{'0' * 32}.sqlite").touch()
+    monkeypatch.setattr("kinscore.data.encode.spool.MEMORY", 0)
+    with (tmp_path / "disk").open("w+b") as disk:
+        files = iter([disk, io.BytesIO(), io.BytesIO()])
+        monkeypatch.setattr("tempfile.TemporaryFile", lambda dir: next(files))
+        first, again = (read((x, y), schema, f"cache = '{tmp_path}'").x for _ in range(2))
+    np.testing.assert_array_equal(first, again)
+    written = (tmp_path / "disk").read_bytes()
+    assert len(written) >= first.nbytes and not any(value.tobytes() in written for value in first.ravel())
+    assert not older.exists()
+
+
+def test_training_needs_the_word_that_the_data_is_public(drafted, saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = saved("a;b\n" + "".join(f"{at % 17},5;{at % 13}\n" for at in range(40)))
+    schema = saved(drafted(rows, no_label=True)[0].to_toml(), "schema.toml")
+    command = ["embed", "train", str(rows), "--schema", str(schema), "--epochs", "1", "--dimensions", "2"]
+    assert "--public" in str(CliRunner().invoke(app, command).exception)
+    assert not (tmp_path / "encoder.safetensors").exists()
+    assert CliRunner().invoke(app, [*command, "--public"]).exit_code == 0
+    assert (tmp_path / "encoder.safetensors").exists()

@@ -3,7 +3,8 @@
 import os
 import sqlite3
 from contextlib import closing, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from kinscore.data.source import stamp
 from kinscore.data.sources.formats import first_bytes
@@ -25,7 +26,7 @@ class FileConnection(sqlite3.Connection):
         self._stamps = {} if is_locked else {file: stamp(file) for file in (path, log)}
         # "immutable" would overlook the rows that are still in the log.
         options = "" if is_locked else "&vfs=unix-none" if log.exists() else "&immutable=1"
-        super().__init__(f"{path.as_uri()}?mode=ro{options}", uri=True, check_same_thread=False)
+        super().__init__(f"{file_uri(path)}?mode=ro{options}", uri=True, check_same_thread=False)
         self.text_factory = _text_or_bytes
         if not is_locked:
             self.execute("PRAGMA locking_mode = EXCLUSIVE")  # The log's index is then kept in memory.
@@ -34,6 +35,12 @@ class FileConnection(sqlite3.Connection):
         for file, before in self._stamps.items():
             if stamp(file) != before:
                 raise changed(file)
+
+
+def file_uri(path: PurePath) -> str:
+    """SQLite takes no host in a URI, so the server of a Windows share stays in the path."""
+    text = path.as_posix()
+    return "file://" + quote(os.fsencode(text if text.startswith("/") else f"/{text}"), safe="/:")
 
 
 def _text_or_bytes(cell: bytes) -> str | bytes:

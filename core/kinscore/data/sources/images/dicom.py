@@ -27,6 +27,8 @@ _CAPTURES = pydicom.uid.SecondaryCaptureImageStorage
 """The classes of several frames begin with the same numbers."""
 _NO_SCAN = re.compile(r"locali[sz]er|scout|topogram|screen save|dose[ _](info|report|record)", re.IGNORECASE)
 _OUTNUMBERS = 3
+_AIR = -1000
+"""In Hounsfield units. Scanners store down to 24 below it."""
 _UNEVEN = 1.5
 """A gap between slices of this many times the usual one means that a slice is missing."""
 
@@ -101,7 +103,8 @@ def _is_image(header: Any) -> bool:
     return "Rows" in header or not kind or "Image" in kind.name
 
 
-def decode_series(files: Sequence[Path], read: Callable[[Path], bytes]) -> Picture:
+def decode_series(files: Sequence[Path], read: Callable[[Path], bytes]) -> tuple[Picture, int | None]:
+    """With the bits of its values, unless they are in a physical unit."""
     slices: list[Picture] = []
     places: list[tuple[Any, Any]] = []
     numbers: list[int] = []
@@ -118,13 +121,18 @@ def decode_series(files: Sequence[Path], read: Callable[[Path], bytes]) -> Pictu
             raise InputError(
                 f"{path} and {files[0]} are of one series, but differ in size. Remove the odd one."
             )
+    is_physical = image.get("Modality") == "CT" or slices[0].dtype.kind == "f"
+    is_stored = image.PhotometricInterpretation != "PALETTE COLOR"
+    bits = None if is_physical else int(image.BitsStored) if is_stored else 8 * slices[0].itemsize
     if len(slices) == 1:
-        return slices[0]
+        return slices[0], bits
     if not all(position for position, _ in places):
         # Where anonymising took the positions, slices are taken as axial and as numbered from the feet up.
         ranks = np.argsort(np.argsort(numbers, kind="stable"))
         places = [((0, 0, rank), _AXIAL) for rank in ranks]
-    return _volume(files[0], slices, *(np.array(each, dtype=float) for each in zip(*places, strict=True)))
+    return _volume(
+        files[0], slices, *(np.array(each, dtype=float) for each in zip(*places, strict=True))
+    ), bits
 
 
 def _of_frame(image: Any, frame: int, group: str) -> Any:
@@ -159,6 +167,7 @@ def _frames(path: Path, image: Any, count: int) -> list[Picture]:
         ) from None
     frames = []
     for at, frame in enumerate(stored if count > 1 else [stored]):
+        padding = _padding(image, frame)
         if image.PhotometricInterpretation == "PALETTE COLOR":
             frame = apply_color_lut(frame, image)[..., :3]
         elif image.PhotometricInterpretation == "MONOCHROME1":
@@ -167,8 +176,27 @@ def _frames(path: Path, image: Any, count: int) -> list[Picture]:
             frames.append(np.moveaxis(frame, -1, 0))
             continue
         values = apply_modality_lut(frame, _of_frame(image, at, "PixelValueTransformationSequence"))
-        frames.append((frame if np.array_equal(values, frame) else values.astype(np.float32))[None])
+        if not np.array_equal(values, frame):
+            frame = values.astype(np.float32)
+        elif frame.dtype.kind == "u" and image.BitsStored == 8:
+            frame = frame.astype(np.uint8)
+        if padding.any():
+            # Padding is where nothing was scanned. In CT that reads as air, which some scanners pad with.
+            is_ct = (image.get("Modality") == "CT") and frame.dtype.kind != "u"
+            is_air = (frame >= _AIR - 24) & (frame <= _AIR) if is_ct else False
+            frame = np.where(padding & np.logical_not(is_air), frame.dtype.type(_AIR if is_ct else 0), frame)
+        frames.append(frame[None])
     return frames
+
+
+def _padding(image: Any, stored: Picture) -> Picture:
+    ends = [image.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    if ends[0] is None:
+        return np.zeros(1, dtype=bool)
+    # Some writers give a negative value as unsigned, which the cast undoes.
+    values = np.array([end for end in ends if end is not None]).astype(stored.dtype)
+    inside: Picture = (stored >= values.min()) & (stored <= values.max())
+    return inside
 
 
 def _volume(path: Path, slices: Sequence[Picture], positions: Floats, directions: Floats) -> Picture:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kinscore.data.sources.images.pictures import Picture, drawn, towards_ras
+from kinscore.data.sources.images.pictures import Picture, bits_of, drawn, towards_ras
 from kinscore.data.sources.images.scans import VOLUMES, Scan, decoding, is_picture
 from kinscore.data.sources.limits import MAX_PIXELS, check_picture
 from kinscore.errors import InputError
@@ -19,28 +19,31 @@ _BITS, _PHOTOMETRIC, _PLANAR = 258, 262, 284
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16([BLN])")
 
 
-def decode(scan: Scan, read: Callable[[Path], bytes], *, is_mask: bool = False) -> Picture:
-    pictures = []
+def decode(scan: Scan, read: Callable[[Path], bytes], *, is_mask: bool = False) -> tuple[Picture, int | None]:
+    """With the bits of its values, if they are whole and in no physical unit."""
+    pictures, depths = [], []
     for files in scan.channels:
         path = files[0]
         with decoding(path):
             if path.name.lower().endswith(VOLUMES):
-                picture = _nifti(path, read(path))
+                picture, bits = _nifti(path, read(path)), None
             elif is_picture(path.name):
                 picture = _flat(path, read(path), is_mask)
+                bits = bits_of(picture)
             else:
                 from kinscore.data.sources.images.dicom import decode_series
 
-                picture = decode_series(files, read)
+                picture, bits = decode_series(files, read)
         if not picture.size:
             raise InputError(f"{path} has no pixels. Replace it or remove it.")
         pictures.append(picture)
-        if (picture.shape, picture.dtype == np.uint8) != (pictures[0].shape, pictures[0].dtype == np.uint8):
+        depths.append(bits)
+        if (picture.shape, bits == 8) != (pictures[0].shape, depths[0] == 8):
             raise InputError(
                 f"{path} and {scan.path} are channels of one image, but differ in size or bit depth. "
                 "Resample them onto one grid."
             )
-    return np.concatenate(pictures) if len(pictures) > 1 else pictures[0]
+    return np.concatenate(pictures) if len(pictures) > 1 else pictures[0], depths[0]
 
 
 def _flat(path: Path, content: bytes, is_mask: bool) -> Picture:

@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.sources.images.files import decode
-from kinscore.data.sources.images.pictures import Picture, foreground_share
+from kinscore.data.sources.images.pictures import Picture, bits_of, foreground_share
 from kinscore.data.sources.images.scans import Scan
 from kinscore.data.sources.table import Batch, Table, changed
 from kinscore.data.sources.typed.columns import typed_table
 from kinscore.errors import InputError
 
 MASK = "mask"
-_BYTE_TO_WORD = 257
-"""255 times this is 65,535."""
 
 Stack = Sequence[Scan] | NDArray[Any]
 
@@ -36,8 +34,8 @@ class Gallery:
     mask_column: str = MASK
     _digests: dict[Path, bytes] = field(default_factory=dict)
     """Of the very bytes that were decoded."""
-    _depths: dict[bool, str] = field(default_factory=dict)
-    """The first image that has 8 bits, and the first that has not."""
+    _depths: dict[int | None, str] = field(default_factory=dict)
+    """The first image of each depth."""
 
     def place(self, position: int) -> str:
         image = self.images[position]
@@ -45,20 +43,23 @@ class Gallery:
 
     def picture(self, position: int) -> Picture:
         image = self.images[position]
-        picture = decode(image, self._read) if isinstance(image, Scan) else image
-        is_bytes, depth = picture.dtype == np.uint8, self.mapping.bit_depth
-        if depth == 16 and is_bytes:
-            return picture.astype(np.uint16) * _BYTE_TO_WORD
-        if depth == 8 and not is_bytes and picture.dtype.kind in "iu":
-            return picture / np.float32(_BYTE_TO_WORD)
-        if depth is None and is_bytes not in self._depths:
-            self._depths[is_bytes] = self.place(position)
-            if len(self._depths) > 1:
+        picture, bits = decode(image, self._read) if isinstance(image, Scan) else (image, bits_of(image))
+        if (depth := self.mapping.bit_depth) is not None:
+            return (
+                picture
+                if bits in (None, depth)
+                else picture * np.float32((2**depth - 1) / (2 ** (bits or depth) - 1))
+            )
+        if bits not in self._depths:
+            self._depths[bits] = self.place(position)
+            # CT and NIfTI have units in place of a depth, and differ for certain only from bytes.
+            depths = {bits: place for bits, place in self._depths.items() if bits or 8 in self._depths}
+            if len(depths) == 2:
+                first, second = (f"{place} has {bits or 'over 8'} bits" for bits, place in depths.items())
                 self.table.notes.insert(
                     0,
-                    f"{self.table.origin} mixes bit depths, so its intensities are on two scales: "
-                    f"{self._depths[True]} has 8 bits, and {self._depths[False]} more. Save all alike, "
-                    'or set "bit_depth" in the mapping to 8 or 16.',
+                    f"{self.table.origin} mixes bit depths, so its intensities are on two scales: {first}, "
+                    f'and {second}. Save all alike, or set "bit_depth" in the mapping.',
                 )
         return picture
 
@@ -80,7 +81,7 @@ class Gallery:
 
         def share(mask: Scan | Picture) -> float:
             return foreground_share(
-                decode(mask, self._read, is_mask=True) if isinstance(mask, Scan) else mask
+                decode(mask, self._read, is_mask=True)[0] if isinstance(mask, Scan) else mask
             )
 
         def batches() -> Iterator[Batch]:

@@ -18,6 +18,11 @@ _SLAB = 2**22
 """Values of one picture that are held in double precision at a time."""
 
 
+def bits_of(picture: Picture) -> int | None:
+    """The depth of a picture that declares none."""
+    return 8 if picture.dtype == np.uint8 else 16 if picture.dtype.kind in "iu" else None
+
+
 def channels_first(stack: NDArray[Any], *, are_masks: bool = False) -> NDArray[Any]:
     """An array of images as pictures. An axis of at most 4, first or last, holds channels."""
     first, last = stack.shape[1], stack.shape[-1]

@@ -131,6 +131,9 @@ def _plain(column: pl.Series) -> Values:
         return column.dt.total_milliseconds() / 86_400_000
     if kind.is_nested() or kind in (pl.Object, pl.Binary):
         return column.to_list()
+    if isinstance(kind, pl.Datetime):
+        # Polars gives the last of its times, in 2262, for an INT96 time that is out of its range.
+        column = column.set((column.to_physical() == 2**63 - 1).fill_null(False), None)
     if isinstance(kind, pl.Datetime) and (
         zone := re.fullmatch(r"([-+])(\d\d):?(\d\d)", kind.time_zone or "")
     ):

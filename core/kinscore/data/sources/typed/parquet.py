@@ -1,5 +1,6 @@
 """A Parquet file, or a folder of the parts that Spark, Arrow or a warehouse writes."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from kinscore.data.sources.typed.columns import POLARS_ERRORS, Column, each_read
 from kinscore.errors import InputError
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_VERSIONED = ("_delta_log", "metadata/*.metadata.json", ".hoodie", ".hoodie_partition_metadata*")
 
 # Otherwise one column of intervals, or of times in a zone such as +05:30, keeps the whole file shut.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
@@ -43,10 +45,17 @@ class _Part:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (*POLARS_ERRORS, OSError) as error:
+        except (*POLARS_ERRORS, OSError, json.JSONDecodeError) as error:
             raise InputError(
                 f"{self.path} is not a whole Parquet file ({first_line(error)}). Export it again."
             ) from None
+
+    def index(self) -> set[str]:
+        """The columns that hold pandas' index. It stores one only where that is no plain count."""
+        with self._reading():
+            about = json.loads(pl.read_parquet_metadata(self.path.absolute()).get("pandas", "{}"))
+        named = {name for name in about.get("index_columns", ()) if isinstance(name, str)}
+        return named | {name for name in self._stored if name.startswith("__index_level_")}
 
     def pieces(self, names: Sequence[str]) -> Iterator[list[Column]]:
         # Slices, because Polars' own batches are read ahead without bound.
@@ -72,20 +81,26 @@ def read_parquet(path: Path, mapping: SiteMapping) -> Table:
 
 
 def read_parts(folder: Path, paths: Sequence[Path], mapping: SiteMapping) -> Table:
-    if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
-        raise InputError(
-            f"{folder} is a Delta or Iceberg table, whose files also hold deleted rows. "
-            "Export its current rows as plain Parquet."
-        )
+    # A folder inside such a table, or around it, holds the same files.
+    for above in {above for path in paths for above in path.absolute().parents}:
+        if any(next(above.glob(pattern), None) for pattern in _VERSIONED):
+            raise InputError(
+                f"{above} is a Delta, Iceberg or Hudi table, whose files also hold deleted rows. "
+                "Export its current rows as plain Parquet."
+            )
     parts = [_Part(path, path.relative_to(folder).parts[:-1]) for path in paths]
     first, *others = [part for part in parts if part.rows] or parts
+    names = first.names
     for part in others:
-        if unshared := sorted(set(part.names) ^ set(first.names)):
-            raise InputError(
-                f"{part.path} and {first.path} are not parts of one table: only one has {listed(unshared)}. "
-                "Keep each table in a folder of its own."
-            )
-    pieces = (piece for part in parts for piece in part.pieces(first.names))
-    table = typed_table(str(folder), first.names, pieces, mapping)
+        if unshared := set(part.names) ^ set(first.names):
+            if unshared := unshared - part.index() - first.index():
+                raise InputError(
+                    f"{part.path} and {first.path} are not parts of one table: only one has "
+                    f"{listed(sorted(unshared))}. Keep each table in a folder of its own."
+                )
+            names = [name for name in names if name in part.names]
+    table = typed_table(
+        str(folder), names, (piece for part in parts for piece in part.pieces(names)), mapping
+    )
     table.notes.append(f"{folder}: {counted(len(parts), 'Parquet file')} read as one table.")
     return table

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 import time
 from contextlib import closing
+from pathlib import PurePosixPath, PureWindowsPath
 
 import psycopg
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.source import SqlSource
 from kinscore.data.sources.databases import sql
+from kinscore.data.sources.databases.sqlite import file_uri
 from kinscore.errors import InputError
 
 DOSE = "columns.dose = { low = 0, high = 1e4 }"
@@ -120,3 +122,13 @@ def test_a_database_that_knows_no_encoding_is_read(postgres_url, read):
     assert read(SqlSource(url, query + " OFFSET 1"), schema).x[:, 1].tolist() == [1, 0, 1]
     query = r"SELECT * FROM (VALUES (E'S\xfcd'), ('Nord')) AS t (ward)"
     assert read(SqlSource(url, query), schema.replace("größe", "ward")).x[:, 1].tolist() == [1, 0]
+
+
+def test_a_path_on_a_windows_share_names_no_host_in_its_uri(database):
+    assert file_uri(PureWindowsPath(r"\\nas\data\site #1.db")) == "file:////nas/data/site%20%231.db"
+    assert file_uri(PureWindowsPath(r"C:\data\site.db")) == "file:///C:/data/site.db"
+    # Elsewhere, too, a path may start with two slashes.
+    with closing(
+        sqlite3.connect(file_uri(PurePosixPath(f"/{database[1]}")) + "?mode=ro", uri=True)
+    ) as opened:
+        assert opened.execute("SELECT count(*) FROM wards").fetchone() == (0,)

@@ -6,7 +6,7 @@ import numpy as np
 import pydicom
 import pytest
 from pydicom.data import get_testdata_file
-from pydicom.uid import CTImageStorage, generate_uid
+from pydicom.uid import CTImageStorage, SecondaryCaptureImageStorage, generate_uid
 
 from kinscore.data.sources.images.files import decode
 from kinscore.data.sources.images.scans import Scan
@@ -17,10 +17,10 @@ RAS = np.random.default_rng(0).integers(0, 2000, (3, 4, 5)).astype(np.uint16)
 VOLUMES = "images = { size = [3, 4, 5], low = -1000, high = 1000 }"
 
 
-def save(path, pixels, photometric="MONOCHROME2", **attributes):
+def save(path, pixels, photometric="MONOCHROME2", bits=12, **attributes):
     image = pydicom.Dataset()
     image.SOPClassUID = CTImageStorage
-    image.set_pixel_data(np.ascontiguousarray(pixels), photometric, 12)
+    image.set_pixel_data(np.ascontiguousarray(pixels), photometric, bits)
     image.update(attributes)
     path.parent.mkdir(parents=True, exist_ok=True)
     image.save_as(path, enforce_file_format=True)
@@ -95,5 +95,81 @@ def test_a_compressed_image_has_the_pixels_of_the_plain_one(packing):
         Path(get_testdata_file(f"MR_small{end}.dcm", download=False)) for end in ("", f"_{packing}")
     )
     np.testing.assert_array_equal(
-        decode(Scan.of(packed), Path.read_bytes)[0], pydicom.dcmread(plain).pixel_array
+        decode(Scan.of(packed), Path.read_bytes)[0][0], pydicom.dcmread(plain).pixel_array
+    )
+
+
+@pytest.mark.parametrize(
+    ("modality", "declared", "expected"),
+    [
+        ("CT", {"PixelPaddingValue": ("SS", -2000)}, [-1000, -3023, -1024, 40]),
+        ("CT", {"PixelPaddingValue": ("US", 2**16 - 2000)}, [-1000, -3023, -1024, 40]),
+        (
+            "CT",
+            {"PixelPaddingValue": ("SS", -2000), "PixelPaddingRangeLimit": ("SS", 0)},
+            [-1000, -1000, -1024, 40],
+        ),
+        ("MR", {"PixelPaddingValue": ("SS", -2000)}, [0, -3023, -1024, 40]),
+    ],
+)
+def test_declared_padding_is_no_tissue(modality, declared, expected, tmp_path):
+    path = tmp_path / "a.dcm"
+    stored = np.array([[-2000, -1999], [0, 1064]], np.int16)
+    save(path, stored, bits=16, Modality=modality, RescaleSlope=1, RescaleIntercept=-1024)
+    image = pydicom.dcmread(path)
+    for name, (kind, value) in declared.items():
+        image.add_new(name, kind, value)
+    image.save_as(path)
+    assert decode(Scan.of(path), Path.read_bytes)[0].ravel().tolist() == expected
+
+
+def test_the_stored_bits_set_the_depth(tmp_path, read):
+    for bits in (8, 10, 12, 16):
+        save(
+            tmp_path / "site" / f"{bits}.dcm",
+            np.array([[0, 2**bits - 1]], np.uint16),
+            bits=bits,
+            Modality="DX",
+        )
+    schema = "images = { size = [1, 2], high = 65535 }"
+    assert "10.dcm has 10 bits" in read(tmp_path / "site", schema).warnings
+    for depth in (8, 12, 16):
+        np.testing.assert_allclose(
+            read(tmp_path / "site", schema, f"bit_depth = {depth}").x, [[0, 2**depth - 1]] * 4, rtol=1e-6
+        )
+
+
+PLANES = [[1, 0, 0, 0, 1, 0], [0, 1, 0, 0, 0, -1], [1, 0, 0, 0, 0, -1]]
+SCREEN = {"SOPClassUID": SecondaryCaptureImageStorage, "Modality": "CT", "InstanceNumber": 999}
+COMPANIONS = {
+    "one localiser": [{"ImageOrientationPatient": PLANES[1], "ImagePositionPatient": [0, 0, 0]}],
+    "a dose screen": [SCREEN],
+    "a dose report of two pages": [SCREEN | {"SeriesInstanceUID": "1.9"}] * 2,
+    "a screen that claims to be a slice": [{"Modality": "CT", "InstanceNumber": 999}],
+    "localisers in three planes": [
+        {"SeriesInstanceUID": "1.9", "ImageOrientationPatient": plane, "ImagePositionPatient": [at] * 3}
+        for plane in PLANES
+        for at in range(3)
+    ],
+}
+
+
+@pytest.mark.parametrize("companion", COMPANIONS)
+def test_what_a_scanner_saves_beside_a_series_is_skipped(companion, tmp_path, read, drafted):
+    for name in ("ann", "bob"):
+        series(tmp_path / "site" / name)
+    own = {"SeriesInstanceUID": pydicom.dcmread(tmp_path / "site" / "bob" / "axial0").SeriesInstanceUID}
+    for at, attributes in enumerate(COMPANIONS[companion]):
+        save(tmp_path / "site" / "bob" / f"a{at}", np.zeros((4, 3), np.uint16), **own | attributes)
+    found = read(tmp_path / "site", VOLUMES)
+    assert (found.x.tolist(), '"a0"' in found.warnings) == ([(RAS.ravel() - 1000.0).tolist()] * 2, True)
+    assert drafted(tmp_path / "site", no_label=True)[0].images.size == (3, 4, 5)
+
+
+def test_slices_that_were_all_saved_as_captures_are_read(tmp_path, read):
+    for name, z in itertools.product(("ann", "bob"), range(5)):
+        save(tmp_path / "site" / name / f"{z}.dcm", RAS[::-1, ::-1, z].T, **SCREEN | {"InstanceNumber": z})
+    assert (
+        read(tmp_path / "site", "images = { size = [3, 4, 5], high = 2000 }").x[1].tolist()
+        == RAS.ravel().tolist()
     )

@@ -20,7 +20,7 @@ MARKS = np.arange(16).reshape(4, 4) < 5
 
 
 def decoded(name, content, **options):
-    return decode(Scan.of(Path(name)), lambda _: content, **options)
+    return decode(Scan.of(Path(name)), lambda _: content, **options)[0]
 
 
 def encoded(image, kind="PNG", **options):

@@ -1,4 +1,5 @@
 import datetime
+import json
 from decimal import Decimal
 from pathlib import Path
 
@@ -145,3 +146,25 @@ def test_a_source_that_changes_while_it_is_read_is_refused(parts, tmp_path):
         (tmp_path / "new").replace(path)
         with pytest.raises(InputError, match="changed while it was read"):
             list(table.batches)
+
+
+def test_an_int96_time_out_of_range_is_a_gap(read):
+    """PyArrow wrote the file: 2 January 2024, the years 9999 and 1, a gap, and the years 1600 and 2300."""
+    schema = 'columns.seen = { kind = "date", low = 1900-01-01, high = 2400-01-01 }'
+    np.testing.assert_array_equal(read(SAMPLES / "int96.parquet", schema).x[:, 0], [19_724] + [np.nan] * 5)
+
+
+@pytest.mark.parametrize("record", [".hoodie", "sex=F/.hoodie_partition_metadata"])
+def test_a_hudi_table_is_refused_and_so_is_a_folder_in_it(record, parts, read):
+    (parts / record).touch()
+    for folder in (parts, parts / "sex=F"):
+        with pytest.raises(InputError, match="deleted rows"):
+            read(folder, NUMBERS)
+
+
+@pytest.mark.parametrize("index", ["__index_level_0__", "visit"])
+@pytest.mark.parametrize("part", ["a.parquet", "z.parquet"])
+def test_parts_may_differ_in_the_index_that_pandas_stored(index, part, parts, read):
+    about = {"pandas": json.dumps({"index_columns": [index]})}
+    pl.DataFrame({"dose": [8], "fat": [9], index: [5]}).write_parquet(parts / "sex=F" / part, metadata=about)
+    assert sorted(read(parts, NUMBERS).x[:, 0]) == [1, 2, 5.5, 8]
