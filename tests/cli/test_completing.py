@@ -54,7 +54,7 @@ def test_an_older_mapping_is_completed_by_the_command_that_the_refusal_names(ini
     with pytest.raises(InputError, match="`kinscore site complete`"):
         opened()
     said = site("complete")
-    assert "new snapshot" in said and "read as cp1252" in said and '"0,125"' not in said and '"1,125"' in said
+    assert "new snapshot" in said and "read as cp1252" in said and "is read as 1.234" in said
     completed = Path("ours.toml").read_text(encoding="utf-8")
     assert completed.endswith(OLDER)
     with pytest.raises(InputError, match="open question"):

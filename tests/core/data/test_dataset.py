@@ -108,7 +108,7 @@ def test_a_mapping_for_an_unknown_column_is_pointed_out(read, saved):
 def test_a_date_is_days_since_1970_and_an_ambiguous_one_is_refused(read, saved):
     schema = 'columns.seen = { kind = "date", low = 1970-01-01, high = 1971-01-01 }'
     path = saved("seen,n\n01/02/1970,1\n03/02/1970,2\n")
-    with pytest.raises(InputError, match=r"01.02.1970.*day_first"):
+    with pytest.raises(InputError, match=r"is read as 1 February.*day_first"):
         read(path, schema)
     assert read(path, schema, "day_first = true").x.ravel().tolist() == [31, 33]
     assert read(path, schema, "day_first = false").x.ravel().tolist() == [1, 60]

@@ -144,7 +144,10 @@ def _doubts_of_encoding(encoding: str, content: Iterable[bytes], accented: dict[
     way_out = f'Set "encoding" in the mapping: to "{encoding}" if that is right, and else to the true one.'
     doubts = [Doubt("encoding", None, f"{taken}. {way_out}", safe=True)]
     for name, cell in accented.items():
-        text = f"{taken}, which gives {quoted(cell)} in the column {quoted(name)}. {way_out}"
+        letter = quoted(
+            next(letter for letter in cell if not letter.isascii())
+        )  # No report may quote a cell.
+        text = f"{taken}, which gives the letter {letter} in the column {quoted(name)}. {way_out}"
         doubts.append(Doubt("encoding", name, text, is_usual))
     return doubts
 

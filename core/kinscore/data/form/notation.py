@@ -41,8 +41,8 @@ class _Seen:
 
     number: str | None = None
     """A cell such as 1,234, which has two values."""
-    date: str | None = None
-    """A cell such as 01/02/2024."""
+    has_two_dates: bool = False
+    """Whether it has a cell such as 01/02/2024."""
     orders: set[bool] = field(default_factory=set)
     accented: str | None = None
 
@@ -69,7 +69,7 @@ def notation(
             if at in numbers and not found.number:
                 found.number = next(_with_two_values(texts, marks[at]), None)
             if at in dates:
-                found.date = found.date or next(filter(could_be_two, texts), None)
+                found.has_two_dates = found.has_two_dates or any(map(could_be_two, texts))
                 found.orders |= day_orders(texts)
             if with_accents and not found.accented:
                 found.accented = next((text for text in texts if not text.isascii()), None)
@@ -85,10 +85,10 @@ def notation(
     orders = {at: next(iter(seen[at].orders)) for at in dates if len(seen[at].orders) == 1}
     chosen_orders = {table.names[at]: order for at, order in orders.items()}
     for at in sorted(dates):
-        if (cell := seen[at].date) and len(seen[at].orders) < 2:
+        if seen[at].has_two_dates and len(seen[at].orders) < 2:
             name = table.names[at]
             order = chosen_orders.setdefault(name, next(iter(orders.values()), True))
-            doubts.append(Doubt("day_first", name, _ask_of_date(name, cell, order), at in orders))
+            doubts.append(Doubt("day_first", name, _ask_of_date(name, order), at in orders))
     decimal = _one_or_each(chosen_marks) or ("." if mapping.separator == "," else None)
     keys = {"decimal": decimal, "day_first": _one_or_each(chosen_orders)}
     return keys, doubts, {table.names[at]: found.accented for at, found in seen.items() if found.accented}
@@ -122,20 +122,20 @@ def _are_numbers(texts: Sequence[str]) -> bool:
 
 
 def _ask_of_number(name: str, cell: str, mark: Mark) -> str:
-    other: Mark = "." if mark == "," else ","
-    taken, otherwise = (parse_measurement(cell, each) for each in (mark, other))
-    assert taken and otherwise
+    """By an example of its own, as a report may carry the question, and must quote no cell."""
+    example, other = "1,234" if "," in cell else "1.234", "." if mark == "," else ","
+    taken, otherwise = ("1.234", "1234") if mark in example else ("1234", "1.234")
     return (
-        f"{quoted(cell)} in the column {quoted(name)} is read as {taken.value:.15g}. If it is "
-        f'{otherwise.value:.15g}, set decimal = "{other}" in the mapping, and otherwise decimal = "{mark}".'
+        f'In the column {quoted(name)}, a cell such as "{example}" is read as {taken}. If it is {otherwise}, '
+        f'set decimal = "{other}" in the mapping, and otherwise decimal = "{mark}".'
     )
 
 
-def _ask_of_date(name: str, cell: str, day_first: bool) -> str:
-    taken, other = ("day", "false") if day_first else ("month", "true")
+def _ask_of_date(name: str, day_first: bool) -> str:
+    taken, other = ("1 February", "false") if day_first else ("2 January", "true")
     return (
-        f"{quoted(cell)} in the column {quoted(name)} is read with the {taken} first. If that is wrong, set "
-        f"day_first = {other} in the mapping, and otherwise day_first = {str(day_first).lower()}."
+        f'In the column {quoted(name)}, a date such as "01/02/2024" is read as {taken}. If that is wrong, '
+        f"set day_first = {other} in the mapping, and otherwise day_first = {str(day_first).lower()}."
     )
 
 

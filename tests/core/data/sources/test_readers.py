@@ -143,7 +143,7 @@ def test_a_file_without_a_header_takes_its_names_from_the_schema(read, saved, dr
         (CLEAN.replace("-0.25", '"0,25"'), "another decimal mark"),
         (
             "income;blood_fat;ward;dead\n1.234;1;north;0\n2.345;2;north;1\n",
-            '"1.234" in the column "income" is read as 1234. If it is 1.234',
+            '"income", a cell such as "1.234" is read as 1234',
         ),
         (CLEAN.replace("dead", "deadd"), 'no label column "dead". Did you mean "deadd"'),
         (CLEAN.replace("ward", "income"), 'columns 1 and 3 are both named "income"'),

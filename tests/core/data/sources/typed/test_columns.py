@@ -47,7 +47,7 @@ def test_a_typed_number_means_the_same_beside_decimal_commas(mapping, read, tmp_
 
 def test_typed_numbers_say_nothing_of_the_decimal_mark_of_text(read, tmp_path):
     path = workbook(tmp_path / "a.xlsx", [["dose", "fat"], [1.5, "1,250"], [2.5, "2,125"]])
-    with pytest.raises(InputError, match='"1,250" in the column "fat" is read as 1250'):
+    with pytest.raises(InputError, match='"fat", a cell such as "1,234" is read as 1234'):
         read(path, NUMBERS)
     assert read(path, NUMBERS, 'decimal = ","').x.tolist() == [[1.5, 1.25], [2.5, 2.125]]
 
