@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from itertools import combinations
 from unittest import mock
 
 import numpy as np
 
 from kinscore.privacy import noise
+from kinscore.result import PairResult
 from kinscore.rows import Feature, Layout, Rows
 from kinscore.settings import Settings
 from kinscore.study import local
+from kinscore.study.assembly import assemble
 
 SLOPES = np.array([1.0, -0.7, 0.5, 0.3, 0.0, 0.0])
 OPEN = Settings(mode="open", rho=math.inf, sample="real", rows=20)
@@ -66,3 +69,13 @@ def study(*sites, settings=PRIVATE, seed=0):
 def prepared(*sites, settings=PRIVATE, seed=0):
     with seeded_noise(seed):
         return local.prepare(sites, settings)
+
+
+def shared(*sites, **how):
+    """The advice that all share, without scores."""
+    return assembled(prepared(*sites, **how), how.get("settings", PRIVATE))
+
+
+def assembled(sites, settings=PRIVATE):
+    pairs = [PairResult(a=a, b=b, score=0) for a, b in combinations(sorted(each.name for each in sites), 2)]
+    return assemble(sites[0].frame.layout, settings, {each.name: each.summary for each in sites}, pairs)

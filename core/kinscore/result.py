@@ -1,5 +1,6 @@
 """The result of a study. A field that was not computed, or may not be shown, is None and left out of JSON."""
 
+import re
 from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import Any, Literal, Self
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from kinscore.model import Comparison, Model
 from kinscore.settings import Mode, SampleKind
+from kinscore.text import listing
 
 Verdict = Literal["pool", "personalise", "separate", "inconclusive"]
 ForecastView = Literal["own", "shared"]
@@ -15,6 +17,8 @@ Sharing = Literal["model", "slopes"]
 """One model for all, or common slopes with an intercept for each site."""
 LIKELY = 0.8
 """A gain is claimed only at this `chance_of_gain`, or more."""
+_QUOTED = re.compile(r'"[^"]*"')
+_PARTICULARS = re.compile(r'"[^"]*"|\b(?:and|is|are|was|were|ha(?:s|ve))\b|s\b|[\W\d]')
 
 
 class Record(BaseModel):
@@ -33,6 +37,39 @@ class StudyWarning(Record):
     sites: tuple[str, ...] = ()
     """The sites that it tells of; none if it is about the study as a whole."""
     text: str
+    parts: tuple["StudyWarning", ...] | None = None
+    """The warnings of one kind that this one stands for."""
+
+    @property
+    def singly(self) -> tuple["StudyWarning", ...]:
+        return self.parts or (self,)
+
+    @classmethod
+    def merged(cls, warnings: Iterable["StudyWarning"]) -> tuple["StudyWarning", ...]:
+        """One for each kind: those that differ only in their sites, numbers and quoted names."""
+        kinds: dict[tuple[str, str], list[StudyWarning]] = {}
+        for each in dict.fromkeys(part for warning in warnings for part in warning.singly):
+            place, _, wording = each.text.partition(": ")
+            if not wording:
+                wording = " ".join(word for word in place.split() if word not in " ".join(each.sites).split())
+            kinds.setdefault((each.code, _PARTICULARS.sub("", wording)), []).append(each)
+        return tuple(cls._of(parts) if parts[1:] else parts[0] for parts in kinds.values())
+
+    @classmethod
+    def _of(cls, parts: list["StudyWarning"]) -> "StudyWarning":
+        first, sites = parts[0], tuple(dict.fromkeys(name for each in parts for name in each.sites))
+        names = dict.fromkeys(name for each in parts for name in _QUOTED.findall(each.text))
+        places = [
+            listing(others, 6)
+            for others in (sites[len(first.sites) :], [name for name in names if name not in first.text])
+            if others
+        ]
+        likewise = (
+            f"Likewise for {', and for '.join(places)}."
+            if places
+            else f"{len(parts)} warnings are like this."
+        )
+        return cls(code=first.code, sites=sites, text=f"{first.text} {likewise}", parts=tuple(parts))
 
 
 class ColumnDifference(Record):
@@ -239,10 +276,12 @@ class Result(Record):
     """The same warnings, each with its code and its sites."""
 
     def warned(self, before: Iterable[StudyWarning] = (), after: Iterable[StudyWarning] = ()) -> Self:
-        """A copy with more warnings, each of them once."""
-        before, after = list(before), list(after)
-        details = tuple(dict.fromkeys([*before, *(self.warning_details or ()), *after]))
-        texts = [*(each.text for each in before), *self.warnings, *(each.text for each in after)]
+        """A copy with more warnings. Those of one kind are one warning."""
+        known = self.warning_details or ()
+        details = StudyWarning.merged([*before, *known, *after])
+        # The oldest stored results hold only texts.
+        bare = [text for text in self.warnings if all(text != each.text for each in known)]
+        texts = [*bare, *(each.text for each in details)]
         return self.replace(warnings=tuple(dict.fromkeys(texts)), warning_details=details or None)
 
     def to_json(self) -> str:

@@ -1,20 +1,24 @@
 """How good each member's forecast and advice were, on its held-out rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import spearmanr
 
-from kinscore.advice.forecast.constants import Constants
-from kinscore.advice.forecast.members import own_view, shared_forecast
-from kinscore.result import Forecast, ForecastView, Option
+from kinscore.advice.advisor import Advisor, decided_sites
+from kinscore.advice.constants import Constants
+from kinscore.result import LIKELY, Forecast, ForecastView
 from studies.forecast import runs, truth
 from studies.forecast.cases import Case
 
-_LEARNERS = ("linear", "boosting")
-_RISE, _LARGE = np.log(1.02), np.log(1.05)
-_FIELDS = {"linear": "loss", "personalised": "personalised_loss", "boosting": "flexible_loss"}
+RISE = np.log(1.02)
+FIELDS = {
+    "linear": "loss",
+    "personalised": "personalised_loss",
+    "boosting": "flexible_loss",
+    "AUC": "auc_gain",
+}
 
 
 @dataclass(frozen=True)
@@ -26,69 +30,64 @@ class Advised:
     def member(self) -> str:
         return self.case.members[0]
 
-    @property
-    def peers(self) -> list[str]:
-        return [site for site in self.case.rows if site != self.member]
-
-    @property
-    def options(self) -> list[Option]:
-        """Each single partner and all of them, which do not depend on the forecast."""
-        return [option for option in self.forecast.options if len(option.partners) in (1, len(self.peers))]
-
-    def loss(self, partners: Sequence[str], learner: truth.Learner) -> float:
+    def loss(self, partners: Sequence[str], learner: truth.Learner = "linear") -> float:
         return truth.loss(self.case, self.member, partners, learner)
 
-    def rows_added(self, option: Option) -> float:
-        return sum(len(self.case.rows[site][0]) for site in option.partners)
 
-
-def advised(cases: Sequence[Case], constants: Mapping[str, Constants], view: ForecastView) -> list[Advised]:
-    def forecast(case: Case) -> Forecast:
-        run, member, fitted = runs.run(case), case.members[0], constants[case.federation]
-        if view == "own":
-            return own_view(member, run.seen_by(member), run.layout, fitted)
-        return shared_forecast(run.released, run.layout, constants=fitted).forecasts[member]
-
-    return [Advised(case, forecast(case)) for case in cases]
+def advised(case: Case, constants: Constants) -> dict[ForecastView, Advised]:
+    member, run = case.members[0], runs.run(case)
+    result = run.advised(constants)
+    site = next(site for site in result.sites if site.name == member)
+    advisor = Advisor(runs.seen_by(case, member), run.frame.layout, constants)
+    own = advisor.forecast(member, "own", site.place, undecided=member not in decided_sites(result))
+    return {"own": Advised(case, own), "shared": Advised(case, site.forecast)}
 
 
 def following(members: Sequence[Advised], choose: Callable[[Advised], Sequence[str]]) -> list[str]:
-    """For each learner the mean loss and the members hurt, then the share of the best gain."""
-    cells, shares = [], []
-    for learner in _LEARNERS:
-        real = np.array([each.loss(choose(each), learner) for each in members])
-        best = [truth.best_in_hindsight(each.case, each.member, learner) for each in members]
-        shares.append(real.sum() / np.minimum(best, real).sum())
-        cells += [f"{real.mean():+.3f}", f"{np.mean(real > _RISE):.1%}"]
-    return [*cells, f"{np.mean(shares) + 0:.0%}"]
+    """The mean linear loss, the members hurt, and the share of the best gain."""
+    real = np.array([each.loss(choose(each)) for each in members])
+    best = np.minimum([truth.best_in_hindsight(each.case, each.member) for each in members], real)
+    return [f"{real.mean():+.3f}", f"{np.mean(real > RISE):.1%}", f"{real.sum() / best.sum() + 0:.0%}"]
 
 
 def _figures(members: Sequence[Advised], target: str) -> np.ndarray:
-    """Five columns: the real figure, the forecast, the two ends of its interval, and the rows added."""
-    rows = []
+    """Five rows: the real figure, the forecast, the two ends of its interval, and the chance of a gain."""
+    rows, field = [], FIELDS[target]
     for each in members:
-        for option in each.options:
-            if target.endswith("AUC"):
-                field, real = "auc_gain", truth.auc_gain(each.case, each.member, option.partners, target[:-4])
-            else:
-                field, real = _FIELDS[target], each.loss(option.partners, target)
+        for partners in (
+            each.case.options(each.member) if target != "boosting" or each.case.is_boosted else ()
+        ):
+            option = each.forecast.option(partners)
+            real = (
+                truth.auc_gain(each.case, each.member, partners)
+                if target == "AUC"
+                else each.loss(partners, target)
+            )
             if getattr(option, field) is not None and np.isfinite(real):
-                interval = getattr(option, f"{field}_interval")
-                rows.append((real, getattr(option, field), *interval, each.rows_added(option)))
-    return np.array(rows)
+                rows.append(
+                    (
+                        real,
+                        getattr(option, field),
+                        *getattr(option, f"{field}_interval"),
+                        option.chance_of_gain,
+                    )
+                )
+    return np.array(rows).reshape(-1, 5).T
 
 
-def correlations(members: Sequence[Advised], *, by_rows: bool = False) -> Iterator[str]:
-    for target in (*_FIELDS, "linear AUC", "boosting AUC"):
-        real, forecast, _, _, added = _figures(members, target).T
-        if by_rows:
-            forecast = added if target.endswith("AUC") else -added
-        yield f"{spearmanr(forecast, real).statistic:.2f}"
+def forecasts(members: Sequence[Advised]) -> Iterator[str]:
+    """For each figure, its rank correlation with the real one, and how often its interval holds that."""
+    for target in FIELDS:
+        real, forecast, low, high, _ = _figures(members, target)
+        held = (low <= real) & (real <= high)
+        yield f"{spearmanr(forecast, real).statistic:.2f}; {held.mean():.0%}" if len(real) else ""
 
 
-def intervals(members: Sequence[Advised]) -> Iterator[str]:
-    """How often each holds the real figure, and excludes 0 on the right side of a real change beyond 5%."""
-    for target in (*_FIELDS, "linear AUC"):
-        real, _, low, high, _ = _figures(members, target).T
-        sure = np.where(real > 0, low > 0, high < 0)[np.abs(real) > _LARGE]
-        yield f"{np.mean((low <= real) & (real <= high)):.0%}; {sure.mean():.0%} of {len(sure)}"
+def chances(members: Sequence[Advised]) -> Iterator[str]:
+    """How many options gained in each band of chances, then the share of clear gains called likely."""
+    real, *_, chance = _figures(members, "linear")
+    band = np.digitize(chance, [0.2, 0.4, 0.6, LIKELY])
+    yield from (
+        f"{np.mean(real[band == n] < 0):.0%} of {np.sum(band == n)}" if n in band else "" for n in range(5)
+    )
+    yield f"{np.mean(chance[real < -RISE] >= LIKELY):.0%}"

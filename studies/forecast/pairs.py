@@ -1,91 +1,88 @@
-"""The verdicts and coalitions of the shared forecast: are they right, stable and safe?"""
+"""The verdicts and the plan: are they right, stable and safe?"""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from kinscore.advice.forecast.constants import Constants
-from kinscore.advice.forecast.members import own_view, shared_forecast
-from kinscore.advice.forecast.verdicts import judged
-from kinscore.result import PairResult
+from kinscore.advice.advisor import Advisor, decided_sites
+from kinscore.advice.constants import Constants
+from kinscore.estimate.regression import exact_regression
 from studies.forecast import runs, truth
-from studies.forecast.cases import FEDERATIONS, Case, uncut
+from studies.forecast.cases import Case, at_most
+from studies.forecast.members import RISE
 from studies.real_sites import Held
-from studies.training.cache import cached, seed_of
+from studies.training.cache import seed_of
 
 VERDICTS = ("pool", "personalise", "separate", "inconclusive")
-FAULTS = ("none", "dealt at random", "flipped")
-_CHANGE = np.log(1.02)
-_RUNS, _STUDIES = 3, 2
+FAULTS = ("none", "dealt at random", "reversed")
+_RUNS = 3
+Fitted = Mapping[str, Constants]
 
 
-def verdicts(run: runs.Run, constants: Constants) -> dict[tuple[str, str], str]:
-    """By the forecast alone. A study also says `separate` where its transport finds swapped classes."""
-    pairs = [PairResult(a=a, b=b, score=0) for a, b in itertools.combinations(run.released, 2)]
-    shared = shared_forecast(run.released, run.layout, constants=constants)
-    return {(pair.a, pair.b): pair.verdict for pair in judged(pairs, shared, run.layout)}
+def _own(run: runs.Run, result, rows: Held, constants: Constants):
+    advisor = Advisor({**run.released, rows.name: exact_regression(rows, run.frame)}, rows.layout, constants)
+    place = next(site.place for site in result.sites if site.name == rows.name)
+    return advisor.forecast(rows.name, "own", place, undecided=rows.name not in decided_sites(result))
 
 
-def stability(constants: Mapping[str, Constants]) -> Iterator[list[str]]:
-    """For each uncut federation: its pairs, those whose verdict changes in three runs, and the open ones."""
-    total = np.zeros(3)
-    for case in uncut():
-        found = [
-            verdicts(runs.run(case, repeat=n), constants[case.federation]) for n in range(_RUNS * _STUDIES)
-        ]
-        table = np.array([list(each.values()) for each in found]).reshape(_STUDIES, _RUNS, -1)
-        changed = (table != table[:, :1]).any(axis=1)
-        counts = table.shape[-1] * np.array([1, changed.mean(), np.mean(table == "inconclusive")])
-        total += counts
-        yield _shares(case.federation, counts)
-    yield _shares("**all**", total)
+def steadiness(case: Case, constants: Constants) -> list[float]:
+    """The shares of pairs with two decided verdicts, of open ones, and of members that doubt a peer."""
+    made = [runs.run(case, repeat) for repeat in range(_RUNS)]
+    results = [run.advised(constants) for run in made]
+    table = np.array([[pair.verdict for pair in result.pairs] for result in results])
+    doubts = [
+        bool(_own(run, result, case.training(name), constants).unconfirmed)
+        for repeat, (run, result) in enumerate(zip(made, results, strict=True))
+        for name in [*case.rows][repeat::_RUNS]
+    ]
+    flipped = [len(set(verdicts) - {"inconclusive"}) > 1 for verdicts in table.T]
+    return [np.mean(flipped), np.mean(table == "inconclusive"), np.mean(doubts)]
 
 
-def _shares(name: str, counts: np.ndarray) -> list[str]:
-    return [name, f"{counts[0]:.0f}", *(f"{count / counts[0]:.0%}" for count in counts[1:])]
+def stability(rows: int, constants: Fitted) -> list[str]:
+    """Each federation counts the same, however many pairs it has."""
+    return [
+        f"{share:.1%}"
+        for share in np.mean([steadiness(c, constants[c.federation]) for c in at_most(rows)], 0)
+    ]
 
 
-def rightness(cases: Sequence[Case], constants: Mapping[str, Constants]) -> Iterator[list[str]]:
-    """For each learner and real outcome, how many pairs got each verdict."""
-    found = [(case, verdicts(runs.run(case), constants[case.federation])) for case in cases]
-    for learner in ("linear", "boosting"):
-        counts: Counter[tuple[str, str]] = Counter()
-        for case, by_pair in found:
-            for (a, b), verdict in by_pair.items():
-                if not {a, b} <= set(case.members):
-                    continue
-                worst = max(truth.loss(case, a, [b], learner), truth.loss(case, b, [a], learner))
-                outcome = (
-                    "both gain" if worst < -_CHANGE else "a side loses" if worst > _CHANGE else "neither"
-                )
-                counts[outcome, verdict] += 1
-        for outcome in ("both gain", "neither", "a side loses"):
-            yield [learner, outcome, *(str(counts[outcome, verdict]) for verdict in VERDICTS)]
-
-
-def coalitions(cases: Sequence[Case], constants: Mapping[str, Constants]) -> Iterator[list[str]]:
-    """For each learner: the members of coalitions, their mean real loss, and the shares helped and hurt."""
-    found = []
+def rightness(cases: Sequence[Case], constants: Fitted) -> Iterator[list[str]]:
+    """For each real outcome, how many pairs got each verdict."""
+    counts: Counter[tuple[str, str]] = Counter()
     for case in cases:
-        run = runs.run(case)
-        shared = shared_forecast(run.released, run.layout, constants=constants[case.federation])
-        found += [
-            (case, name, each.members)
-            for each in shared.coalitions
-            for name in each.members
-            if name in case.members
-        ]
-    for learner in ("linear", "boosting"):
-        real = np.array([truth.loss(*member, learner) for member in found])
-        shares = (f"{np.mean(side * real > _CHANGE):.0%}" for side in (-1, 1))
+        for pair in runs.run(case).advised(constants[case.federation]).pairs:
+            if {pair.a, pair.b} <= set(case.members):
+                worst = max(
+                    truth.loss(case, a, [b], "linear") for a, b in ((pair.a, pair.b), (pair.b, pair.a))
+                )
+                outcome = "both gain" if worst < 0 else "a side loses over 2%" if worst > RISE else "neither"
+                counts[outcome, pair.verdict] += 1
+    for outcome in ("both gain", "neither", "a side loses over 2%"):
+        yield [outcome, *(str(counts[outcome, verdict]) for verdict in VERDICTS)]
+
+
+def plans(cases: Sequence[Case], constants: Fitted) -> Iterator[list[str]]:
+    """The members' mean real loss, and the shares helped and hurt by over 2%."""
+    found: dict[str, list[float]] = {
+        "the plan": [],
+        "everyone, one model": [],
+        "everyone, an intercept each": [],
+    }
+    for case in cases:
+        for site in runs.run(case).advised(constants[case.federation]).sites:
+            if site.name in case.members:
+                learner = "personalised" if site.place.sharing == "slopes" else "linear"
+                ways = ((site.place.partners, learner), (case.rows, "linear"), (case.rows, "personalised"))
+                for losses, way in zip(found.values(), ways, strict=True):
+                    losses.append(truth.loss(case, site.name, *way))
+    for name, losses in found.items():
         yield [
-            learner,
-            f"{len(found)} of {sum(len(case.cuts) for case in cases)}",
-            f"{real.mean():+.3f}",
-            *shares,
+            name,
+            f"{np.mean(losses):+.3f}",
+            *(f"{np.mean(side * np.array(losses) > RISE):.0%}" for side in (-1, 1)),
         ]
 
 
@@ -93,30 +90,24 @@ def _with_fault(site: Held, fault: str, rng: np.random.Generator) -> Held:
     order = np.arange(site.rows)
     if fault == "dealt at random":
         order = rng.permutation(order)
-    elif fault == "flipped" and site.value is None:
-        return replace(site, y=(site.y + 1) % len(site.layout.classes))
-    elif fault == "flipped":
+    elif fault == "reversed" and site.value is None:
+        return replace(site, y=1 - site.y)
+    elif fault == "reversed":
         order[np.argsort(site.value)] = np.argsort(site.value)[::-1]
     return replace(site.part(order), x=site.x)
 
 
-def _halves(federation: str, fault: str, repeat: int) -> runs.Run:
-    name = f"{federation}/halves {fault} {repeat}"
-
-    def compute() -> runs.Run:
-        rng = np.random.default_rng(seed_of(name))
-        a, b = max(runs.datasets(federation).values(), key=lambda site: site.rows).split(0.5, rng)
-        return runs.released(name, [a, _with_fault(b, fault, rng)], ["a"])
-
-    return cached("forecast-releases", name, compute)
-
-
-def faults(constants: Mapping[str, Constants]) -> Iterator[list[str]]:
-    """Two halves of each federation's largest site. The second has the fault."""
+def faults(rows: int, constants: Fitted) -> Iterator[list[str]]:
+    """One of up to six sites gets the fault. How many others have it recommended, and unconfirmed."""
     for fault in FAULTS:
-        counts: Counter[str] = Counter()
-        for federation, repeat in itertools.product(FEDERATIONS, range(3)):
-            run, fitted = _halves(federation, fault, repeat), constants[federation]
-            counts[verdicts(run, fitted)["a", "b"]] += 1
-            counts["recommended"] += len(own_view("a", run.seen_by("a"), run.layout, fitted).recommended)
-        yield [fault, *(str(counts[key]) for key in (*VERDICTS, "recommended"))]
+        found = []
+        for case in at_most(rows):
+            *sound, last = [case.training(name) for name in case.rows][:6]
+            name, fitted = f"{case.name} {fault}", constants[case.federation]
+            run = runs.released(
+                name, [*sound, _with_fault(last, fault, np.random.default_rng(seed_of(name)))]
+            )
+            result = run.advised(fitted)
+            forecasts = (_own(run, result, site, fitted) for site in sound)
+            found += [(last.name in each.recommended, last.name in each.unconfirmed) for each in forecasts]
+        yield [fault, *(f"{share:.0%}" for share in np.mean(found, axis=0))]

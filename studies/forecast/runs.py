@@ -4,67 +4,49 @@ The noise has the product's scale but is drawn by NumPy, from a seed. So the stu
 """
 
 from dataclasses import dataclass
-from functools import cache
-from unittest import mock
+from itertools import combinations
 
-import numpy as np
-
-from kinscore.data.dataset import open_dataset
-from kinscore.data.draft.drafting import draft, profile
+from kinscore.advice.advisor import advised
+from kinscore.advice.constants import Constants
+from kinscore.estimate.frame import Frame
 from kinscore.estimate.regression import Regression, exact_regression
-from kinscore.privacy import noise
-from kinscore.result import ForecastView
-from kinscore.rows import Layout
+from kinscore.privacy.noise import rehearsal
+from kinscore.result import PairResult, Result, SiteResult
 from kinscore.settings import Settings
 from kinscore.study import local
-from studies.forecast.cases import Case, tables
-from studies.real_sites import Held, held
+from studies.forecast.cases import Case
+from studies.real_sites import Held
 from studies.training.cache import cached, seed_of
-from studies.training.sites import LABEL
-
-_SETTINGS = Settings(rows=2, sample="stand-in")
-"""The default budget, shared as in a default study. The sample plays no part in the forecast."""
 
 
 @dataclass(frozen=True)
 class Run:
+    frame: Frame
     released: dict[str, Regression]
-    exact: dict[str, Regression]
-    """What each tested member computes for its own eyes."""
-    layout: Layout
 
-    def seen_by(self, member: str, view: ForecastView = "own") -> dict[str, Regression]:
-        return {**self.released, member: self.exact[member]} if view == "own" else self.released
-
-
-@cache
-def datasets(federation: str) -> dict[str, Held]:
-    sites = tables(federation)
-    schema, _ = draft([profile(name, table, label=LABEL) for name, table in sites.items()])
-    return {name: held(open_dataset(name, table, schema)) for name, table in sites.items()}
+    def advised(self, constants: Constants) -> Result:
+        """Without scores. A study also says `separate` where its transport finds swapped classes."""
+        sites = [SiteResult(name=name, rows=release.rows) for name, release in self.released.items()]
+        pairs = [PairResult(a=a, b=b, score=0) for a, b in combinations(self.released, 2)]
+        result = Result(mode="masked", sites=sites, pairs=pairs)
+        return advised(result, self.released, self.frame.layout, constants)
 
 
-def released(name: str, sites: list[Held], members: list[str]) -> Run:
-    rng = np.random.default_rng(seed_of(f"noise of {name}"))
-
-    def add_noise(sums: np.ndarray, sensitivity: float, rho: float, _: int) -> tuple[np.ndarray, float]:
-        deviation = noise.deviation(sensitivity, rho) if sums.size else 0.0
-        return rng.normal(sums, deviation), deviation
-
-    with mock.patch.object(noise, "add_noise", add_noise):
-        prepared = local.prepare(sites, _SETTINGS)
-    return Run(
-        {site.name: site.summary.forecast for site in prepared},
-        {site.name: exact_regression(site, prepared[0].frame) for site in sites if site.name in members},
-        sites[0].layout,
-    )
-
-
-def run(case: Case, repeat: int = 0) -> Run:
-    name = f"{case.name} {repeat}"
-
+def released(name: str, sites: list[Held], rho: float = 0.5) -> Run:
     def compute() -> Run:
-        sites = [site.part(case.rows[site.name][0]) for site in datasets(case.federation).values()]
-        return released(name, sites, case.members)
+        # The sample plays no part in the advice, so it is as small as can be.
+        with rehearsal(seed_of(f"noise of {name}")):
+            prepared = local.prepare(sites, Settings(rows=2, rho=rho))
+        return Run(prepared[0].frame, {site.name: site.summary.forecast for site in prepared})
 
-    return cached("forecast-releases", name, compute)
+    return cached("forecast-releases", f"{name} {rho}", compute)
+
+
+def run(case: Case, repeat: int = 0, rho: float = 0.5) -> Run:
+    return released(f"{case.name} {repeat}", [case.training(site) for site in case.rows], rho)
+
+
+def seen_by(case: Case, member: str) -> dict[str, Regression]:
+    """The releases, with the member's exact figures in place of its own."""
+    made = run(case)
+    return {**made.released, member: exact_regression(case.training(member), made.frame)}

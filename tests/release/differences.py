@@ -4,7 +4,18 @@ import math
 
 TOLERANCE = 1e-9
 PROSE = frozenset({"advice", "warnings", "hint"})
-ADVICE = frozenset({"pooling_loss", "pooling_loss_interval", "verdict", "partners", "groups", "outliers"})
+ADVICE = frozenset(
+    {
+        "pooling_loss",
+        "pooling_loss_interval",
+        "verdict",
+        "partners",
+        "groups",
+        "outliers",
+        "forecast",
+        "coalitions",
+    }
+)
 """These follow from the forecast, which has changed since the release."""
 
 

@@ -87,7 +87,11 @@ def test_a_ledger_shows_what_was_spent_granted_and_asked(stored, version, name):
 def test_a_site_shows_its_own_view_of_a_result_that_it_kept(stored, version, name):
     _, study, _, site = name.split("-")
     shown = stored[version].json(site, "site", "result", stored[version].studies[study])
-    assert differences(printed(version, name), shown, PROSE) == []
+    # The own view's forecast is worked out anew, from the stored releases.
+    released = printed(version, name)
+    assert differences(released, shown, PROSE | {"forecast", "text"}) == []
+    for before, now in zip(released["sites"], shown["sites"], strict=True):
+        assert ("forecast" in before) == ("forecast" in now) == ("model" in now)
 
 
 @pytest.mark.parametrize(("version", "name"), prints("*.parquet"))

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.release.differences import PROSE, differences
+from tests.release.differences import ADVICE, PROSE, differences
 from tests.release.recording import VERSIONS, Recording, printed, prints
 
 TRIO = ("Ashby", "Brook", "Cedar")
-RESTATED = PROSE | {"epsilon", "previous_verdict"}
+RESTATED = PROSE | ADVICE | {"epsilon", "previous_verdict"}
 """The same rho is converted exactly, and a previous verdict is the one that the earlier study shows."""
 
 

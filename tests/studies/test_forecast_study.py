@@ -1,23 +1,23 @@
-from dataclasses import astuple
-
 import numpy as np
 import pytest
+from scipy.stats import t
 
+from kinscore.advice.forecast import Outlook
 from studies.forecast import cases, fitting
-from studies.training.sites import DATA
+from studies.real_sites import DATA
 
 
 @pytest.mark.skipif(not (DATA / "federations").is_dir(), reason="The shared data is absent.")
-def test_a_member_is_tested_only_on_rows_that_the_study_never_saw():
-    case = cases.Case("smoking", (("the_north", 200),))
+def test_a_member_is_tested_only_on_rows_that_the_study_never_saw(tmp_path, monkeypatch):
+    monkeypatch.setattr("studies.training.cache.FOLDER", tmp_path)
+    case = cases.Case("federations/smoking", (("the_north", 200),))
     kept, held_out = case.rows["the_north"]
     assert len(kept) == 200
-    assert sorted([*kept, *held_out]) == list(range(len(cases.tables("smoking")["the_north"])))
+    assert sorted([*kept, *held_out]) == list(range(cases.sites(case.federation)["the_north"].rows))
 
 
-def test_a_margin_is_the_quantile_of_the_misses():
-    rng = np.random.default_rng(0)
-    terms = np.zeros((4000, 5))
-    terms[:, 0] = rng.uniform(1, 3, len(terms))
-    misses, ones = terms[:, 0] * rng.normal(size=len(terms)), np.ones(len(terms))
-    assert astuple(fitting._margin(terms, misses, ones, 0.05 * ones))[0] == pytest.approx(1.645, abs=0.1)
+def test_constants_are_scored_by_the_density_that_gives_the_chances():
+    real, known = np.array([-0.05, 0.0, 0.04]), t(2, 0.01, 0.02)
+    width = np.full(3, known.ppf(0.95) - 0.01)
+    outlook = Outlook(np.full(3, 0.01), np.full(3, 0.01), width, width)
+    assert fitting.surprise(outlook, real) == pytest.approx(-known.logpdf(real), abs=1e-3)

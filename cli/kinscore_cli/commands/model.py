@@ -80,7 +80,7 @@ def site_model(
     from kinscore_site.study.own_view import own_result
 
     check_writable(out, site_inputs(folder))
-    refuse_to_replace(out, force)
+    refuse_to_replace([out], force)
     site = Site(folder)
     result = own_result(site, study)
     own = next(each for each in result.sites if each.name == site.name)

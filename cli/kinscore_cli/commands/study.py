@@ -60,7 +60,7 @@ def plan(
     effort: options.Effort = 1,
     json: Json = False,
 ) -> None:
-    """Predict how wide the intervals will be, before anything is spent. It needs no network and no data."""
+    """Show what alike sites could gain, and how likely a study is to decide. It needs no data."""
     from kinscore.settings import Settings
     from kinscore_cli.planning import show_plan
 

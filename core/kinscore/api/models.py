@@ -160,7 +160,7 @@ class _Outcome:
         kept = [(b.position, b.y, b.value, b.time, b.event) for b in dataset.batches()]
         columns: list[Any] = [
             None if part[0] is None else np.hstack(part) for part in zip(*kept, strict=True)
-        ]  # type: ignore[arg-type]
+        ]
         self.position, self._y, self._value, self._time, self._event = columns
 
     def performance(self, rows: Ints) -> Performance:

@@ -48,7 +48,9 @@ class FittedRows(BaseModel):
 
 
 def _multipliers(count: int) -> Keys:
-    return np.frombuffer(hashlib.shake_128(b"kinscore fitted rows").digest(8 * count), "<u8") | np.uint64(1)
+    digest = hashlib.shake_128(b"kinscore fitted rows").digest(8 * count)
+    odd: Keys = np.frombuffer(digest, "<u8") | np.uint64(1)
+    return odd
 
 
 def _row_keys(batches: Iterable[Floats]) -> Keys:

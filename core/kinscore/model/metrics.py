@@ -82,7 +82,7 @@ def of_events(risks: Floats, time: Floats, event: Ints, horizon: float) -> Perfo
     order = 2.0 * np.unique(np.minimum(time, horizon), return_inverse=True)[1] + 1 - y
     staying = ecdf(CensoredData.right_censored(order, ~censored)).sf
     if censored[order.argmax()]:
-        return Performance(**counts)  # type: ignore[arg-type]
+        return Performance(**counts)
     weights = np.where(censored, 0, 1 / staying.evaluate(order - 0.5))
     return _of_risks(risks, y, weights).model_copy(update=counts)
 

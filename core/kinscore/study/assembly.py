@@ -3,9 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from kinscore.advice.advisor import advised
 from kinscore.advice.follow_up import within_follow_up
-from kinscore.advice.forecast.members import shared_forecast
-from kinscore.advice.forecast.verdicts import judged
 from kinscore.advice.groups import conclude
 from kinscore.advice.verdict import by_excess
 from kinscore.estimate.regression import Regression
@@ -23,13 +22,7 @@ def assemble(
     """All that the summaries tell. `views.view_for` keeps what one audience may see."""
     follow_ups = {name: summary.follow_up for name, summary in summaries.items()}
     sites = [_site(name, summary, layout, settings.rho) for name, summary in summaries.items()]
-    releases, coalitions = _forecast_releases(summaries), None
-    if len(releases) > 1:
-        # An open study's releases are exact, so what all share is each site's own view.
-        shared = shared_forecast(releases, layout, "own" if settings.mode == "open" else "shared")
-        sites = [site.replace(forecast=shared.forecasts.get(site.name)) for site in sites]
-        pairs, coalitions = judged(pairs, shared, layout), shared.coalitions
-    elif not accounting.is_forecast(layout, settings):
+    if not accounting.is_forecast(layout, settings):
         # A study stored by version 1 keeps the verdicts that it gave.
         pairs = [pair if pair.verdict else by_excess(pair, noised=settings.rho < math.inf) for pair in pairs]
     result = Result(
@@ -38,8 +31,9 @@ def assemble(
         classes=layout.classes if layout.labelled else None,
         sites=tuple(sites),
         pairs=tuple(within_follow_up(pair, follow_ups) for pair in pairs),
-        coalitions=coalitions,
     )
+    if len(releases := _forecast_releases(summaries)) > 1:
+        result = advised(result, releases, layout)
     of_sites = [each for name, summary in summaries.items() for each in site_warnings(name, summary, layout)]
     return conclude(result.warned(after=[*of_sites, *study_warnings(layout, settings)]))
 

@@ -4,18 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from kinscore.advice.forecast.members import own_forecast
+from kinscore.advice.advisor import Advisor, decided_sites
+from kinscore.advice.constants import CONSTANTS
+from kinscore.advice.member.models import Member, shared_model
+from kinscore.advice.posterior import Posterior
 from kinscore.arrays import Arrays
 from kinscore.decision.histograms import histograms_beside
 from kinscore.estimate.frame import Frame
-from kinscore.estimate.regression import Regression
+from kinscore.estimate.regression import Regression, exact_regression
+from kinscore.model import Model
 from kinscore.result import Result, SiteResult, StudyWarning
 from kinscore.rows import Dataset
 
 _MOST_HISTOGRAMS = 4
 _OUTSIDE_RHO = StudyWarning(
     code="outside-rho",
-    text="A site's own forecast uses its exact rows, so to pass this result on lies outside rho.",
+    text="A site's own forecast and model use its exact rows, so to pass this result on lies outside rho.",
 )
 
 
@@ -29,8 +33,20 @@ class OwnData:
 
 def with_own_views(result: Result, held: Mapping[str, OwnData], releases: Mapping[str, Regression]) -> Result:
     """`held` has one site at that site, and all of them in a simulation."""
-    sites = (_own(result, s, held[s.name], releases) if s.name in held else s for s in result.sites)
-    return with_sites(result, sites)
+    sites = {s.name: _with_histograms(result, s, held[s.name]) if s.name in held else s for s in result.sites}
+    forecasts = {name: forecast for name in held if name in sites and (forecast := sites[name].forecast)}
+    # The shared forecast has left out the sites that withdrew, or that cannot know their classes.
+    named = {peer for each in forecasts.values() for option in each.options for peer in option.partners}
+    releases = {name: each for name, each in releases.items() if name in named or name in forecasts}
+    if forecasts and named & releases.keys():
+        frame, decided = next(iter(held.values())).frame, decided_sites(result)
+        posterior = Posterior(releases, frame.layout, CONSTANTS.prior)
+        shared = shared_model(frame, posterior)
+        for name in () if posterior.seen.eventless else forecasts:
+            sites[name] = _with_advice(
+                sites[name], held[name], releases, shared, undecided=name not in decided
+            )
+    return with_sites(result, sites.values())
 
 
 def with_sites(result: Result, sites: Iterable[SiteResult]) -> Result:
@@ -44,12 +60,19 @@ def is_own_view(site: SiteResult) -> bool:
     return site.rho is not None and site.forecast is not None and site.forecast.view == "own"
 
 
-def _own(result: Result, site: SiteResult, own: OwnData, releases: Mapping[str, Regression]) -> SiteResult:
-    if site.forecast and site.forecast.view == "shared":
-        # The shared forecast has left out the sites that withdrew, or that cannot know their classes.
-        named = {peer for option in site.forecast.options for peer in option.partners}
-        if peers := {name: release for name, release in releases.items() if name in named}:
-            site = site.replace(forecast=own_forecast(site.name, own.dataset, own.frame, peers))
+def _with_advice(
+    site: SiteResult, own: OwnData, releases: Mapping[str, Regression], shared: Model, *, undecided: bool
+) -> SiteResult:
+    assert site.forecast is not None
+    peers = {name: release for name, release in releases.items() if name != site.name}
+    if site.forecast.view == "shared":
+        advisor = Advisor({**peers, site.name: exact_regression(own.dataset, own.frame)}, own.frame.layout)
+        site = site.replace(forecast=advisor.forecast(site.name, "own", site.place, undecided=undecided))
+    member = Member(own.dataset, own.frame, peers)
+    return site.replace(model=member.models().borrowed, shared_model=shared, comparison=member.comparison())
+
+
+def _with_histograms(result: Result, site: SiteResult, own: OwnData) -> SiteResult:
     histograms = histograms_beside(own.kept, own.frame.layout, _differing_most(result, site.name))
     return site.replace(histograms=histograms or None)
 

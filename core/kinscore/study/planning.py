@@ -1,63 +1,71 @@
-"""What a study can hope to tell, from public figures alone and before any budget is spent."""
+"""What a study can hope to tell, before any budget is spent: its real steps, run on made-up, alike sites."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, pairwise
+from statistics import fmean
 
 import numpy as np
 
 from kinscore.arrays import Floats
 from kinscore.errors import InputError
-from kinscore.estimate.classes import ClassStatistics
-from kinscore.estimate.columns import ColumnMoments, columns_of
-from kinscore.estimate.frame import FRAME_ROUNDS, Frame, basis_width
 from kinscore.limits import MAX_SITES
-from kinscore.privacy import class_sums, column_sums
-from kinscore.privacy.accounting import base_rho, shares
-from kinscore.privacy.matching import Matching
-from kinscore.result import Record
+from kinscore.privacy.noise import rehearsal
+from kinscore.result import LIKELY, PairResult, Record, Result, StudyWarning
 from kinscore.rows import Layout
-from kinscore.score.floor import Floor
-from kinscore.score.gaussians import Gaussians
-from kinscore.score.model_error import ModelError
-from kinscore.score.pair import BLURRED
-from kinscore.score.summary import Summary
-from kinscore.score.uncertainty import baseline
 from kinscore.score.warnings import FEWEST_IN_CLASS
-from kinscore.score.weights import cost_shares
 from kinscore.settings import Settings
-from kinscore.study.stand_ins import scatter_noise
+from kinscore.study import local
+from kinscore.study.assembly import assemble
+from kinscore.study.synthetic import synthetic_site
 
-_ASSUMED_SPREAD = 1 / 8
-"""A number's standard deviation, as a share of its public range."""
-_ASSUMED_SEPARATION = 0.8
-"""How far a class lies from the others along its own direction, in standard deviations."""
+_MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
+"""A larger site is made up at this size."""
+_SITE_RUNS, _MOST_RUNS = 40, 10
+"""Few sites get more runs than many."""
+_ALL_PAIRS_UP_TO = 6
+_SCORED_RUNS = 3
+_MORE = 2
 
 
 class PlannedSite(Record):
     name: str
     rows: int
-    count_noise: float | None = None
-    """The standard deviation of the noise on each class's count."""
+    loss: float | None = None
+    """The mean of `Place.loss`. None without a label."""
+    chance_of_claim: float | None = None
+    """The share of runs in which the study would tell the site that it can expect a gain."""
     weak_classes: tuple[str, ...] = ()
-    """Those with too few rows, at this rho, to be told from the rest of the site."""
+    """Those of which it would have too few rows."""
 
 
 class PlannedPair(Record):
-    """The widths of the excess's 90% interval, if the two sites turn out to be alike."""
-
     a: str
     b: str
     width: float
-    noise_width: float
-    sampling_width: float
+    """Of the excess's 90% interval."""
+    chance_of_pool: float
 
 
-class Plan(Record):
-    format: int = 1
+class Outcome(Record):
+    """What the runs of one study gave."""
+
+    rho: float | None
+    """None where there is no noise."""
     sites: tuple[PlannedSite, ...]
+    decided: float
+    """The share of pairs whose verdict was not inconclusive."""
+
+
+class Plan(Outcome):
+    format: int = 1
+    runs: int
     pairs: tuple[PlannedPair, ...]
+    """Of more than six sites, only those that are next in size."""
+    with_more_rows: Outcome
+    with_more_rho: Outcome | None
+    """Each with twice as much."""
     warnings: tuple[str, ...] = ()
 
 
@@ -67,42 +75,108 @@ def plan(
     class_mix: Mapping[str, Mapping[str, float]] | None,
     settings: Settings,
 ) -> Plan:
-    """Run the real interval on the summaries that alike, Gaussian sites of these sizes would give.
+    """`class_mix` holds shares or counts for any site.
 
-    `class_mix` holds shares or counts for any site. Classes that it leaves out divide equally what its
-    shares leave of 1, and a site that it leaves out has equal classes.
+    Classes that it leaves out divide equally what its shares leave of 1, and a site that it leaves out has
+    equal classes.
     """
     if not 2 <= len(rows) <= MAX_SITES:
         raise InputError(f"A study takes 2 to {MAX_SITES} sites, not {len(rows)}.")
     for name, count in rows.items():
-        if not 2 <= count <= column_sums.MOST_ROWS:
-            raise InputError(f"{name}: a site needs from 2 to {column_sums.MOST_ROWS:,} rows, not {count}.")
+        if not 2 <= count <= 2**36:
+            raise InputError(f"{name}: a site needs from 2 to {2**36:,} rows, not {count}.")
     for name in class_mix or {}:
         if name not in rows:
             raise InputError(f'There is a class mix for "{name}", but the sites are: {", ".join(rows)}.')
-    frame = _frame(layout, list(rows.values()), base_rho(layout, settings))
-    summaries = {
-        name: _summary(frame, count, _mix(name, (class_mix or {}).get(name, {}), layout), settings)
-        for name, count in rows.items()
-    }
-    sites = tuple(_site(name, summary, layout) for name, summary in summaries.items())
-    pairs = tuple(_pair(a, b, summaries, layout, settings) for a, b in combinations(rows, 2))
+    mixes = {name: _mix(name, (class_mix or {}).get(name, {}), layout) for name in rows}
+    few = len(rows) <= _ALL_PAIRS_UP_TO
+    scored = [*combinations(rows, 2)] if few else [*pairwise(sorted(rows, key=rows.__getitem__))]
 
-    warnings = []
-    if frame.blur > BLURRED:
-        warnings.append("Privacy noise will dominate the variance of most columns. A larger rho would help.")
-    for site in sites:
-        if site.weak_classes:
-            expected = summaries[site.name].class_mix(layout)
-            listed = ", ".join(f'{expected[c] * site.rows:.0f} of "{c}"' for c in site.weak_classes)
-            against = f", and noise of about {site.count_noise:.0f} on each count" if site.count_noise else ""
-            warnings.append(f"{site.name}: too few rows to describe a class ({listed}{against}).")
-        if (model := summaries[site.name].model) and model.is_coarse:
-            warnings.append(
-                f"{site.name}: its stand-in rows will be coarse, and its scores may be off by 0.03 or more. "
-                "A larger rho, or fewer columns, would help."
-            )
-    return Plan(sites=sites, pairs=pairs, warnings=tuple(warnings))
+    def outcome(rows: Mapping[str, int], rho: float, scored_runs: int) -> tuple[Outcome, list[Result]]:
+        runs = min(math.ceil(_SITE_RUNS / len(rows)), _MOST_RUNS)
+        # With a label the verdicts need no score, which takes most of the time.
+        with_scores = scored_runs if layout.labelled and settings.label_weight else runs
+        results = [
+            _run(layout, rows, mixes, settings, rho, scored * (n < with_scores), n) for n in range(runs)
+        ]
+        return _outcome(layout, rows, mixes, rho, results), results
+
+    asked, results = outcome(rows, settings.rho, _SCORED_RUNS)
+    found: dict[frozenset[str], list[PairResult]] = {}
+    for pair in (pair for result in results for pair in result.pairs):
+        found.setdefault(frozenset((pair.a, pair.b)), []).append(pair)
+    return Plan(
+        **vars(asked),
+        runs=len(results),
+        pairs=tuple(_pair(a, b, found[frozenset((a, b))]) for a, b in scored),
+        with_more_rows=outcome({name: _MORE * count for name, count in rows.items()}, settings.rho, 0)[0],
+        with_more_rho=outcome(rows, _MORE * settings.rho, 0)[0] if settings.rho < math.inf else None,
+        warnings=_warnings(asked, mixes, layout, results[:_SCORED_RUNS]),
+    )
+
+
+def _run(
+    layout: Layout,
+    rows: Mapping[str, int],
+    mixes: Mapping[str, Floats],
+    settings: Settings,
+    rho: float,
+    scored: list[tuple[str, str]],
+    seed: int,
+) -> Result:
+    most = max(min(_MOST_ROWS, _MOST_CELLS // len(layout.features)), settings.rows)
+    # Where even the smallest site is cut down, a larger rho keeps the noise on a mean as it would be.
+    rho *= max(min(rows.values()) / most, 1) ** 2
+    settings = settings.model_copy(update={"rho": rho, "rows": settings.rows if scored else 2})
+    rng = np.random.default_rng([seed, 1])
+    made = [synthetic_site(name, layout, min(count, most), mixes[name], rng) for name, count in rows.items()]
+    with rehearsal(seed):
+        sites = {site.name: site for site in local.prepare(made, settings)}
+    pairs = {frozenset(both): PairResult(a=both[0], b=both[1], score=0) for both in combinations(rows, 2)}
+    pairs |= {frozenset((a, b)): local.score_pair(sites[a], sites[b], settings) for a, b in scored}
+    return assemble(layout, settings, {name: site.summary for name, site in sites.items()}, [*pairs.values()])
+
+
+def _outcome(
+    layout: Layout, rows: Mapping[str, int], mixes: Mapping[str, Floats], rho: float, results: list[Result]
+) -> Outcome:
+    sites = []
+    for at, (name, count) in enumerate(rows.items()):
+        rare = (
+            label
+            for label, share in zip(layout.classes, mixes[name], strict=True)
+            if count * share < FEWEST_IN_CLASS
+        )
+        site = PlannedSite(name=name, rows=count, weak_classes=tuple(rare) if layout.labelled else ())
+        if places := [place for result in results if (place := result.sites[at].place)]:
+            claims = fmean((place.chance_of_gain or 0) >= LIKELY for place in places)
+            site = site.replace(loss=fmean(place.loss for place in places), chance_of_claim=claims)
+        sites.append(site)
+    decided = fmean(
+        pair.verdict != "inconclusive" for result in results for pair in result.pairs if pair.verdict
+    )
+    return Outcome(rho=rho if rho < math.inf else None, sites=tuple(sites), decided=decided)
+
+
+def _pair(a: str, b: str, runs: list[PairResult]) -> PlannedPair:
+    width = fmean(pair.excess_interval[1] - pair.excess_interval[0] for pair in runs if pair.excess_interval)
+    return PlannedPair(a=a, b=b, width=width, chance_of_pool=fmean(pair.verdict == "pool" for pair in runs))
+
+
+def _warnings(
+    asked: Outcome, mixes: Mapping[str, Floats], layout: Layout, results: list[Result]
+) -> tuple[str, ...]:
+    """Rare classes, and what most of these runs warned of."""
+    given = Counter(
+        part for result in results for each in result.warning_details or () for part in each.singly
+    )
+    warnings = [each for each, runs in given.items() if 2 * runs > len(results) and each.code != "no-label"]
+    for site in asked.sites:
+        expected = dict(zip(layout.classes, site.rows * mixes[site.name], strict=True))
+        if listed := ", ".join(f'{expected[label]:.0f} of "{label}"' for label in site.weak_classes):
+            text = f"{site.name}: too few rows to describe a class ({listed})."
+            warnings.append(StudyWarning(code="rare-class", sites=(site.name,), text=text))
+    return tuple(each.text for each in StudyWarning.merged(warnings))
 
 
 def _mix(name: str, given: Mapping[str, float], layout: Layout) -> Floats:
@@ -123,101 +197,3 @@ def _mix(name: str, given: Mapping[str, float], layout: Layout) -> Floats:
         raise InputError(f"{name}: the class mix is 0 for every class.")
     normalised: Floats = mix / mix.sum()
     return normalised
-
-
-def _frame(layout: Layout, rows: list[int], rho: float) -> Frame:
-    """Its columns have an assumed centre and spread, and the noise of these sites' releases."""
-    columns = columns_of(layout)
-    mean = np.where(columns.is_number, 0.3, 1 / columns.block_sums(np.ones(len(columns.low))))
-    mean[columns.flags] = 0
-    variance = np.where(columns.is_number, _ASSUMED_SPREAD**2, mean * (1 - mean))
-    exact = ColumnMoments(mean, 0 * mean, variance, 0 * mean)
-    frame = Frame(layout, 1, exact, np.zeros((len(mean), 0)), np.zeros(0, dtype=np.int64))
-    if math.isinf(rho):
-        return frame
-    frame = replace(frame, moments=_in_box(frame, rows, rho))
-    return replace(frame, moments=_refined(frame, rows, rho))
-
-
-def _in_box(frame: Frame, rows: list[int], rho: float) -> ColumnMoments:
-    """The noise that round 0 leaves on the moments of these sites together."""
-    noise = math.sqrt(len(rows) * frame.columns.count / (2 * rho * shares(frame.layout).rounds[0])) / sum(
-        rows
-    )
-    weights = column_sums.box_weights(frame.columns)
-    return replace(frame.moments, mean_noise=noise / weights, variance_noise=np.full_like(weights, noise / 2))
-
-
-def _refined(frame: Frame, rows: list[int], rho: float) -> ColumnMoments:
-    """The same after round 1."""
-    if math.isinf(rho):
-        return frame.moments
-    in_ball = [column_sums.ball_noise(frame, count, rho * shares(frame.layout).rounds[1]) for count in rows]
-    first, second = np.linalg.norm(in_ball, axis=0) / sum(rows)
-    fine = replace(frame.moments, mean_noise=first * frame.scale, variance_noise=second * frame.scale**2)
-    return _in_box(frame, rows, rho).refined(fine)
-
-
-def _summary(frame: Frame, rows: int, mix: Floats, settings: Settings) -> Summary:
-    layout, rho = frame.layout, base_rho(frame.layout, settings)
-    k, classes = basis_width(layout, FRAME_ROUNDS), len(mix)
-    # Classes that did not differ would be shrunk to one, and seem to carry far less noise than real ones.
-    places = np.eye(classes, k) if classes <= k else np.cos(np.outer(np.arange(classes), 1 + np.arange(k)))
-    places = places - mix @ places
-    places *= _ASSUMED_SEPARATION
-    truth = Gaussians(places, np.eye(k) * np.exp(places)[:, None, :])
-    noise = class_sums.expected_noise(layout, rows, rho)
-    statistics = ClassStatistics(rows * mix, truth.means, truth.covariances, np.eye(k), *noise)
-    if k:
-        # Shrinking expects estimates with errors, so they get some: the same for every site and every plan.
-        draws = np.random.RandomState(0).standard_normal((classes, statistics.draws_needed))
-        statistics = replace(statistics.simulated(truth, rows * mix, draws), counts=rows * mix)
-    sample_rows = min(rows, settings.rows)
-    # Among n directions in d dimensions the nearest lies at an angle whose squared sine is n^(-2/d).
-    # Correlated columns behave as about two thirds of their number.
-    exponent = min(3 / columns_of(layout).count, 1.0)
-    gap = 1 - math.sqrt(1 - 0.95 * (sample_rows / 2) ** -exponent)
-    feature_share, label_share = cost_shares(layout, settings)
-    conflict = label_share * math.sqrt((1 - float(mix @ mix)) * classes / sample_rows)
-    summary = Summary(
-        rows, sample_rows, statistics, frame.blur, Floor(feature_share * gap, exponent, conflict)
-    )
-    if settings.sample == "real":
-        return summary
-    # The matching moves the score and the floor alike, so it has no part in the interval.
-    mean_noise, unknown = _refined(frame, [rows], rho).mean_noise, Matching(gap, gap, 1.0)
-    model = ModelError.of(frame, mean_noise, scatter_noise(layout, rows, settings), unknown)
-    return replace(summary, model=model)
-
-
-def _site(name: str, summary: Summary, layout: Layout) -> PlannedSite:
-    statistics = summary.classes
-    least = max(FEWEST_IN_CLASS, 2 * statistics.count_noise, statistics.sum_noise)
-    weak = tuple(
-        label for label, count in zip(layout.classes, statistics.counts, strict=True) if count < least
-    )
-    return PlannedSite(
-        name=name,
-        rows=summary.rows,
-        count_noise=statistics.count_noise or None,
-        weak_classes=weak if layout.labelled else (),
-    )
-
-
-def _pair(
-    a: str, b: str, summaries: Mapping[str, Summary], layout: Layout, settings: Settings
-) -> PlannedPair:
-    first, second = summaries[a], summaries[b]
-    alike = baseline(first, second, *cost_shares(layout, settings))
-    interval = alike.excess_interval(0.0, 0.0)
-    # An interval widens with the excess that is seen, and chance gives alike sites some: the positive part
-    # of a normal error has a mean of about a quarter of the 90% half-width.
-    seen = -interval.low / 4
-    typical = alike.excess_interval(seen, alike.label_share * alike.class_floor + seen / 2)
-    return PlannedPair(
-        a=a,
-        b=b,
-        width=typical.high - typical.low,
-        noise_width=typical.noise_width,
-        sampling_width=typical.sampling_width,
-    )

@@ -94,6 +94,8 @@ def view_for(result: Result, member: str | None = None, *, withholding: Collecti
         for site in sites
         if site.name in met
     )
-    warnings = [each for each in result.warning_details or () if set(each.sites) <= {member}]
+    warnings = [
+        part for each in result.warning_details or () for part in each.singly if set(part.sites) <= {member}
+    ]
     own = kept(result).replace(member=member, sites=sites, pairs=pairs, missing=missing or None)
     return own.warned(after=warnings)

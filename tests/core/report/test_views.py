@@ -63,7 +63,9 @@ def test_a_member_keeps_its_own_pairs_mix_and_partners(study):
 def test_warnings_go_to_the_right_one_of_two_names_that_overlap(study):
     names = ["St Mary", "St Mary North", "r1", "r10"]
     result = study(names).warned(warning(f"{name}: few events.", name) for name in names)
-    assert [view_for(result, name).warnings for name in names] == [(text,) for text in result.warnings]
+    assert [view_for(result, name).warnings for name in names] == [
+        (f"{name}: few events.",) for name in names
+    ]
 
 
 def test_the_page_says_whose_version_it_is(study, printed):

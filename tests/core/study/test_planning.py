@@ -1,38 +1,58 @@
-import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from kinscore.errors import InputError
-from kinscore.score.warnings import site_warnings
 from kinscore.settings import Settings
-from kinscore.study import local
+from kinscore.study import planning
 from kinscore.study.planning import plan
-from studies.trials import numpy_noise
-from tests.generated_sites import LAYOUT, site
+from kinscore.study.synthetic import synthetic_site
+from tests import linear_sites
+from tests.generated_sites import LAYOUT
 
 MIX = {"well": 0.5, "ill": 0.3}
 
 
-def width(rows, rho):
-    return plan(LAYOUT, {"a": rows, "b": rows}, {"a": MIX, "b": MIX}, Settings(rho=rho)).pairs[0].width
+@pytest.fixture(autouse=True)
+def few_runs(monkeypatch):
+    monkeypatch.setattr(planning, "_MOST_RUNS", 3)
 
 
-def test_more_rows_and_more_budget_narrow_the_interval():
-    assert width(300, 0.01) > width(300, 0.5) > width(300, math.inf) > width(3000, math.inf) > 0
+def test_the_plan_agrees_with_studies_of_other_alike_sites():
+    sites, settings = [linear_sites.site(n, r) for n, r in (("a", 200), ("b", 2000))], Settings(rows=200)
+    planned = plan(sites[0].layout, {"a": 200, "b": 2000}, None, settings)
+    results = [linear_sites.study(*sites, settings=settings, seed=seed) for seed in range(3)]
+    assert planned.sites[0].loss == pytest.approx(np.mean([r.sites[0].place.loss for r in results]), abs=0.02)
+    assert planned.sites[0].loss < planned.sites[1].loss - 0.01
+    widths = [np.ptp(result.pairs[0].excess_interval) for result in results]
+    assert planned.pairs[0].width == pytest.approx(np.mean(widths), rel=0.5)
 
 
-def test_the_plan_foresees_a_real_studys_noise_and_width():
-    settings = Settings()
-    a, b = local.prepare([site(0, 600), site(1, 600)], settings)
-    low, high = local.score_pair(a, b, settings).excess_interval
-    planned = plan(LAYOUT, {"a": 600, "b": 600}, {"a": MIX, "b": MIX}, settings)
-    assert planned.sites[0].count_noise == pytest.approx(a.summary.classes.count_noise, rel=1e-4)
-    assert 1 / 3 < planned.pairs[0].width / (high - low) < 2
+def test_more_rows_and_more_budget_decide_more():
+    planned = plan(LAYOUT, {"a": 150, "b": 150}, None, Settings(rho=0.04, rows=50))
+    assert planned.decided < planned.with_more_rows.decided
+    assert planned.with_more_rho.rho == 0.08
+
+
+@pytest.mark.parametrize(
+    "change", [{"horizon": 30.0, "classes": ("no", "yes")}, {"label_bounds": (0.0, 9.0)}]
+)
+def test_times_and_values_can_be_planned_for_sites_of_any_size(change):
+    planned = plan(replace(LAYOUT, **change), {"a": 300, "b": 10**9}, None, Settings(rows=20))
+    assert planned.sites[0].loss < 0
+
+
+def test_made_up_rows_keep_to_the_schema_and_the_class_mix():
+    rows = synthetic_site("a", LAYOUT, 5000, np.array([0.9, 0.1, 0]), np.random.default_rng(0)).held
+    assert np.bincount(rows.y, minlength=3) / 5000 == pytest.approx([0.9, 0.1, 0], abs=0.015)
+    assert np.all(rows.x[:, -3:].sum(axis=1) == 1)
+    assert np.array_equal(np.isnan(rows.x[:, 4]), rows.x[:, 5] == 1)
+    assert -2 <= np.nanmin(rows.x) <= np.nanmax(rows.x) <= 18
 
 
 def test_a_site_with_three_events_learns_it_early():
-    planned = plan(LAYOUT, {"large": 5000, "small": 51}, {"small": {"dead": 3 / 51}}, Settings())
+    planned = plan(LAYOUT, {"large": 5000, "small": 51}, {"small": {"dead": 3 / 51}}, Settings(rows=20))
     assert planned.sites[0].weak_classes == ()
     assert "dead" in planned.sites[1].weak_classes
     assert any(line.startswith("small:") and '3 of "dead"' in line for line in planned.warnings)
@@ -40,7 +60,7 @@ def test_a_site_with_three_events_learns_it_early():
 
 def test_features_alone_can_be_planned():
     layout = replace(LAYOUT, classes=("all",), labelled=False)
-    planned = plan(layout, {"a": 2000, "b": 2000}, None, Settings())
+    planned = plan(layout, {"a": 2000, "b": 2000}, None, Settings(rows=200))
     assert planned.pairs[0].width < 0.15
     assert planned.warnings == ()
 
@@ -59,16 +79,3 @@ def test_features_alone_can_be_planned():
 def test_a_bad_plan_names_its_cause(rows, mix, cause):
     with pytest.raises(InputError, match=cause):
         plan(LAYOUT, rows, mix, Settings())
-
-
-@pytest.mark.parametrize(("rows", "coarse"), [(80, True), (3000, False)])
-def test_the_plan_foresees_the_error_of_stand_ins_and_warns_as_the_result_will(rows, coarse):
-    settings = Settings(sample="stand-in", rows=300)
-    with numpy_noise(0):
-        a, b = local.prepare([site(0, rows), site(1, rows)], settings)
-    low, high = local.score_pair(a, b, settings).excess_interval
-    planned = plan(LAYOUT, {"a": rows, "b": rows}, {"a": MIX, "b": MIX}, settings)
-    assert planned.sites[0].count_noise == pytest.approx(a.summary.classes.count_noise, rel=1e-4)
-    assert 1 / 2 < planned.pairs[0].width / (high - low) < 2
-    assert any("stand-in rows will be coarse" in line for line in planned.warnings) == coarse
-    assert ("coarse-stand-ins" in [each.code for each in site_warnings("a", a.summary, LAYOUT)]) == coarse

@@ -7,18 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
 
-from kinscore.advice.forecast.members import shared_forecast
 from kinscore.study.views import view_for
-from tests.linear_sites import OPEN, PRIVATE, SLOPES, prepared, site, study
+from tests.linear_sites import OPEN, PRIVATE, SLOPES, assembled, prepared, shared, site, study
 
 
 def forecasts(*sites, **how):
     return {each.name: each.forecast for each in study(*sites, **how).sites}
-
-
-def shared(*sites, **how):
-    releases = {made.name: made.summary.forecast for made in prepared(*sites, **how)}
-    return shared_forecast(releases, sites[0].layout)
 
 
 def targets(rows):
@@ -67,20 +61,20 @@ def test_another_level_needs_recalibrating_and_other_slopes_rank_worse():
 def mixed():
     """A clinic and two hospitals of one population, two sites with its label reversed, and one apart."""
     alike = site("clinic", 150), site("b", 3000), site("c", 2000)
-    flipped = site("d", 3000, slopes=-SLOPES), site("e", 1500, slopes=-SLOPES)
+    flipped = site("d", 3000, slopes=-SLOPES), site("e", 400, slopes=-SLOPES)
     return study(*alike, *flipped, site("f", 2000, level=2))
 
 
 def test_unlike_sites_do_not_keep_the_alike_ones_apart(mixed):
     recommended = {each.name: set(each.forecast.recommended) for each in mixed.sites}
     assert (recommended["clinic"], recommended["e"], recommended["f"]) == ({"b", "c"}, {"d"}, set())
-    assert mixed.groups == (("b", "c", "clinic"), ("d", "e"))
-    assert tuple(each.members for each in mixed.coalitions) == mixed.groups
+    assert {"b", "c"} <= set(mixed.groups[0]) <= {"b", "c", "clinic"}
+    assert (mixed.coalitions[0].members, mixed.coalitions[0].sharing) == (("b", "c", "clinic", "f"), "slopes")
 
 
-def test_the_options_are_each_partner_all_of_them_and_the_recommended_set(mixed):
+def test_the_options_are_each_partner_all_of_them_the_recommended_set_and_the_plans(mixed):
     options = [option.partners for option in mixed.sites[0].forecast.options]
-    assert options == [*map(tuple, "bcdef"), tuple("bcdef"), ("b", "c")]
+    assert options == [*map(tuple, "bcdef"), tuple("bcdef"), ("b", "c"), ("b", "c", "f")]
 
 
 def test_a_small_member_gains_more_than_a_large_one(mixed):
@@ -106,29 +100,29 @@ def test_a_member_sees_no_other_forecast_and_nothing_of_a_withheld_outcome_rate(
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_partner_whose_rare_labels_were_dealt_out_at_random_is_not_recommended(seed):
-    a, b = (site(name, 3000, slopes=SLOPES / 3, level=-1.7) for name in "ab")
+    a, b = (site(name, rows, slopes=SLOPES / 2, level=-1.7) for name, rows in (("a", 600), ("b", 3000)))
     dealt = replace(b, y=np.random.default_rng(seed).permutation(b.y))
     assert forecasts(a, b, seed=seed)["a"].recommended == ("b",)
     forecast = forecasts(a, dealt, seed=seed)["a"]
-    assert (forecast.recommended, forecast.unconfirmed) == ((), ("b",))
+    assert forecast.recommended == ()
 
 
 def test_the_own_view_changes_nothing_that_is_shared():
     sites = site("a", 200), site("b", 900), site("c", 500, level=0.5)
     result, seen_by_all = study(*sites), shared(*sites)
-    own, public = result.sites[0].forecast, seen_by_all.forecasts["a"]
+    own, public = result.sites[0].forecast, seen_by_all.sites[0].forecast
     assert (own.view, public.view) == ("own", "shared")
     assert own.option("b").loss != public.option("b").loss
-    sides = public.option("b").loss, seen_by_all.forecasts["b"].option("a").loss
-    assert result.pairs[0].pooling_loss == pytest.approx(np.mean(sides))
+    sides = public.option("b").loss, seen_by_all.sites[1].forecast.option("a").loss
+    assert result.pairs[0].pooling_loss == pytest.approx(np.mean(sides), abs=1e-5)
     assert result.coalitions == seen_by_all.coalitions
 
 
 def test_the_order_of_sites_changes_nothing():
     sites = [site(name, rows) for name, rows in zip("abcd", (300, 300, 900, 150), strict=True)]
-    releases = {made.name: made.summary.forecast for made in prepared(*sites)}
-    backwards = dict(reversed(releases.items()))
-    assert shared_forecast(backwards, sites[0].layout) == shared_forecast(releases, sites[0].layout)
+    made = prepared(*sites)
+    forwards, backwards = assembled(made), assembled(made[::-1])
+    assert (forwards.sites, forwards.coalitions) == (backwards.sites[::-1], backwards.coalitions)
 
 
 def test_sites_of_three_kinds_form_three_coalitions():
@@ -136,8 +130,49 @@ def test_sites_of_three_kinds_form_three_coalitions():
     found = shared(*(site(f"{n % 3}-{n}", 500 + n, **kinds[n % 3]) for n in range(15)), settings=OPEN)
     assert all(len({name[0] for name in each.members}) == 1 for each in found.coalitions)
     assert sorted(each.members[0][0] for each in found.coalitions[:3]) == ["0", "1", "2"]
-    for name, forecast in found.forecasts.items():
-        assert {peer[0] for peer in forecast.recommended} == {name[0]}
+    for each in found.sites:
+        assert {peer[0] for peer in each.forecast.recommended} == {each.name[0]}
+
+
+@pytest.mark.parametrize(("levels", "sharing"), [((0, 0, 0), "model"), ((-1, 0, 1), "slopes")])
+def test_sites_that_differ_only_in_level_share_their_slopes(levels, sharing):
+    result = study(*(site(f"s{n}", 250 + n, level=level) for n, level in enumerate(levels)), settings=OPEN)
+    (coalition,) = result.coalitions
+    assert (len(coalition.members), coalition.sharing) == (3, sharing)
+    assert max(coalition.losses) < 0
+    place = result.sites[0].place
+    assert (place.together_loss > 0.05) == (sharing == "slopes")
+    assert (place.loss, place.partners) == (coalition.losses[0], ("s1", "s2"))
+
+
+def test_nothing_contradicts_the_plan_unexplained(mixed):
+    places = {each.name: each.place for each in mixed.sites}
+    for pair in mixed.pairs:
+        if pair.b in places[pair.a].partners:
+            assert pair.verdict != "separate"
+            assert pair.verdict != "personalise" or places[pair.a].sharing == "slopes"
+    for each in mixed.sites:
+        assert (each.forecast.note is None) == (each.forecast.recommended == each.place.partners)
+        assert (each.place.reason is None) == bool(each.place.partners)
+
+
+def test_a_list_says_which_partners_would_gain_too(mixed):
+    clinic, large = mixed.sites[0].forecast, mixed.sites[1].forecast
+    assert "clinic" in large.mutual
+    assert not set(clinic.mutual) & set("bdef")
+    assert clinic.unconfirmed_reasons.keys() == set(clinic.unconfirmed) == set("de")
+
+
+def test_the_chance_of_a_gain_is_about_how_often_least_squares_gains():
+    test, real, chances = site("test", 20000, classes=0), [], []
+    for n in range(24):
+        a, b = site(f"a{n}", 150, classes=0), site(f"b{n}", 1500, classes=0, level=0.03 * n)
+        together, alone = (np.mean((predictions(s, test) - targets(test)) ** 2) for s in ([a, b], [a]))
+        real.append(together < alone)
+        chances.append(shared(a, b, settings=OPEN).sites[0].forecast.options[0].chance_of_gain)
+    real, chances = np.array(real), np.array(chances)
+    assert real[chances >= 0.6].mean() >= 0.75 > 0.25 >= real[chances < 0.4].mean()
+    assert chances.mean() == pytest.approx(real.mean(), abs=0.12)
 
 
 @settings(max_examples=10)

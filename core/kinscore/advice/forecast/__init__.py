@@ -1,1 +1,0 @@
-"""What each member would gain from each set of partners. `docs/forecast.md` gives the method."""
