@@ -113,7 +113,11 @@ services:
       - |
         [ -e authority-key.pem ] || kinscore federation init Simulation
         if [ ! -e /exchange/roster.json ]; then
-          [ -e /exchange/schema.toml ] || kinscore schema merge /exchange/*.draft.toml --out /exchange/schema.toml
+          if [ ! -e /exchange/schema.toml ]; then
+            kinscore schema merge /exchange/*.draft.toml --out /exchange/schema.toml
+            # In a real federation, a person deletes this line after reading the schema.
+            sed -i '/^draft = true/d' /exchange/schema.toml
+          fi
           kinscore federation sign /exchange/coordinator.csr --role coordinator --run-by "This simulation"
           kinscore federation sign /exchange/operator.csr --role operator
           kinscore federation sign "$$@"

@@ -120,6 +120,9 @@ def test_the_pages_commands_take_a_federation_from_set_up_to_withdrawal(tmp_path
         until(lambda: "listening" in coordinator.output, 120)
         client = stack.enter_context(Client(hub.folder / "operator"))
         hub.follow("Invite sites")
+        draft = hub.folder / "schema.toml"
+        draft.write_text(draft.read_text().replace("\ndraft = true", ""))
+        hub.follow("Invite sites", 1)
         agent, *_ = join(*MEMBERS)
         assert hub.follow("Admit them").count("Admitted") == 5
         first = hub.follow("Run a study", wait=False)

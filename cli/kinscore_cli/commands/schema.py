@@ -24,14 +24,16 @@ Url = Annotated[str | None, typer.Option(envvar="KINSCORE_SQL_URL", help="The SQ
 
 _REVIEW = (
     "DRAFT: a person must review this file before it is shared. It was made from the data, and no privacy "
-    "budget covers it. Check that no name, bound, category or listed word tells something about one person."
+    "budget covers it, though five rows or more stand behind each bound, category and word. Read them all, "
+    'settle and delete each "check" line, and then delete the line "draft = true".'
 )
 _COMMENTS = {
     "label": (
         'To join classes, list the new ones under "classes" and map to them under [label.values]. '
         'A continuous label is cut at pooled quantiles, unless you give "edges". For an event, '
-        'check that "event" and "censored" name the right codes.'
+        'check that "event" and "censored" name the right codes, and give the time its "unit".'
     ),
+    "outcomes": "A study may take one of these as its label, with --label. None is ever a feature.",
     "images": "Every image is brought to this size and these channels, and clipped to low and high.",
     "embedding": "Every site applies this same encoder. `kinscore embed` pins a learned one.",
     "columns": (
@@ -61,9 +63,12 @@ def draft(
 ) -> None:
     """Write a commented schema from your data, for a person to review."""
     from kinscore.data.draft import drafting
+    from kinscore.data.match.proposal import propose_mapping
+    from kinscore.data.questions import by_entry
 
     refuse_to_replace([out], force)
     site = load_mapping(mapping)
+    found = sources(files, query, url)
     profiles = [
         drafting.profile(
             name,
@@ -75,14 +80,43 @@ def draft(
             time=time,
             horizon=horizon,
         )
-        for name, source in sources(files, query, url).items()
+        for name, source in found.items()
     ]
-    schema, notes = drafting.draft(profiles)
-    # The warnings quote cells and paths, so they stay out of a file that is meant to be shared.
-    write(out, schema.to_toml([_REVIEW], _COMMENTS).encode())
-    tell("Question", [*notes.questions, *(each for site in profiles for each in notes.questions_of(site))])
+    schema, notes = drafting.draft(profiles, shared=True)
+    schema = schema.asking(by_entry(notes.questions)).model_copy(update={"draft": True})
+    needy = [each for each in profiles if notes.questions_of(each) or notes.has_private(each)]
+    names = (f".{at}" * (len(profiles) > 1) for at in range(1, len(profiles) + 1))
+    paths = (
+        {
+            each.name: out.with_suffix(f"{name}.mapping.toml")
+            for each, name in zip(profiles, names, strict=True)
+        }
+        if out
+        else {}
+    )
+    refuse_to_replace((paths.get(each.name) for each in needy), force)
+    # The warnings name paths, so they stay out of a file that is meant to be shared.
+    write(out, schema.to_toml([_REVIEW], _COMMENTS).encode(), private=True)
+    tell("Question", notes.questions)
+    for each in needy:
+        tell("Question", (f"{each.origin}: {question}" for question in notes.questions_of(each)))
+        if path := paths.get(each.name):
+            write(
+                path,
+                propose_mapping(each.name, found[each.name], schema, site).to_toml().encode(),
+                private=True,
+            )
+            typer.echo(
+                plain(f"{each.origin} needs the private mapping {path}. Keep it at the site."), err=True
+            )
+        else:
+            typer.echo(
+                plain(f"{each.origin} needs a private mapping. `kinscore schema map` drafts it."), err=True
+            )
     tell("Warning", notes.warnings)
-    typer.echo("A person must review this draft before it is shared: it was made from the data.", err=True)
+    typer.echo(
+        'This draft was made from the data. Review it, and then delete its line "draft = true".', err=True
+    )
 
 
 @app.command()
@@ -98,8 +132,12 @@ def merge(
 
     refuse_to_replace([out], force)
     schema, conflicts = merging.merge({str(path): Schema.load(path) for path in drafts})
-    preface = [f"Merged from {counted(len(drafts), 'draft')}.", *(f"CONFLICT: {text}" for text in conflicts)]
-    write(out, schema.to_toml(preface, _COMMENTS).encode())
+    preface = [
+        f"Merged from {counted(len(drafts), 'draft')}.",
+        *[_REVIEW] * schema.draft,
+        *(f"CONFLICT: {text}" for text in conflicts),
+    ]
+    write(out, schema.to_toml(preface, _COMMENTS).encode(), private=schema.draft)
     tell("Conflict", conflicts)
     typer.echo(f"{counted(len(conflicts), 'conflict')}. Schema digest: {schema.digest()}", err=True)
 
@@ -129,10 +167,10 @@ def map_(
     if more:
         raise InputError("A mapping is for one source. Give a file or --query, not both.")
     proposal = propose_mapping(name, source, Schema.load(schema), load_mapping(mapping))
-    write(out, proposal.to_toml().encode())
+    write(out, proposal.to_toml().encode(), private=True)
     tell("Question", proposal.questions)
     typer.echo(
-        f"Matched {counted(len(proposal.guesses) - len(proposal.questions), 'column')}, and left "
+        f"Matched {counted(sum(not each.doubts for each in proposal.guesses.values()), 'column')}, and left "
         f"{len(proposal.questions)} for a person to settle. Then run `kinscore schema check` with --mapping.",
         err=True,
     )
@@ -206,13 +244,17 @@ def refuse_to_replace(paths: Iterable[Path | None], force: bool) -> None:
             raise InputError(f"{path}: there is no folder {path.parent}.")
 
 
-def write(path: Path | None, content: bytes) -> None:
+def write(path: Path | None, content: bytes, *, private: bool = False) -> None:
+    """What follows from a site's exact rows is `private`: for its owner alone, whatever its mode was."""
     from kinscore.errors import InputError
 
     if path is None:
         typer.echo(content, nl=False)
         return
     try:
+        path.touch(0o600 if private else 0o666)
+        if private and path.is_file():
+            path.chmod(0o600)
         path.write_bytes(content)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None

@@ -15,6 +15,7 @@ from pathlib import Path
 from kinscore.api.reading import DRAFTED, taken_form, taken_guesses
 from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
+from kinscore.data.pace import Pace, refuse_other_units
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
@@ -94,7 +95,7 @@ class Simulation:
             warnings: list[StudyWarning] = []
             surveys = {name: agent.receive() for name, agent in agents.items()}
             if schema is None:
-                schema, notes = draft(list(surveys.values()))
+                schema, notes = draft(list(surveys.values()), shared=math.isfinite(self.settings.rho))
                 warnings += [DRAFTED, *taken_guesses(list(surveys.values()), notes)]
                 mappings = {name: notes.mapping(site) for name, site in surveys.items()}
             else:
@@ -163,11 +164,14 @@ class Simulation:
         for name, folder in provisioner.sites(configs).items():
             agents[name].send(folder)
         warnings: list[StudyWarning] = []
+        paces = []
         for done, (name, agent) in enumerate(agents.items(), 1):
-            path = self.sites[name]
-            texts = (text.replace(str(path.absolute()), str(path)) for text in agent.receive())
+            path, (found, pace) = self.sites[name], agent.receive()
+            paces.append(pace)
+            texts = (text.replace(str(path.absolute()), str(path)) for text in found)
             warnings += (StudyWarning(code="data", sites=(name,), text=text) for text in texts)
             advance("Reading", done, len(agents))
+        refuse_other_units(paces, schema)
         return warnings
 
     def _set_up_logs(self) -> None:
@@ -185,7 +189,7 @@ class Simulation:
         self._set_up_logs()
         mapping = SiteMapping.load(self.mappings[name]) if name in self.mappings else None
         if schema is not None:
-            pipe.send(taken_form(name, self.sites[name], schema, mapping))
+            pipe.send(taken_form(name, self.sites[name], schema, mapping, private=True))
         else:
             pipe.send(
                 profile(
@@ -201,7 +205,9 @@ class Simulation:
             )
         site = Site(pipe.recv())
         agent = Agent(site)
-        pipe.send(agent.tasks.catalogue.open(site.config.datasets[_DATASET]).dataset.warnings)
+        catalogue, offer = agent.tasks.catalogue, site.config.datasets[_DATASET]
+        dataset = catalogue.open(offer).dataset
+        pipe.send((dataset.warnings, Pace.of(dataset, catalogue.schema(offer), catalogue.mapping(offer))))
 
         async def take_part() -> None:
             """Until the parent names the study that has ended. An error of the agent's is raised here."""

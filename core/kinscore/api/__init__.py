@@ -130,7 +130,9 @@ def simulate(
         regularisation=regularisation,
         solver=solver,
     )
-    agreed, datasets, warnings = read_sites(sites, label, schema, mappings, drop, no_label, time, horizon)
+    agreed, datasets, warnings = read_sites(
+        sites, label, schema, mappings, drop, no_label, time, horizon, private=math.isfinite(rho)
+    )
     cost_shares(datasets[0].layout, settings)
     result = described(local.run(datasets, settings, progress), agreed, datasets)
     return result.warned(before=[DRAFTED, *warnings] if schema is None else warnings)

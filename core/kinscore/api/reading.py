@@ -13,8 +13,11 @@ from kinscore.data.draft.notes import Notes
 from kinscore.data.draft.profiles import Profile
 from kinscore.data.form.guessing import guess_under
 from kinscore.data.mapping import SiteMapping
+from kinscore.data.pace import Pace, refuse_other_units
+from kinscore.data.questions import Question
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source, site_name
+from kinscore.data.survey.settling import settle_under
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
 from kinscore.result import StudyWarning
@@ -43,7 +46,9 @@ def read_sites(
     horizon: float | None,
     *,
     as_given: bool = False,
+    private: bool = False,
 ) -> tuple[Schema, list[Dataset], list[StudyWarning]]:
+    """For a `private` study, neither the schema nor a warning holds anything of one person."""
     sources = _named(sites)
     site_mappings = _mappings(mappings or {}, sources)
     drop = (drop,) if isinstance(drop, str) else tuple(drop)
@@ -59,19 +64,26 @@ def read_sites(
                 time=time,
                 horizon=horizon,
                 mapping=site_mappings.get(name),
+                as_given=as_given,
             )
             for name, source in sources.items()
         ]
-        schema, notes = draft(profiles, as_given=as_given)
+        schema, notes = draft(profiles, as_given=as_given, shared=private)
         warnings += taken_guesses(profiles, notes)
         site_mappings = {site.name: notes.mapping(site) for site in profiles}
     else:
         given = schema if isinstance(schema, Schema) else Schema.load(schema)
         schema = given.narrowed(label, drop, no_label, time, horizon)
         for name, source in sources.items():
-            site_mappings[name], taken = taken_form(name, source, schema, site_mappings.get(name))
+            site_mappings[name], taken = taken_form(
+                name, source, schema, site_mappings.get(name), private=private, as_given=as_given
+            )
             warnings += taken
-    datasets = [open_dataset(name, data, schema, site_mappings.get(name)) for name, data in sources.items()]
+    datasets = [
+        open_dataset(name, source, schema, site_mappings[name], private=private)
+        for name, source in sources.items()
+    ]
+    refuse_other_units([Pace.of(each, schema, site_mappings[each.name]) for each in datasets], schema)
     warnings += (
         StudyWarning(code="data", sites=(dataset.name,), text=text)
         for dataset in datasets
@@ -83,29 +95,45 @@ def read_sites(
 def taken_guesses(profiles: Sequence[Profile], notes: Notes) -> list[StudyWarning]:
     """What a command that cannot ask says of its draft. It refuses if any guess is not safe to take."""
     everyone = tuple(site.name for site in profiles)
-    asked = [(everyone, str(each), each.safe) for each in notes.questions]
-    for site in profiles:
-        asked += [((site.name,), f"{site.origin}: {each}", each.safe) for each in notes.questions_of(site)]
+    asked = [(everyone, "", each) for each in notes.questions]
+    asked += [
+        ((site.name,), f"{site.origin}: ", each) for site in profiles for each in notes.questions_of(site)
+    ]
+    private = notes.fewest > 1
+    texts = (notes.without_cells.get(text, text) if private else text for text in notes.warnings)
     return [
-        *_taken(asked),
-        *(StudyWarning(code="draft", sites=everyone, text=text) for text in notes.warnings),
+        *_taken(asked, private),
+        *(StudyWarning(code="draft", sites=everyone, text=text) for text in texts),
     ]
 
 
 def taken_form(
-    name: str, source: Source, schema: Schema, mapping: SiteMapping | None
+    name: str,
+    source: Source,
+    schema: Schema,
+    given: SiteMapping | None,
+    *,
+    private: bool = False,
+    as_given: bool = False,
 ) -> tuple[SiteMapping, list[StudyWarning]]:
-    """The mapping with the source's form guessed, for a command that is given a schema and cannot ask."""
-    form, questions = guess_under(name, source, schema, mapping or SiteMapping())
+    """For a command that is given a schema and cannot ask. A given mapping only has its form added."""
+    form, questions = guess_under(name, source, schema, given or SiteMapping())
+    mapping = form.mapping
+    if given is None and not as_given and all(question.safe for question in questions):
+        mapping, more = settle_under(name, source, schema, mapping)
+        questions += more
     origin = os.fspath(source) if isinstance(source, str | os.PathLike) else name
-    return form.mapping, _taken([((name,), f"{origin}: {each}", each.safe) for each in questions])
+    return mapping, _taken([((name,), f"{origin}: ", each) for each in questions], private)
 
 
-def _taken(asked: Sequence[tuple[tuple[str, ...], str, bool]]) -> list[StudyWarning]:
-    """Each is a question's sites, its text, and whether its guess is safe."""
-    if unsafe := [text for _, text, safe in asked if not safe]:
+def _taken(asked: Sequence[tuple[tuple[str, ...], str, Question]], private: bool) -> list[StudyWarning]:
+    """Each question comes with its sites, and with how a message names them."""
+    if unsafe := [f"{where}{question}" for _, where, question in asked if not question.safe]:
         raise InputError("\n".join([*unsafe, _CANNOT_ASK]))
-    return [StudyWarning(code="guess", sites=sites, text=text) for sites, text, _ in asked]
+    return [
+        StudyWarning(code="guess", sites=sites, text=f"{where}{each.without_cells() if private else each}")
+        for sites, where, each in asked
+    ]
 
 
 def _named(sites: Mapping[str, Source] | Iterable[FilePath]) -> dict[str, Source]:

@@ -21,6 +21,9 @@ _FAR, _VERY_FAR, _ABSURD = 2, 10, 100
 _APART, _IMPOSSIBLE = 1.5, 5
 """Distances from the rest, in its standard deviations."""
 _NINES = re.compile(r"-?9+(\.9+)?")
+_ONE_DIGIT = re.compile(r"-?(([1-9])\2\2+(\.\2+)?|99(\.9+)?|9+9[78]|77|88)")
+_NEIGHBOURS, _SPIKE = 4, 8
+"""A spike has this many times the rows of those values on either side."""
 _BESIDE_NINES = re.compile(r"-?(9+(\.9*)?\d|9+0\d|([5-8])\3+(\.\3+)?|[78]|3276[78]|65535|214748364[78])|-\d")
 """Codes such as 98, 997, 888 and -7, as for "refused" or "does not apply", and the ends of integer types."""
 
@@ -47,6 +50,40 @@ class _Rest:
 
 def far_values(distinct: Floats, counts: Ints, site: ColumnMapping) -> list[FarValue]:
     """From a column's sorted distinct numbers, in the schema's units, and how often each occurs."""
+    found = _at_the_ends(distinct, counts, site)
+    rest = ~np.isin(distinct, [each.value for each in found if each.is_code]) if found else slice(None)
+    spikes = _spikes(distinct[rest], counts[rest], site)
+    found = [each for each in found if each.value not in [spike.value for spike in spikes]]
+    return sorted(found + spikes, key=lambda each: each.value)
+
+
+def _spikes(distinct: Floats, counts: Ints, site: ColumnMapping) -> list[FarValue]:
+    """Values such as 99 and 1111 that are far more frequent than their neighbours, wherever they lie."""
+    if len(distinct) < 2 * _DENSE:
+        return []
+    spikes = []
+    for at in np.flatnonzero(counts >= max(_DENSE, 0.01 * counts.sum())).tolist():
+        if _ONE_DIGIT.fullmatch(text := _written(distinct[at], site)):
+            beside = np.sort(np.delete(counts, at)[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS])
+            # The largest may be another code.
+            usual = beside[-2]
+            is_outside = min(at, len(distinct) - 1 - at) < _MOST_AT_AN_END and _lies_apart(distinct, at)
+            # Among real values, a short run of a digit may be a usual one, as an imputed weight of 77 is.
+            is_code = text.lstrip("-").startswith("99") or len(text) > 3
+            if is_outside or (is_code and counts[at] >= _SPIKE * usual):
+                spikes.append(FarValue(float(distinct[at]), text, int(counts[at]), is_code=True))
+    return spikes
+
+
+def _lies_apart(distinct: Floats, at: int) -> bool:
+    """Whether a gap that so frequent a value would not leave by chance parts it from the bulk."""
+    is_high = 2 * at > len(distinct)
+    inner = slice(0, at) if is_high else slice(at + 1, None)
+    nearest = distinct[inner][::-1][: _NEIGHBOURS + 1] if is_high else distinct[inner][: _NEIGHBOURS + 1]
+    return bool(abs(distinct[at] - nearest[0]) > 1.5 * abs(nearest[0] - nearest[-1]))
+
+
+def _at_the_ends(distinct: Floats, counts: Ints, site: ColumnMapping) -> list[FarValue]:
     size, rows = len(distinct), int(counts.sum())
 
     def far(at: int, is_code: bool) -> FarValue:
@@ -72,16 +109,6 @@ def far_values(distinct: Floats, counts: Ints, site: ColumnMapping) -> list[FarV
 
 def stand_apart(values: Sequence[FarValue]) -> str:
     return f"{', '.join(value.text for value in values)} {'stands' if len(values) == 1 else 'stand'} apart"
-
-
-def advice(values: Sequence[FarValue]) -> str:
-    """The cause and the way out, for a message that names the column."""
-    one = len(values) == 1
-    return (
-        f"{', '.join(value.text for value in values)} {'stands' if one else 'stand'} apart from all other "
-        f'values. If {"it is a code" if one else "they are codes"}, as for "not measured" or "over 89", list '
-        f'{"it" if one else "them"} under "missing" or "values" in the mapping or the schema.'
-    )
 
 
 def _written(value: float, site: ColumnMapping) -> str:

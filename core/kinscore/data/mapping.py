@@ -76,7 +76,7 @@ class SiteMapping(Document):
     columns: dict[str, ColumnMapping] = Field(default={})
     """Keyed by the schema's names."""
     identifier: Text | tuple[Text, ...] | None = None
-    """The site's own column that names a person, or several that do so together."""
+    """The site's own column that names a person, or several that do so together. With [], each row is one."""
     keep: Literal["first", "latest"] | None = None
     dated_by: Text | None = None
     """These three replace the schema's."""
@@ -154,7 +154,7 @@ class SiteMapping(Document):
 
     def counted_by(self, schema: Schema | None = None) -> tuple[str, ...]:
         """The site's columns by which one row of each person is kept. With none, each row is a person."""
-        if self.identifier:
+        if self.identifier is not None:
             return (self.identifier,) if isinstance(self.identifier, str) else self.identifier
         if schema is None or schema.identifier is None or self.of(schema.identifier).absent:
             return ()

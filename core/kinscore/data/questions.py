@@ -1,7 +1,7 @@
 """What a draft guessed from cell values, and only a person can confirm."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kinscore.data.schema.spelling import counted, quoted
 from kinscore.errors import InputError
@@ -17,16 +17,25 @@ class Question:
     """What was seen, what was guessed, and how to say otherwise."""
     safe: bool = False
     """Whether a command that cannot ask may take the guess, and say so. If not, it refuses."""
+    cells: str = ""
+    """A further sentence. Only this may quote cells, so a private study's report leaves it out."""
+
+    @property
+    def check(self) -> str:
+        return f"{self.cells} {self.text}".strip()
+
+    def without_cells(self) -> "Question":
+        return replace(self, cells="")
 
     def __str__(self) -> str:
-        return self.text if self.entry is None else f"Column {quoted(self.entry)}: {self.text}"
+        return self.check if self.entry is None else f"Column {quoted(self.entry)}: {self.check}"
 
 
 def by_entry(questions: Iterable[Question]) -> dict[str | None, str]:
     """Each entry's `check`."""
     texts: dict[str | None, list[str]] = {}
     for question in questions:
-        texts.setdefault(question.entry, []).append(question.text)
+        texts.setdefault(question.entry, []).append(question.check)
     return {entry: " ".join(dict.fromkeys(each)) for entry, each in texts.items()}
 
 

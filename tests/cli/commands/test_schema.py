@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
-from kinscore_cli.commands import embed, schema
+from kinscore_cli.commands import embed, federation, schema
+from kinscore_cli.questions import confirm
 
 
 def run(app, line):
@@ -78,6 +79,24 @@ def test_one_site_drafts_and_another_maps(tmp_path):
     (tmp_path / "b.csv").write_text((tmp_path / "b.csv").read_text().replace("visits,dead", "n_visit,Died"))
     assert 'no column "visits"' in run(schema.app, "check b.csv --schema study.toml").stdout
     mapped = run(schema.app, "map b.csv --schema study.toml --out b.toml")
-    assert "Matched 3 columns, and left 0" in mapped.stderr
+    assert "Matched 2 columns, and left 1" in mapped.stderr and "from cm to m" in mapped.stderr
+    assert run(schema.app, "check b.csv --schema study.toml --mapping b.toml").exit_code == 2
+    confirm(tmp_path / "b.toml", "height")
     checked = run(schema.app, "check b.csv --schema study.toml --mapping b.toml")
     assert (checked.exit_code, "Fix:" in checked.stdout) == (0, False)
+
+
+def test_a_draft_is_private_says_so_and_leaves_stray_words_to_the_site_s_mapping(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text(path.read_text().replace("visits", "vis\x1b[2Jits").replace(",1.53,", ",see letter,"))
+    drafted = run(schema.app, "draft a.csv --label dead --out a.toml")
+    draft, mapping = tmp_path / "a.toml", tmp_path / "a.mapping.toml"
+    assert "see letter" not in draft.read_text() + drafted.stderr and "see letter" in mapping.read_text()
+    assert "\x1b" not in drafted.stderr + run(schema.app, "draft a.csv --label dead").stdout
+    assert [each.stat().st_mode & 0o077 for each in (draft, mapping)] == [0, 0]
+    confirm(mapping, "height")
+    assert run(schema.app, "check a.csv --schema a.toml --mapping a.mapping.toml").exit_code == 0
+    run(federation.app, "init x --dir authority")
+    for command in ("invite b --coordinator hub:1", "publish"):
+        with pytest.raises(InputError, match=r"a\.toml is a draft"):
+            run(federation.app, f"{command} --schema a.toml --dir authority")

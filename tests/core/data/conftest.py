@@ -51,12 +51,13 @@ def read():
 def drafted():
     """The schema drafted from some sources, and its warnings as one text."""
 
-    def drafted(*sources, label=None, as_given=False, **choices):
+    def drafted(*sources, label=None, as_given=False, shared=False, **choices):
         profiles = [
             profile(f"site {at}", source, label=label, **choices) for at, source in enumerate(sources)
         ]
-        schema, notes = draft(profiles, as_given=as_given)
-        return schema, "\n".join([*map(str, notes.questions), *notes.warnings])
+        schema, notes = draft(profiles, as_given=as_given, shared=shared)
+        of_sites = (f"{site.origin}: {each}" for site in profiles for each in notes.questions_of(site))
+        return schema, "\n".join([*map(str, notes.questions), *of_sites, *notes.warnings])
 
     return drafted
 

@@ -109,7 +109,7 @@ def test_words_among_numbers_are_declared_and_told(drafted, read):
     )
     schema, warnings = drafted(frame, label="dead")
     np.testing.assert_array_equal(read(frame, schema).x[:4, 1], [np.nan, 0.5, 9, 1])
-    assert '"T" is no number' in warnings and '"9+", "<0.5" is read as the limit' in warnings
+    assert '"T" is no number' in warnings and 'the limit itself. It has "9+", "<0.5"' in warnings
     assert schema.columns["kids"].categories == ("0", "1", "2", "3+")
 
 

@@ -45,7 +45,7 @@ def test_a_mapping_gives_the_time_its_name_and_unit_and_the_event_its_codes(read
 
 def test_the_time_never_becomes_a_feature(read, drafted):
     schema, warnings = drafted(cohort().with_columns(months=pl.col("days") / 30.4), **TIMED)
-    assert list(schema.columns) == ["age", "months"] and 'read off "months"' in warnings
+    assert list(schema.columns) == ["age"] and '"months": It looks like the time to' in warnings
     assert list(drafted(cohort(), no_label=True, **TIMED)[0].columns) == ["age"]
     with pytest.raises(InputError, match="is the label's time"):
         Schema.from_toml(LABEL + "columns.Days = { low = 0, high = 900 }", "schema.toml")

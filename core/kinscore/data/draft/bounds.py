@@ -7,7 +7,7 @@ import math
 
 _MARGIN = 0.05
 _FENCE = 3
-_MOST_CODES = 12
+MOST_STEPS = 12
 
 
 def fenced(least: float, most: float, low: float, high: float) -> tuple[float, float]:
@@ -19,7 +19,7 @@ def fenced(least: float, most: float, low: float, high: float) -> tuple[float, f
 def loose(least: float, most: float, whole: bool) -> tuple[float, float]:
     """Round bounds around the two. Flags and small codes keep theirs, and no sign is added."""
     span = most - least
-    if (whole or least == most == 0) and span <= _MOST_CODES and abs(most) < 1e15:
+    if (whole or least == most == 0) and span <= MOST_STEPS and abs(most) < 1e15:
         low, high = math.floor(least), math.ceil(most)
         return (0, 1) if low >= 0 and high <= 1 else (low, max(high, low + 1))
     if span <= max(1e-12 * abs(most), 1e-90):

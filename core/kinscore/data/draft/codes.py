@@ -1,4 +1,4 @@
-"""Codes that differ only in their zeros, such as the diagnoses 042 and 0042, or 250.1 and 250.10."""
+"""Numerals that are codes: by their name, their distances, or zeros as in the diagnoses 042 and 0042."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,8 +7,12 @@ from dataclasses import replace
 
 from kinscore.data.draft.profiles import Seen
 from kinscore.data.schema.spelling import is_numeral, value_key, words_of
+from kinscore.data.survey import naming
 
 _NAMED_AS_CODE = re.compile(r"\b(icd\w*|cpt|drg|dx\d*|diag\w*|codes?|cd|ops|proc\w*)\b")
+_MOST_FAR_APART, _ROWS_OF_A_CODE, _FAR_APART = 20, 5, 25
+_UNMEASURED = re.compile(r"-\d+|(\d)\1+\d?")
+_YEARS = range(1850, 2100)
 
 
 def kept_apart(sites: Sequence[Collection[str]]) -> set[str]:
@@ -43,17 +47,47 @@ def clashing(seen: Seen) -> set[str]:
     return kept_apart([column.by_code() for _, column in seen]) if any(c.padded for _, c in seen) else set()
 
 
-def are_codes(name: str, seen: Seen, clashes: Collection[str]) -> bool:
+def are_codes(name: str, seen: Seen, clashes: Collection[str], as_given: bool = False) -> bool:
     """Whether a column of nothing but numerals holds codes. A measurement may be 1.5 here, 1.50 there."""
     padded = Counter(value_key(code) for code in clashes if _has_leading_zero(code))
     has_zeros = clashes or any(_has_leading_zero(code) for _, column in seen for code in column.padded)
-    return max(padded.values(), default=0) > 1 or bool(has_zeros and _NAMED_AS_CODE.search(words_of(name)))
+    is_named = bool(has_zeros and _NAMED_AS_CODE.search(words_of(name)))
+    return (
+        is_named or (not as_given and _are_named_as_codes(name, seen)) or max(padded.values(), default=0) > 1
+    )
 
 
-def may_be_codes(name: str, seen: Seen) -> bool:
-    """Whether many numbers stand under the name of a code."""
-    is_diverse = any(column.spread and column.spread.distinct > 12 for _, column in seen)
-    return is_diverse and bool(re.search(r"\b(icd ?\d*|cpt|drg|code)$", words_of(name)))
+def _are_named_as_codes(name: str, seen: Seen) -> bool:
+    """Such as `gender_concept_id` and `admission_type_id`. A code of 0 or 1 is a flag as well."""
+    is_named = naming.names_codes(name) or words_of(name).endswith(" id")
+    is_flag = {key for _, column in seen for key in column.values} <= {"0", "1"}
+    return is_named and not is_flag and all(column.values or not column.numbers for _, column in seen)
+
+
+def lie_far_apart(seen: Seen) -> bool:
+    """Whether a few frequent whole numbers lie far apart, as 8507, 8532 and 0 do.
+
+    Amounts with so few values are round, such as doses, or lie close, such as years.
+    """
+    rows = sum((column.values for _, column in seen), Counter[str]())
+    del rows["0"]
+    numerals = {
+        key: n for key, n in rows.items() if n >= _ROWS_OF_A_CODE and re.fullmatch(r"-?\d{1,18}", key)
+    }
+    if len(rows) > _MOST_FAR_APART or not all(column.values or not column.numbers for _, column in seen):
+        return False
+    if sum(numerals.values()) < 0.9 * rows.total():
+        return False
+    values = sorted(map(int, numerals))
+    digits = [len(str(abs(value)).rstrip("0")) for value in values if not _UNMEASURED.fullmatch(str(value))]
+    is_round = len(digits) < 2 or 2 * sum(count > 2 for count in digits) <= len(digits)
+    if (
+        is_round
+        or all(value in _YEARS for value in values)
+        or all(value & (value - 1) == 0 for value in values)
+    ):
+        return False
+    return min(digits) >= 4 or (len(values) > 2 and values[-1] - values[0] > _FAR_APART * (len(values) - 1))
 
 
 def with_zeros(seen: Seen, clashes: Collection[str]) -> Seen:

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from kinscore.data.draft import inference, labels, people, wide
-from kinscore.data.draft.notes import FEWEST_ROWS, Notes
+from kinscore.data.draft import inference, labels, outcomes, people, wide
+from kinscore.data.draft.notes import Notes
 from kinscore.data.draft.profiles import Profile, Seen, profile
-from kinscore.data.draft.tally import ColumnProfile
+from kinscore.data.draft.tally import FEWEST_ROWS, ColumnProfile
 from kinscore.data.embed.embedding import WIDE
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import CategoryColumn, Column
@@ -16,6 +16,7 @@ from kinscore.errors import InputError
 from kinscore.limits import MAX_FEATURES
 
 __all__ = ["Profile", "draft", "profile"]
+_BY_VALUES = ("identifiers", "free text")
 
 
 def draft(
@@ -41,9 +42,13 @@ def draft(
         moments = wide.image_moments(parts["images"], galleries)
     else:
         matched = _matched(profiles)
+        if parts["label"] and not as_given:
+            everywhere = {seen[0][1].name: seen for seen in matched if len(seen) == len(profiles)}
+            parts["outcomes"], taken = outcomes.further_outcomes(profiles, everywhere, parts["label"], notes)
+            matched = [seen for seen in matched if seen[0][1].name not in taken]
         parts["columns"], parts["order"] = _columns(profiles, matched, as_given, notes), _order(profiles)
         moments = wide.column_moments(parts["columns"], {seen[0][1].name: seen for seen in matched}, profiles)
-    schema = Schema.checked(parts, "The drafted schema")
+    schema = Schema.checked(parts | _identifier(profiles, notes), "The drafted schema")
     ends = {key: each for site in reversed(profiles) for key, each in site.scale_ends.items()}
     scales = {name: ends[name_key(name)] for name in schema.rules() if name_key(name) in ends}
     schema = schema.model_copy(update={"scale_ends": scales})
@@ -56,6 +61,19 @@ def draft(
         )
     schema.layout()
     return schema, notes
+
+
+def _identifier(profiles: Sequence[Profile], notes: Notes) -> dict[str, Any]:
+    """The schema names the identifier if its name is sure, and the same at every site."""
+    found = [site.repeats for site in profiles]
+    is_agreed = all(each.is_named and each.keys == found[0].keys for each in found)
+    for site, repeats in zip(profiles, found, strict=True):
+        if repeats.who and is_agreed:
+            notes.warn(f"{site.origin}: {repeats.who}")
+        for question in repeats.questions:
+            if not (is_agreed and question is repeats.who and question.safe):
+                notes.ask(None, question.text, safe=question.safe, site=None if is_agreed else site)
+    return found[0].keys if is_agreed else {}
 
 
 def _order(profiles: Sequence[Profile]) -> tuple[str, ...]:
@@ -113,12 +131,16 @@ def _columns(
                     f"Column {quoted(name)} has one value at each site. If it names the site, drop it."
                 )
             continue
-        left_out[reason or "too many rare values"].append(name)
-        if reason == "identifiers" and people.repeats_people(seen):
-            notes.warn(
-                f"Some values of {quoted(name)} repeat. If it names a person, make it the schema's "
-                '"identifier": one row is then kept for each, and the privacy budget protects people.'
+        reason = reason or "too few rows share a value"
+        if reason.startswith("too few") or (reason in _BY_VALUES and inference.may_be_amounts(name, seen)):
+            way_out = "If it should count, correct its cells, or describe it in a schema."
+            notes.ask(name, f"It is left out of the score: {reason}. {way_out}", safe=True)
+        if reason == "identifiers" and not as_given and people.may_repeat_people(name, seen):
+            way_out = 'If it names a person, make it the "identifier", so that each person counts once.'
+            notes.ask(
+                None, f"Some values of {quoted(name)} repeat, and each row counts. {way_out}", safe=True
             )
+        left_out[reason].append(name)
     if constant and len(constant) < len(columns):
         left_out["the same in every row"] = constant
         for name in constant:

@@ -5,8 +5,11 @@ from typing import Any, TypeAlias
 
 from kinscore.data.draft.alignment import Aligned, aligned_columns, in_common_terms
 from kinscore.data.draft.codes import kept_apart
+from kinscore.data.pace import SUSPECT
+from kinscore.data.parse.durations import time_unit
+from kinscore.data.questions import Question, by_entry
 from kinscore.data.schema import Schema
-from kinscore.data.schema.columns import Embedding
+from kinscore.data.schema.columns import Embedding, label_rules
 from kinscore.data.schema.documents import Part
 from kinscore.data.schema.scale_ends import Ends, in_words, matched
 from kinscore.data.schema.spelling import code_key, in_order, listed, name_key, quoted, value_key
@@ -42,17 +45,9 @@ def merge(drafts: Mapping[str, Schema]) -> tuple[Schema, list[str]]:
     aliases = _Aliases(conflicts)
     merged = _columns(drafts, aliases, conflicts)
     if labels := _parts(drafts, "label"):
-        names = {origin: label["name"] for origin, label in labels.items()}
-        aliases.add("The label", names, "Check that it means the same, and not the opposite.")
-        _same(labels, "kind", "the kind of label")
-        _same(labels, "edges", "the label's edges")
-        if "time" in next(iter(labels.values())):
-            times = {origin: label["time"]["name"] for origin, label in labels.items()}
-            aliases.add("The label's time", times, "Check that it has the same unit.")
-            merged["label"] = _event_label(labels, conflicts)
-        else:
-            alike = in_common_terms("The label", Aligned(dict.fromkeys(labels, ""), dict(labels)), conflicts)
-            merged["label"] = _joined("The label", alike, conflicts)
+        merged["label"] = _label("The label", labels, aliases, conflicts)
+    merged["outcomes"] = _outcomes(drafts, merged, aliases, conflicts)
+    merged |= _cohort(drafts, merged["columns"])
     if images := _parts(drafts, "images"):
         _same(images, "size", "images or volumes", len)
         merged["images"] = _joined("The images", images, conflicts)
@@ -76,20 +71,79 @@ def merge(drafts: Mapping[str, Schema]) -> tuple[Schema, list[str]]:
     if not merged["columns"] and not images:
         raise InputError("\n".join(["The drafts have no column in common.", *conflicts[:10]]))
     kept = {*merged["columns"], merged.get("label", {}).get("name"), merged.get("identifier")}
+    kept |= {outcome["name"] for outcome in merged["outcomes"]}
     for draft in drafts.values():
         for name in filter(kept.__contains__, draft.aliases):
             aliases.found[name] = list(dict.fromkeys([*aliases.found.get(name, ()), *draft.aliases[name]]))
     merged["aliases"] = aliases.found
     merged["scale_ends"] = _scale_ends(drafts, conflicts)
-    schema = Schema.checked(merged, "The merged schema")
+    schema = Schema.checked(
+        merged | {"draft": any(draft.draft for draft in drafts.values())}, "The merged schema"
+    )
     schema.layout()
-    return schema, conflicts
+    checks = (Question(entry, text) for draft in drafts.values() for entry, text in draft.checks.items())
+    return schema.asking(by_entry(checks)), conflicts
+
+
+def _label(what: str, labels: Parts, aliases: _Aliases, conflicts: list[str]) -> dict[str, Any]:
+    names = {origin: label["name"] for origin, label in labels.items()}
+    aliases.add(what, names, "Check that it means the same, and not the opposite.")
+    _same(labels, "kind", f"the kind of {what.lower().removeprefix('the ')}")
+    _same(labels, "edges", f"the edges of {what.lower()}")
+    if "time" not in next(iter(labels.values())):
+        return _joined(
+            what,
+            in_common_terms(what, Aligned(dict.fromkeys(labels, ""), dict(labels)), conflicts),
+            conflicts,
+        )
+    times = {origin: label["time"]["name"] for origin, label in labels.items()}
+    aliases.add(f"{what}'s time", times, "Check that it has the same unit.")
+    return _event_label(labels, conflicts)
+
+
+def _outcomes(
+    drafts: Mapping[str, Schema], merged: dict[str, Any], aliases: _Aliases, conflicts: list[str]
+) -> list[dict[str, Any]]:
+    """Those of any draft. What one site takes for an outcome is taken out of the merged columns."""
+    found: dict[str, dict[str, dict[str, Any]]] = {}
+    for origin, draft in drafts.items():
+        for outcome in draft.outcomes:
+            found.setdefault(name_key(outcome.name), {})[origin] = outcome.model_dump()
+            read = set(map(name_key, label_rules(outcome)))
+            for name in [name for name in merged["columns"] if name_key(name) in read]:
+                conflicts.append(f"Column {quoted(name)} is an outcome in {origin}, so it is no feature.")
+                del merged["columns"][name]
+                aliases.found.pop(name, None)
+    merged["may_be_absent"] = [name for name in merged["may_be_absent"] if name in merged["columns"]]
+    found.pop(name_key(merged.get("label", {}).get("name", "")), None)
+    return [
+        _label(f"The outcome {quoted(next(iter(parts.values()))['name'])}", parts, aliases, conflicts)
+        for parts in found.values()
+    ]
+
+
+def _cohort(drafts: Mapping[str, Schema], columns: Mapping[str, Any]) -> dict[str, Any]:
+    stated = {origin: {"cohort": draft.cohort_in_words} for origin, draft in drafts.items() if draft.cohort}
+    _same(stated, "cohort", "the cohort")
+    first = next((draft for draft in drafts.values() if draft.cohort), None)
+    if first is None:
+        return {}
+    described = first.columns | first.cohort_columns
+    only = {name: described[name] for name in first.cohort if name in described and name not in columns}
+    return {"cohort": first.cohort, "cohort_columns": only}
 
 
 def _event_label(labels: Parts, conflicts: list[str]) -> dict[str, Any]:
     """In the first draft's two codes, of which the others' become further spellings."""
     times = {origin: label["time"] for origin, label in labels.items()}
     _same(labels, "horizon", "the horizon")
+    units = {origin: time for origin, time in times.items() if time["unit"]}
+    _same(units, "unit", "the time's unit", lambda unit: time_unit(unit) or unit)
+    medians = [time["median"] for time in times.values() if time["median"]]
+    if medians and max(medians) > SUSPECT * min(medians):
+        conflicts.append(
+            f"The usual times are very unlike ({_by_draft(times, 'median')}). Check their units."
+        )
     first, sides = next(iter(labels.values())), ("event", "censored")
     respelt = {}
     for origin, label in labels.items():

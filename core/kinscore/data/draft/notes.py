@@ -1,16 +1,14 @@
 """What drafting finds beside the schema: warnings, questions, and what belongs in a private mapping."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from kinscore.data.draft.profiles import Profile
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.questions import Question
-
-FEWEST_ROWS = 5
-"""A word, class, limit or bound that others will see rests on at least this many rows."""
+from kinscore.data.schema.spelling import listed
 
 
 @dataclass
@@ -18,23 +16,36 @@ class Notes:
     fewest: int = 1
     """The fewest rows that may stand behind anything in the schema, a warning or a question."""
     warnings: list[str] = field(default_factory=list)
+    without_cells: dict[str, str] = field(default_factory=dict)
+    """What a private study's report has in place of a warning."""
     questions: list[Question] = field(default_factory=list)
     """About the schema."""
     _site_questions: dict[str, list[Question]] = field(default_factory=lambda: defaultdict(list))
     _private: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.warnings)
-
     def warn(self, text: str, cells: str = "") -> None:
-        """`cells` is a further sentence, which may quote rare cells. A shared draft leaves it out."""
-        self.warnings.append(f"{text} {cells}" if cells and self.fewest == 1 else text)
+        """`cells` is a further sentence, and only that may quote any."""
+        self.warnings.append(whole := f"{text} {cells}".strip())
+        self.without_cells[whole] = text
 
-    def ask(self, entry: str | None, text: str, *, safe: bool = False, site: Profile | None = None) -> None:
+    def ask(
+        self,
+        entry: str | None,
+        text: str,
+        cells: str = "",
+        *,
+        safe: bool = False,
+        site: Profile | None = None,
+    ) -> None:
         """With a `site`, the question belongs in its mapping. Otherwise it belongs in the schema."""
         asked = self.questions if site is None else self._site_questions[site.name]
-        if (question := Question(entry, text, safe)) not in asked:
+        if (question := Question(entry, text, safe, cells)) not in asked:
             asked.append(question)
+
+    def quoting(self, sentence: str, rows: Iterable[tuple[str, int]]) -> str:
+        """The sentence with those of the cells that enough rows have, or nothing if there are none."""
+        common = [cell for cell, count in rows if count >= self.fewest]
+        return sentence.format(listed(common)) if common else ""
 
     def keep_private(self, site: Profile, entry: str | None, **keys: Any) -> None:
         """Put keys into an entry of a site's mapping, or at its top. Lists and tables are added to."""
@@ -44,8 +55,12 @@ class Notes:
             if key == "missing":
                 value = [*part.get(key, ()), *value]
             elif key == "values":
-                value = value | part.get(key, {})
+                value = part.get(key, {}) | value
             part[key] = value
+
+    def has_private(self, site: Profile) -> bool:
+        """Whether the site cannot be read under the drafted schema without keys of its own."""
+        return site.name in self._private
 
     def mapping(self, site: Profile) -> SiteMapping:
         """How the site is read under the drafted schema, with every guess taken."""

@@ -6,35 +6,12 @@ from kinscore.data.draft.common_names import is_common_name
 from kinscore.data.draft.profiles import Seen
 from kinscore.data.draft.tally import ColumnProfile
 from kinscore.data.schema.spelling import words_of
+from kinscore.data.survey import naming
 
-_UNIT_OF_RECORD = (
-    "patient|patienten|pat|pt|subject|subj|person|participant|individual|case|fall|record|encounter|enc|visit|"
-    "admission|hadm|stay|member|customer|cust|client|account|household|employee|student|user|row|study|sample"
-)
-_NUMBERS_PEOPLE = re.compile(
-    r"\b(pid|uid|uuid|mrn|ssn|eid|seqn|subjid|usubjid)$|^(id|identifier)$"
-    rf"|(\b|icu|unit)({_UNIT_OF_RECORD}) ?(id|identifier|no|nr|num|nbr|number|nummer|key)$"
-    rf"|^id (of )?({_UNIT_OF_RECORD})e?$"
-)
-_MAY_NUMBER_PEOPLE = re.compile(
-    r"\b(id|ids|pid|uid|uuid|mrn|ssn|eid|nhs|identifier|accession|zip|zipcode|postcode|phone)\b"
-    r"|^(index|idx|row|no|nr|key|level 0)$"
-    rf"|({_UNIT_OF_RECORD}) ?(id|no|nr|num|nbr|number|key|code)$"
-)
-_IS_A_PERSON = re.compile(
-    "patient|pat|pt|subject|subj|sbj|person|individual|indiv|participant|respondent|volunteer|case|record|member|"
-    "customer|client|employee|student|user"
-)
 _A_NAME = re.compile(
     r"(\b|first|last|full|given|family|middle|maiden|patient|pat|pt|user|sur|fore|nick|vor|nach|familien|[fl])"
     r"names?\d?\b|\b(nom|prenom|prénom|apellidos?|nombre|cognome|nome|naam|achternaam|initials)\b"
     r"|\b(e ?mail|address)\b|^(first|last)( nm)?$"
-)
-_NAME_OF_A_THING = re.compile(
-    r"\b(drug|med|medication|test|lab|ward|unit|clinic|hospital|site|facility|department|dept|service|event|"
-    r"procedure|diagnosis|disease|product|brand|model|plan|payer|race|ethnicity|group|arm|class|type|category|"
-    r"city|state|county|country|region|company|carrier|school|species|organism|gene|month|day|color|colour|"
-    r"treatment|therapy|device|specialty|item|job|industry|status|stage|language|branch|store|team)\b"
 )
 _A_ROLE = re.compile(
     r"(doctor|physician|surgeon|nurse|clinician|attending|consultant|radiologist|pathologist|therapist|arzt|"
@@ -47,17 +24,10 @@ _TIES_EXPECTED = 9
 """Measurements with this many ties to expect have none once in 8,000 columns."""
 
 
-def is_named_as_identifier(name: str) -> bool:
-    words = words_of(name)
-    return any(
-        (_NUMBERS_PEOPLE.search(words), _MAY_NUMBER_PEOPLE.search(words), _IS_A_PERSON.fullmatch(words))
-    )
-
-
 def holds_names(name: str, seen: Seen) -> bool:
     """Whether a column of words holds people's names or addresses. A doubtful "name" counts as one."""
     words = words_of(name)
-    if not _NAME_OF_A_THING.search(words) and (_A_NAME.search(words) or _has_common_names(words, seen)):
+    if not naming.names_a_thing(name) and (_A_NAME.search(words) or _has_common_names(words, seen)):
         return True
     return any(
         column.is_personal or (_A_ROLE.search(words) and not 0 < len(column.values) <= 2)
@@ -76,15 +46,15 @@ def _has_common_names(words: str, seen: Seen) -> bool:
 
 
 def holds_identifiers(name: str, seen: Seen, as_given: bool) -> bool:
-    words = words_of(name)
     most = max(_distinct(column) for _, column in seen)
-    if (_NUMBERS_PEOPLE.search(words) or _IS_A_PERSON.fullmatch(words)) and most >= _FEWEST_PEOPLE:
-        # A visit's number counts each person's visits, and is a measurement.
-        counts_visits = most <= 50 and re.search(r"(visit|admission|encounter|stay) ?n", words)
+    if naming.numbers_rows(name) and most >= _FEWEST_PEOPLE:
+        counts_visits = most <= 50 and naming.counts_visits(name)
         if not counts_visits and all(not column.spread or column.spread.whole for _, column in seen):
             return True
+    if words_of(name).endswith("concept id"):
+        return False
     numbered = [(site, column) for site, column in seen if column.numbers > column.words]
-    if is_named_as_identifier(name) and any(_is_diverse(column) for _, column in numbered):
+    if naming.is_named_as_identifier(name) and any(_is_diverse(column) for _, column in numbered):
         return True
     if as_given or len(seen[0][0].columns) < 2:
         return False
@@ -106,9 +76,14 @@ def is_issued_by_site(seen: Seen) -> bool:
     )
 
 
-def repeats_people(seen: Seen) -> bool:
-    shares = (column.spread.distinct_share if column.spread else column.distinct_share for _, column in seen)
-    return any(0 < share < 1 for share in shares)
+def may_repeat_people(name: str, seen: Seen) -> bool:
+    """For a column of identifiers: whether some repeat at a site that has no question on that yet."""
+    shares = (
+        column.spread.distinct_share if column.spread else column.distinct_share
+        for site, column in seen
+        if site.repeats.who is None and site.mapping.identifier is None
+    )
+    return not naming.names_a_thing(name) and any(0 < share < 1 for share in shares)
 
 
 def _distinct(column: ColumnProfile) -> float:

@@ -4,14 +4,16 @@ import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
 
-from kinscore.data.draft.tally import ColumnProfile, Tally, tally_rows
+from kinscore.data.draft.tally import FEWEST_ROWS, ColumnProfile, Tally, tally_rows
 from kinscore.data.encode.encoding import name_columns
 from kinscore.data.encode.findings import Findings
+from kinscore.data.encode.unit_columns import with_units
 from kinscore.data.form.guessing import guess_form
 from kinscore.data.mapping import IMAGE, ColumnMapping, SiteMapping
 from kinscore.data.questions import Question, refuse_open
@@ -21,7 +23,12 @@ from kinscore.data.source import Source
 from kinscore.data.sources.images.gallery import MASK, Gallery
 from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import Table
+from kinscore.data.survey.endpoints import code_at_the_end, find_endpoints
+from kinscore.data.survey.head import Head
+from kinscore.data.survey.repeats import Repeats, Roles, one_row_each, only
+from kinscore.data.survey.settling import Settled, settle
 from kinscore.errors import InputError
+from kinscore.limits import MAX_CLASSES
 
 _SAVED_INDEX = re.compile(r"|unnamed: ?\d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+", re.IGNORECASE)
 _SAMPLED_IMAGES = 256
@@ -41,6 +48,8 @@ class GalleryProfile:
     mean: float
     deviation: float
     is_bytes: bool
+    common: tuple[float, float]
+    """The extremes that several images reach."""
     by_masks: bool = False
 
 
@@ -67,8 +76,13 @@ class Profile:
     mapping: SiteMapping = field(default_factory=SiteMapping)
     """By which the source was read."""
     questions: tuple[Question, ...] = ()
-    """About the source's form."""
+    """About the source's form and its units."""
     scale_ends: dict[str, Ends] = field(default_factory=dict)
+    repeats: Repeats = field(default_factory=Repeats)
+    endpoints: dict[str, str | None] = field(default_factory=dict)
+    """Further times of follow-up, each with its event."""
+    code_at_the_end: str | None = None
+    is_array: bool = False
 
 
 Seen: TypeAlias = Sequence[tuple[Profile, ColumnProfile]]
@@ -85,8 +99,12 @@ def profile(
     mapping: SiteMapping | None = None,
     time: str | None = None,
     horizon: float | None = None,
+    as_given: bool = False,
 ) -> Profile:
-    """Read one source through. With `no_label`, a named label and its time are left out."""
+    """Read one source through. With `no_label`, a named label and its time are left out.
+
+    With `as_given`, no row is taken for another's person, and no number is converted.
+    """
     if not no_label:
         _check_horizon(time, horizon)
     mapping, drop = mapping or SiteMapping(), tuple(map(str, drop))
@@ -98,8 +116,8 @@ def profile(
     ]
     form = guess_form(name, source, expected, mapping, drop=drop)
     mapping = form.mapping
-    table = open_source(name, source, expected, mapping, drop=drop)
-    gallery = None
+    opened = partial(open_source, name, source, expected, mapping, drop=drop)
+    table, gallery = opened(), None
     if isinstance(table, Gallery):
         gallery = _survey(table, mapping.of(IMAGE))
         if (
@@ -129,7 +147,25 @@ def profile(
     repeated = {at for at in places if len(table.find_all(mapping.of(names[at]).name or names[at])) > 1}
     places = [at for at in places if at not in repeated]
     outcome = [] if no_label else [at for at in (label_at, time_at) if at is not None]
-    rows, columns, targets = _columns(table, names, places, outcome, mapping)
+    roles = Roles(places, *outcome)
+
+    def again() -> Table:
+        found = opened()
+        if not isinstance(found, Gallery):
+            return found
+        return found.labelled_by_masks() if gallery and gallery.by_masks else found.table
+
+    head = Head(table, again)
+    if not head.rows:
+        raise InputError(f"{table.origin} has no rows.")
+    head.entries = {at: mapping.of(own) for at, own in enumerate(names)}
+    settled = Settled(mapping, Repeats(), [], {}) if as_given else settle(head, names, roles, mapping)
+    rows, columns, targets, mapping = _columns(head, names, roles, settled.mapping)
+    for at, column in zip(places, columns, strict=True):
+        column.serves_as = settled.no_features.get(at)
+    endpoints = find_endpoints(
+        head, replace(roles, features=[at for at in places if at not in settled.no_features])
+    )
     # A draft scores no dates.
     used = [at for at, column in zip(places, columns, strict=True) if not column.is_date] + outcome
     return Profile(
@@ -147,8 +183,12 @@ def profile(
         horizon,
         _left_out(table, {names[at] for at in repeated}, places),
         mapping,
-        tuple(form.questions(table.names[at] for at in used)),
+        (*form.questions(table.names[at] for at in used), *settled.questions),
         {name_key(names[at]): ends for at, ends in table.scale_ends.items()},
+        settled.repeats,
+        {names[time]: None if event is None else names[event] for time, event in endpoints.items()},
+        code_at_the_end(head, roles),
+        table.label is not None,
     )
 
 
@@ -221,16 +261,35 @@ def _label_place(table: Table, label: str | None, no_label: bool, mapping: SiteM
 
 
 def _columns(
-    table: Table, names: Sequence[str], places: Sequence[int], outcome: Sequence[int], mapping: SiteMapping
-) -> tuple[int, list[ColumnProfile], list[ColumnProfile]]:
-    tallies = {
-        at: Tally(names[at], table.marks[at], mapping.of(names[at]), table.origin)
-        for at in (*places, *outcome)
-    }
-    rows = tally_rows(table, tallies)
-    targets = [tallies.pop(at) for at in outcome]
-    labels = [target.sampled() for target in targets] if len(tallies) < _MOST_COLUMNS_SEARCHED else []
-    return rows, [tally.finish(labels) for tally in tallies.values()], [target.finish() for target in targets]
+    head: Head, names: Sequence[str], roles: Roles, mapping: SiteMapping
+) -> tuple[int, list[ColumnProfile], list[ColumnProfile], SiteMapping]:
+    """Of one row for each person, so that what several rows have, several people have."""
+    table, outcome = head.table, [at for at in (roles.label, roles.time) if at is not None]
+    kept = one_row_each(head, mapping, roles)
+
+    def tallied(*, others: bool) -> tuple[int, dict[int, Tally]]:
+        tallies = {
+            at: Tally(names[at], table.marks[at], mapping.of(names[at]), table.origin)
+            for at in (*roles.features, *outcome)
+        }
+        batches = with_units(replace(table, batches=head.batches()), mapping)
+        return tally_rows(batches if kept is None else only(batches, kept, invert=others), tallies), tallies
+
+    rows, tallies = tallied(others=False)
+    labels = [tallies[at].sampled() for at in outcome] if len(tallies) < _MOST_COLUMNS_SEARCHED else []
+    found = {at: tally.finish(() if at in outcome else labels) for at, tally in tallies.items()}
+    entries = dict(mapping.columns)
+    # A row that is left out is read all the same, so a word that only such rows have must not stop the site.
+    for at, tally in tallied(others=True)[1].items() if kept is not None else ():
+        own, other, entry = found[at], tally.finish(), mapping.of(names[at])
+        words = other.strays.keys() - own.strays.keys() if own.numbers > own.words else set()
+        if at == roles.label and 0 < len(own.values) <= MAX_CLASSES and (own.words or len(own.values) < 5):
+            words = other.values.keys() - own.values.keys()
+        if words:
+            missing = (*entry.missing, *(other.spellings[key] for key in sorted(words)))
+            entries[names[at]] = entry.model_copy(update={"missing": missing})
+    mapping = mapping.model_copy(update={"columns": entries})
+    return rows, [found[at] for at in roles.features], [found[at] for at in outcome], mapping
 
 
 def _survey(gallery: Gallery, site: ColumnMapping) -> GalleryProfile:
@@ -252,6 +311,8 @@ def _survey(gallery: Gallery, site: ColumnMapping) -> GalleryProfile:
     if not figures:
         raise InputError(f"{gallery.table.origin}: the images hold no finite number.")
     least, most, mean, square = np.array(figures).T
+    rank = min(FEWEST_ROWS, len(least)) - 1
+    common = float(np.sort(least)[rank]), float(np.sort(most)[-1 - rank])
     if isinstance(gallery.images, np.ndarray) and not is_bytes:
         ends = np.array(
             [np.fmin.reduce(gallery.images, axis=None), np.fmax.reduce(gallery.images, axis=None)], float
@@ -266,4 +327,5 @@ def _survey(gallery: Gallery, site: ColumnMapping) -> GalleryProfile:
         float(mean.mean()),
         float(np.sqrt(max(square.mean() - mean.mean() ** 2, 0))),
         is_bytes,
+        common,
     )

@@ -3,8 +3,8 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -13,23 +13,30 @@ import polars as pl
 from kinscore.arrays import Floats, Ints
 from kinscore.data.counting import occurrences
 from kinscore.data.draft.association import gives_away
+from kinscore.data.draft.bounds import MOST_STEPS
 from kinscore.data.encode.batches import joined
 from kinscore.data.encode.coding import why_not_a_number, why_not_finite
 from kinscore.data.encode.findings import Findings
 from kinscore.data.far_values import FarValue, far_values
+from kinscore.data.groups import Groups, two_groups
 from kinscore.data.mapping import ColumnMapping
 from kinscore.data.parse.cells import Distinct, NumberReader, recoded
 from kinscore.data.parse.dates import looks_like_date
-from kinscore.data.parse.numerals import Mark, parse_measurement, readings
+from kinscore.data.parse.durations import parse_quantity
+from kinscore.data.parse.numerals import Mark, readings
 from kinscore.data.schema.columns import LARGEST
 from kinscore.data.schema.spelling import BLANKS, code_key, display, value_key
-from kinscore.data.sources.table import Table
-from kinscore.errors import InputError
+from kinscore.data.sources.table import Batch
+from kinscore.data.survey.naming import names_codes
 
+FEWEST_ROWS = 5
+"""A word, class, limit or bound that others will see rests on at least this many rows."""
 MOST_VALUES = 5000
 """Distinct words counted in a column. One with more holds no categories."""
 FEW_NUMBERS = 120
 """Distinct numbers counted in a column."""
+_TAIL = 1.2
+"""In an exponential tail, the 5th value is that much further from the 1st than from the 25th."""
 _SAMPLE_CELLS = 4_000_000
 _PERSONAL = re.compile(r"(Dr|Mrs?|Ms|Miss|Prof|Herr|Frau)\.? [A-Z].*|.*, (Dr|Mrs?|Ms|Miss)\b.*|\S+@\S+\.\w+")
 
@@ -50,6 +57,11 @@ class Spread:
     whole: bool
     in_blocks: bool
     """Whether equal values stand in neighbouring rows."""
+    median: float
+    quartiles: float
+    """The distance between them."""
+    shared: "Spread | None" = None
+    """As others may see it: no figure of it is set by the few most extreme rows."""
 
 
 @dataclass
@@ -66,10 +78,14 @@ class ColumnProfile:
     """Those of the values that are written with spare zeros, by their code key."""
     strays: Counter[str] = field(default_factory=Counter)
     """The words, by key."""
-    units: set[str] = field(default_factory=set)
+    empty: Counter[str] = field(default_factory=Counter)
+    """The cells that are blank in any column, by key. Counted as long as `values` is."""
+    units: Counter[str] = field(default_factory=Counter)
     spread: Spread | None = None
     far: Sequence[FarValue] = ()
     spread_without_codes: Spread | None = None
+    groups: Groups | None = None
+    """Two groups of numbers, far apart."""
     measured: "ColumnProfile | None" = None
     """The column again with its limits and any units read, where some cells have them."""
     distinct_share: float = 0.0
@@ -77,6 +93,8 @@ class ColumnProfile:
     is_prose: bool = False
     is_personal: bool = False
     gives_label_away: bool = False
+    serves_as: str | None = None
+    """What it holds, if it only serves to read other columns."""
     unclear: str | None = None
     """The error for an infinite or ambiguous number, should the column turn out to hold numbers."""
 
@@ -89,11 +107,11 @@ class ColumnProfile:
         return +codes
 
 
-def tally_rows(table: Table, tallies: dict[int, "Tally"]) -> int:
+def tally_rows(batches: Iterator[Batch], tallies: dict[int, "Tally"]) -> int:
     """Feed all rows to the tallies, which keep every `stride`-th as their sample."""
     rows, stride = 0, 1
     most = max(1000, min(_SAMPLE_CELLS // max(len(tallies), 1), 100_000))
-    for batch in joined(table.batches):
+    for batch in joined(batches):
         count = len(batch.lines)
         while (rows + count) // stride > most:
             stride *= 2
@@ -103,8 +121,6 @@ def tally_rows(table: Table, tallies: dict[int, "Tally"]) -> int:
         for at, tally in tallies.items():
             tally.add(batch.columns[at], batch.lines, chosen)
         rows += count
-    if not rows:
-        raise InputError(f"{table.origin} has no rows.")
     return rows
 
 
@@ -128,7 +144,7 @@ class Tally:
         self._add(column, lines, chosen)
         if self._may_measure:
             self._may_measure, found = False, self._profile
-            if any(parse_measurement(found.spellings[key], self._mark) for key in list(found.strays)[:200]):
+            if any(parse_quantity(found.spellings[key], self._mark) for key in list(found.strays)[:200]):
                 self._measured = Tally(found.name, self._mark, self._site, self._origin, measurements=True)
         if self._measured:
             self._measured.add(column, lines, chosen)
@@ -148,7 +164,7 @@ class Tally:
         found.words += len(numbers.unread)
         found.blanks += len(column) - len(present) - len(numbers.unread)
         if len(found.units) < FEW_NUMBERS:
-            found.units |= numbers.units.keys()
+            found.units += numbers.units
         if len(present):
             self._least = min(self._least, float(present.min()))
             self._most = max(self._most, float(present.max()))
@@ -185,7 +201,8 @@ class Tally:
 
     def _count_values(self, column: pl.Series, numbers: Floats, distinct: Distinct | None) -> None:
         found = self._profile
-        self._counting = len(occurrences(numbers[:5000])[0]) <= FEW_NUMBERS or len(numbers) < len(column) / 2
+        is_few = len(occurrences(numbers[:5000])[0]) <= FEW_NUMBERS or names_codes(found.name)
+        self._counting = is_few or len(numbers) < len(column) / 2
         if self._counting:
             distinct = distinct or Distinct.of(column)
             for text, count in zip(distinct.texts[: 2 * MOST_VALUES], distinct.counts, strict=False):
@@ -194,6 +211,8 @@ class Tally:
                     found.spellings.setdefault(key, display(text))
                     if (code := code_key(text)) != key:
                         found.padded[code] += count
+                elif key in BLANKS:
+                    found.empty[key] += count
         if not self._counting or len(found.values) > MOST_VALUES:
             self._counting, found.values, found.padded = False, Counter(), Counter()
 
@@ -261,14 +280,23 @@ class Tally:
             if len(rest):
                 distinct, counts = occurrences(rest)
                 found.spread_without_codes = _spread(rest, distinct, counts, distinct[0], distinct[-1])
+        if not self._site.unit and (groups := two_groups(distinct, counts)) and groups.is_odd:
+            found.groups = groups
 
 
 def _spread(numbers: Floats, distinct: Floats, counts: Ints, least: float, most: float) -> Spread:
-    ranks = [round(share * (len(numbers) - 1)) for share in (0.01, 0.99)]
-    low, high = distinct[counts.cumsum().searchsorted(ranks, side="right")].tolist()
+    ends, last = counts.cumsum(), len(numbers) - 1
+
+    def at_ranks(*ranks: int) -> list[float]:
+        found: list[float] = distinct[ends.searchsorted(ranks, side="right")].tolist()
+        return found
+
+    low, lower, median, upper, high = at_ranks(
+        *(round(share * last) for share in (0.01, 0.25, 0.5, 0.75, 0.99))
+    )
     mean = float(numbers.sum()) / len(numbers)
     gaps = numbers - mean
-    return Spread(
+    spread = Spread(
         float(least),
         float(most),
         low,
@@ -279,4 +307,17 @@ def _spread(numbers: Floats, distinct: Floats, counts: Ints, least: float, most:
         len(distinct) / len(numbers),
         bool((distinct == np.rint(distinct)).all()),
         1 + np.count_nonzero(numbers[1:] != numbers[:-1]) == len(distinct),
+        median,
+        upper - lower,
     )
+    outer, inner = FEWEST_ROWS - 1, min(FEWEST_ROWS**2 - 1, last // 2)
+    if inner < outer:
+        return spread
+    first, second, third, fourth = at_ranks(outer, inner, last - inner, last - outer)
+    whole = int(counts[distinct != np.rint(distinct)].sum()) < FEWEST_ROWS
+    # The tails are drawn out as an exponential one would go on. The steps of a short scale have no tail.
+    reach = 0 if whole and fourth - first <= MOST_STEPS else _TAIL
+    least, most = first - reach * (second - first), fourth + reach * (fourth - third)
+    least, most = max(least, 0) if first >= 0 else least, min(most, 0) if fourth <= 0 else most
+    shared = replace(spread, least=least, most=most, low=max(low, first), high=min(high, fourth), whole=whole)
+    return replace(spread, shared=shared)

@@ -28,7 +28,8 @@ def images_part(galleries: Mapping[str, GalleryProfile], as_given: bool, notes: 
     size = tuple(max(1, round(side * shrink)) for side in size)
     if any(gallery.size != size for gallery in found):
         notes.warn(f"Images are resampled to {_shown(size)}.")
-    least, most = min(gallery.least for gallery in found), max(gallery.most for gallery in found)
+    ends = [gallery.common if notes.fewest > 1 else (gallery.least, gallery.most) for gallery in found]
+    least, most = min(low for low, _ in ends), max(high for _, high in ends)
     if all(gallery.is_bytes for gallery in found) and most > 1:
         low, high = 0.0, 255.0
     else:
@@ -37,8 +38,9 @@ def images_part(galleries: Mapping[str, GalleryProfile], as_given: bool, notes: 
     if max(spans.values()) > _UNLIKE_RANGES * min(spans.values()):
         ranges = "; ".join(f"{origin}: {each.least:g} to {each.most:g}" for origin, each in galleries.items())
         notes.warn(
-            f'Intensities are on unlike scales ({ranges}). If that is only how they were saved, set "scale" '
-            "under [columns.image] in a mapping."
+            'Intensities are on unlike scales. If that is only how they were saved, set "scale" under '
+            "[columns.image] in a mapping.",
+            f"They are: {ranges}." * (notes.fewest == 1),
         )
     values = {"size": size, "channels": max(gallery.channels for gallery in found), "low": low, "high": high}
     return Images.checked(values, ", ".join(galleries))

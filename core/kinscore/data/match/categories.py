@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from kinscore.data.draft.inference import NOT_MEASURED
-from kinscore.data.draft.tally import ColumnProfile
+from kinscore.data.draft.tally import FEWEST_ROWS
 from kinscore.data.match import names, vocabulary
-from kinscore.data.match.guess import Guess
+from kinscore.data.match.guess import Guess, SiteColumn
 from kinscore.data.schema.spelling import (
     BLANK_NUMBERS,
     Codebook,
@@ -120,7 +120,7 @@ def _answers(codes: Collection[str], subjects: Collection[str]) -> dict[str, boo
 
 
 def guess_codes(
-    column: ColumnProfile,
+    column: SiteColumn,
     categories: Sequence[str],
     known: Mapping[str, str],
     subject: str,
@@ -134,7 +134,7 @@ def guess_codes(
     guess, rows = Guess(), column.values.total()
     if column.is_date or not column.values or len(column.values) > _MOST_CODES + len(categories):
         is_empty = not (column.numbers or column.words)
-        return Guess(doubts=["It is empty." if is_empty else "It holds no categories."], fit=0)
+        return Guess(doubts=["It holds no categories."] * (not is_empty), fit=0)
     book = Codebook([*((name, name) for name in categories), *known.items()])
     counts = {column.spellings.get(key, key): count for key, count in column.by_code().items()}
     meant = {code: book.get(code, "?") for code in counts if book.get(code, "?") != "?"}
@@ -155,30 +155,42 @@ def guess_codes(
     own = in_order(code for code in counts if code not in missing)
     # Where the schema lists only "yes", "no" is rightly "other".
     is_opposite = len(own) == 2 and len(categories) == len(left) == 1 and not free and bool(_answers(own, ()))
-    if left and len(own) == len(categories) and all(is_numeral(value_key(code)) for code in own):
+    # Beside words that are spelt as the schema's, a further word is a further category.
+    is_further = column.is_native and bool(meant) and not any(is_numeral(value_key(code)) for code in left)
+    left_rows = sum(counts[code] for code in left)
+    if left and is_further and spare_share and left_rows < _RARE * rows:
+        guess.reasons.append(f'{listed(left)} will count as "other".')
+    elif left and len(own) == len(categories) and all(is_numeral(value_key(code)) for code in own):
         found = {code: name for code, name in zip(own, categories, strict=True) if code != name}
         guess.doubts.append(
             f"Its numbers are taken for {listed(categories)} in that order, which is a guess."
         )
-    elif len(left) == 1 == len(free) and len(own) == 2 == len(categories) and not doubted:
+    elif len(left) == 1 == len(free) and len(own) == 2 == len(categories) and not (doubted or is_further):
         found[left[0]] = free[0]
-        guess.reasons.append(f"{listed(left)} is the other of two values.")
-        if counts[left[0]] < _RARE * rows or is_numeral(value_key(left[0])) or "other" in meanings(left[0]):
-            guess.doubts.append(f"{listed(left)} may not mean {listed(free)}.")
-    elif len(left) == 1 == len(free) or (len(left) == len(free) == len(categories)):
+        guess.doubts.append(f"{listed(left)} is taken to mean {listed(free)}, as the other of two values.")
+    elif not is_further and len(categories) > 1 and len(left) == len(free) in (1, len(categories)):
         found |= zip(left, free, strict=True)
         guess.doubts.append(f"Nothing but their order says that {listed(left)} means {listed(free)}.")
-    elif left and not is_opposite and (free or sum(counts[code] for code in left) > spare_share * rows):
+    elif left and not spare_share and all(counts[code] < FEWEST_ROWS for code in left):
+        missing += left
         guess.doubts.append(
-            f'No match for {listed(left)} among {listed(free or categories)}: add it to "values".'
+            f'No match for {listed(left)}, which is taken as missing. Else move it to "values".'
+        )
+    elif left and not is_opposite and (free or left_rows > spare_share * rows):
+        guess.doubts.append(
+            f"No match for {listed(left)} among {listed(free or categories)}. "
+            'If it is one of them, add it to "values".'
         )
     elif left:
         guess.reasons.append(f'{listed(left)} will count as "other".')
+    codes = [code for code in missing if is_numeral(value_key(code)) and code not in left]
     if missing and (unknown := [name for name in free if is_unknown(name, len(categories))]):
         guess.doubts.append(
             f'{listed(missing)} is taken as missing. If it is {listed(unknown)}, move it to "values".'
         )
-    elif missing:
+    elif codes:
+        guess.doubts.append(f'{listed(codes)} is taken as a code for "not recorded".')
+    elif missing and not left:
         guess.reasons.append(f'{listed(missing)} usually means "not recorded".')
     guess.keys = {"values": found, "missing": missing}
     sure = [code for code in own if code not in left and code not in doubted]

@@ -16,6 +16,8 @@ SUITS, MAY_FIT = 0.5, 0.3
 class SiteColumn(ColumnProfile):
     sample: Floats = field(default_factory=lambda: np.empty(0))
     """Some of its distinct numbers, without codes for "not measured"."""
+    is_native: bool = False
+    """Whether it has the schema's very name, in an export that was evidently made to the schema."""
 
 
 @dataclass

@@ -3,14 +3,21 @@
 from collections.abc import Collection, Mapping
 from itertools import islice
 
-from kinscore.data.draft import people
 from kinscore.data.encode.coding import Rule
 from kinscore.data.match import names, pairing, units
 from kinscore.data.match.categories import is_unknown
 from kinscore.data.match.guess import MAY_FIT, SUITS, Guess, SiteColumn
 from kinscore.data.schema import Schema
-from kinscore.data.schema.columns import CategoryColumn, ClassLabel, ContinuousLabel, DateColumn, NumberColumn
+from kinscore.data.schema.columns import (
+    CategoryColumn,
+    ClassLabel,
+    ContinuousLabel,
+    DateColumn,
+    NumberColumn,
+    label_rules,
+)
 from kinscore.data.schema.spelling import listed, quoted
+from kinscore.data.survey import naming
 
 _MOST_TRIED = 50
 """Past this many columns left, any could be the one."""
@@ -33,10 +40,15 @@ def settle_leftovers(
     spoken_for = {own for own in columns if own in taken and _holds_name(own, taken[own])}
     variants = spoken_for | _variants({entry: rules[entry] for entry in rules if entry in found}, columns)
     left, guesses = dict(columns), {}
+    needed = {*(label_rules(schema.label) if schema.label else ()), *schema.cohort}
+    optional = {*schema.columns, *(rules.keys() - needed)} - {schema.dated_by}
     for entry, rule in wanted.items():
-        candidates = _candidates(entry, rule, left, variants if entry in schema.columns else spoken_for)
-        if entry in schema.columns:
-            guesses[entry] = _not_found(candidates, is_absent=True)
+        candidates = _candidates(entry, rule, left, variants if entry in optional else spoken_for)
+        if entry in optional:
+            # That no column suits is a guess from its values, unless the schema expects sites to lack it.
+            is_sure = entry not in schema.columns or entry in schema.may_be_absent
+            unused = [own for own in left if own not in taken and not naming.is_named_as_identifier(own)]
+            guesses[entry] = _not_found(candidates or unused * (not is_sure), is_absent=True)
         elif rule is not None and len(candidates) == 1 and candidates[0] not in taken:
             guesses[entry] = _by_elimination(entry, rule, left[candidates[0]])
             if not guesses[entry].doubts:
@@ -49,9 +61,10 @@ def settle_leftovers(
 def _not_found(candidates: list[str], is_absent: bool) -> Guess:
     guess = Guess({"absent": is_absent}, ["No column has a name like it."])
     if candidates:
-        guess.doubts.append(f'If it is {listed(candidates)} or another column, give that as its "name".')
+        way_out = f'If it is {listed(candidates)} or another column, give that as its "name".'
+        guess.doubts.append("It is taken as absent at this site. " * is_absent + way_out)
     elif is_absent:
-        guess.reasons.append("No unused column has values that could be its own.")
+        guess.reasons.append("No unused column could be it.")
     else:
         guess.doubts.append("No column is left for it, and the study needs it. Add it to the export.")
     return guess
@@ -75,8 +88,8 @@ def _candidates(
 ) -> list[str]:
     def could_be(own: str) -> bool:
         column, alike = columns[own], pairing.name_likeness(entry, own)
-        is_identifier = people.is_named_as_identifier(own) and not 0 < len(column.values) <= _FEW_VALUES
-        if rule is None or alike.shared:
+        is_identifier = naming.is_named_as_identifier(own) and not 0 < len(column.values) <= _FEW_VALUES
+        if alike.shared or rule is None:
             return True
         if is_identifier or (own in variants and not alike.score):
             return False

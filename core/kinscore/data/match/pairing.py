@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 from rapidfuzz import fuzz, process
 
-from kinscore.data.draft import people
 from kinscore.data.encode.coding import Rule
 from kinscore.data.match import names, units, vocabulary
 from kinscore.data.match.categories import guess_codes, meanings
@@ -20,6 +19,7 @@ from kinscore.data.schema.columns import (
     NumberColumn,
 )
 from kinscore.data.schema.spelling import name_key, quoted, words_of
+from kinscore.data.survey import naming
 
 _MOST_PAIRS = 20_000
 """Past this many pairs of unmatched names, each is compared only with those of the most similar letters."""
@@ -191,7 +191,7 @@ def _likeness(entry: str, rule: Rule | None, own: str, column: SiteColumn, schem
     if isinstance(rule, CategoryColumn) and len(rule.categories) == 2:
         # A flag named "female" is the column "sex".
         spellings += [category for category in rule.categories if len(category) > 3]
-    is_identifier = entry == schema.identifier and people.is_named_as_identifier(own)
+    is_identifier = entry == schema.identifier and naming.is_named_as_identifier(own)
     is_label = entry == schema.label_name and says_only_label(own)
     by_role = names.Likeness(names.POSSIBLE * (is_identifier or is_label))
     # And the column "sex" holds the flag "female".

@@ -1,8 +1,8 @@
 """A site's mapping, drafted from its data and the agreed schema. Nothing leaves the site."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -13,8 +13,10 @@ from kinscore.data.draft.tally import Tally, tally_rows
 from kinscore.data.encode.coding import Rule
 from kinscore.data.encode.encoding import name_columns
 from kinscore.data.encode.findings import Findings
+from kinscore.data.encode.unit_columns import with_units
 from kinscore.data.form.guessing import Form, guess_form
 from kinscore.data.mapping import ColumnMapping, SiteMapping
+from kinscore.data.match import outcomes
 from kinscore.data.match.categories import meanings
 from kinscore.data.match.guess import Guess, SiteColumn
 from kinscore.data.match.leftovers import settle_leftovers
@@ -23,13 +25,19 @@ from kinscore.data.questions import Question
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import CategoryColumn, EventLabel
 from kinscore.data.schema.documents import comment
-from kinscore.data.schema.spelling import listed, name_key
+from kinscore.data.schema.spelling import find, listed, name_key
 from kinscore.data.source import Source
 from kinscore.data.sources.images.gallery import Gallery
 from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import Table
+from kinscore.data.survey.endpoints import code_at_the_end
+from kinscore.data.survey.head import Head
+from kinscore.data.survey.repeats import MOST_COLUMNS, Repeats, Roles, find_repeats
+from kinscore.data.survey.second_units import SecondUnit, find_second_units
+from kinscore.errors import InputError
 
 _SAMPLE = 200
+_MOST_NAMES = 0.75
 _PREFACE = (
     'DRAFT of this site\'s private mapping. It quotes the data, so keep it at the site. Settle each "check" '
     "line and delete it, then run `kinscore schema check`. A column that needs no entry has none."
@@ -77,13 +85,27 @@ def propose_mapping(
     """Guess how a source meets the schema. What `reading` already states is kept."""
     reading = reading or SiteMapping()
     table, form = _open(name, source, schema, reading)
+    head = Head(table, lambda: _open(name, source, schema, form.mapping)[0])
+    if not head.rows:
+        raise InputError(f"{table.origin} has no rows.")
     rules = _rules(schema)
     guesses = {
         entry: Guess(keys.model_dump(), ["As the given mapping has it."])
         for entry, keys in reading.columns.items()
     }
     taken = {name_key(keys.name or entry) for entry, keys in reading.columns.items() if not keys.absent}
-    columns = {own: column for own, column in _profiles(table).items() if name_key(own) not in taken}
+    counts = Counter(table.names)
+    free = [
+        at for at, own in enumerate(table.names) if own and counts[own] == 1 and name_key(own) not in taken
+    ]
+    seconds = find_second_units(head, free) if len(free) <= MOST_COLUMNS else {}
+    unit_columns = {second.unit_at for second in seconds.values()}
+    free = [at for at in free if at not in unit_columns or find(table.names[at], schema.names)]
+    columns = _profiles(head, free, seconds)
+    profiles, agreed = dict(columns), set(map(name_key, schema.names))
+    if len(agreed & set(map(name_key, table.names))) >= _MOST_NAMES * len(agreed):
+        for own, column in columns.items():
+            column.is_native = name_key(own) in agreed
     if table.label and schema.label_name and schema.label_name not in guesses:
         guesses[schema.label_name] = guess_values(
             columns.pop(table.label), schema.label_name, rules[schema.label_name]
@@ -95,10 +117,22 @@ def propose_mapping(
             del columns[own]
     guesses |= settle_leftovers(rules, guesses, columns, schema)
     used = {guess.keys.get("name") for guess in guesses.values()}
+    places = _places(table, schema, guesses)
+    for entry, at in places.items():
+        if entry not in reading.columns and table.names[at] in profiles:
+            _add_second_unit(guesses[entry], seconds.get(at))
+            outcomes.examine(guesses[entry], profiles[table.names[at]], entry, schema)
+    head.entries = {at: ColumnMapping.model_validate(guesses[entry].keys) for entry, at in places.items()}
+    features = [places[entry] for entry in schema.columns if entry in places]
+    roles = Roles(features, places.get(schema.label_name or ""), places.get(schema.time_name or ""))
+    if schema.label_name not in reading.columns and isinstance(schema.label, EventLabel):
+        outcomes.examine_end(guesses[schema.label.name], code_at_the_end(head, roles), schema.label)
+    repeats = _repeats(head, roles, schema, reading, places)
     asked = form.questions(guess.keys.get("name") or entry for entry, guess in guesses.items())
+    asked += repeats.questions
     options = form.mapping.asking(asked).model_dump(mode="json", exclude={"columns"}, exclude_defaults=True)
     in_order = {entry: guesses[entry] for entry in rules | guesses}
-    return Proposal(options, in_order, [own for own in columns if own not in used])
+    return Proposal(options | repeats.keys, in_order, [own for own in columns if own not in used])
 
 
 def _open(name: str, source: Source, schema: Schema, reading: SiteMapping) -> tuple[Table, Form]:
@@ -122,16 +156,46 @@ def _open(name: str, source: Source, schema: Schema, reading: SiteMapping) -> tu
     return table, form
 
 
-def _profiles(table: Table) -> dict[str, SiteColumn]:
-    """Of the columns that a mapping can name."""
-    counts = Counter(table.names)
+def _profiles(head: Head, places: Sequence[int], seconds: Mapping[int, SecondUnit]) -> dict[str, SiteColumn]:
+    """Each in its main unit."""
+    table, entries = head.table, {head.table.names[at]: second.keys for at, second in seconds.items()}
+    mapping = SiteMapping.checked({"columns": entries}, "The drafted mapping")
     tallies = {
-        at: Tally(own, table.marks[at], ColumnMapping(), table.origin)
-        for at, own in enumerate(table.names)
-        if own and counts[own] == 1
+        at: Tally(table.names[at], table.marks[at], mapping.of(table.names[at]), table.origin)
+        for at in places
     }
-    tally_rows(table, tallies)
+    tally_rows(with_units(replace(table, batches=head.batches()), mapping), tallies)
     return {table.names[at]: _with_sample(tally) for at, tally in tallies.items()}
+
+
+def _places(table: Table, schema: Schema, guesses: Mapping[str, Guess]) -> dict[str, int]:
+    """Where the table has each entry, by the guesses."""
+    places = {}
+    for entry, guess in guesses.items():
+        names = [guess.keys["name"]] if guess.keys.get("name") else [entry, *schema.aliases.get(entry, ())]
+        names += [table.label] if table.label and entry == schema.label_name else []
+        if not guess.keys.get("absent") and (found := [at for own in names for at in table.find_all(own)]):
+            places[entry] = found[0]
+    return places
+
+
+def _add_second_unit(guess: Guess, second: SecondUnit | None) -> None:
+    if second:
+        guess.keys |= second.keys
+        guess.doubts[:0] = [second.question.text] if second.question else []
+
+
+def _repeats(
+    head: Head, roles: Roles, schema: Schema, reading: SiteMapping, places: Mapping[str, int]
+) -> Repeats:
+    stated = None if reading.identifier is None else reading.counted_by()
+    if stated is None and schema.identifier and schema.identifier in places:
+        stated = (head.table.names[places[schema.identifier]],)
+    has_order = bool(reading.keep or reading.dated_by or schema.dated_by) or schema.keep != "first"
+    repeats = find_repeats(head, roles, stated, has_order)
+    if "dated_by" in repeats.keys:
+        repeats.keys["dated_by"] = schema.time_name
+    return repeats
 
 
 def _with_sample(tally: Tally) -> SiteColumn:
@@ -145,9 +209,5 @@ def _with_sample(tally: Tally) -> SiteColumn:
 
 def _rules(schema: Schema) -> dict[str, Rule | None]:
     """All that the schema reads. The identifier, and the column that orders a person's rows, have no rule."""
-    label, rules = schema.label, dict[str, Rule | None]()
-    if isinstance(label, EventLabel):
-        rules = {label.name: label.as_classes, label.time.name: label.time.as_number}
-    elif label:
-        rules = {label.name: label}
-    return rules | dict.fromkeys(filter(None, (schema.identifier, schema.dated_by))) | dict(schema.columns)
+    rules = dict[str, Rule | None](schema.rules())
+    return rules | {name: None for name in (schema.identifier, schema.dated_by) if name and name not in rules}

@@ -1,8 +1,9 @@
 """The units that a column may be in, and the conversions between them."""
 
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
-from itertools import pairwise, product
+from itertools import pairwise, permutations, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kinscore.data.match import names
@@ -81,6 +82,8 @@ _USUAL = {
     "haemoglobin": "g/dL g/L mmol/L",
 }
 """Words in a name, and the units of such a measurement. The first is the most usual."""
+_MONEY = frozenset({"income", "salary", "amount", "balance", "price", "cost", "fee", "loan", "usd", "eur"})
+_SHOWN = {"degC": "Celsius (°C)", "degF": "Fahrenheit (°F)", "dimensionless": "ones", "thousand": "thousands"}
 _GRAMS_PER_MOLE = {"cholesterol": 386.65, "glucose": 180.16, "creatinine": 113.12, "haemoglobin": 16_114.5}
 
 
@@ -113,11 +116,60 @@ def split_unit(name: str) -> tuple[names.Words, str | None]:
         ending = "".join(words[-length:])
         # After a number it belongs to that number: `visits_12m`.
         is_free = len(words) > length and not words[-length - 1].isdigit()
-        if is_free and ending not in _ALSO_WORDS and (unit := named_unit(ending)):
+        unit = named_unit(ending) if is_free and ending not in _ALSO_WORDS else None
+        if unit and (not _is_letter(ending) or _suits(unit, words[:-length])):
             return words[:-length], unit
     # Such as `years_in_job`.
     free = (word for before, word in pairwise(("", *words)) if not before.isdigit())
     return words, next((word[:-1] for word in free if word.endswith("s") and word[:-1] in _PERIODS), None)
+
+
+def _is_letter(ending: str) -> bool:
+    return len(ending) == 1 or ending == "in"
+
+
+def _suits(unit: str, name: names.Words) -> bool:
+    """A letter is a unit only after a measurement that has it: in `temp_c`, but not in `LDL_C`."""
+    about = names.in_common_words(name)
+    if unit == "thousand":
+        return not _MONEY.isdisjoint(about + name)
+    return unit in _USUAL.get(_subject(about), "").split()
+
+
+def shown(unit: str) -> str:
+    return _SHOWN.get(unit, unit)
+
+
+def preferred(name: str, words: Sequence[str]) -> str:
+    """Of the units that a column has, the one that its name states, or else the most usual."""
+    order = [split_unit(name)[1], *_usual(name), *_SPELLINGS]
+    return min(words, key=lambda word: order.index(unit) if (unit := named_unit(word)) else len(order))
+
+
+def between(source: str, target: str, name: str) -> Conversion | None:
+    """For the column of this name. Each unit is one of this module's, or a spelling of one."""
+    own, wanted = (unit if unit in _SPELLINGS else named_unit(unit) for unit in (source, target))
+    return stated_conversion(own, wanted, _about(name))
+
+
+def pairs_for(name: str) -> list[tuple[str, str]]:
+    """The units that such a column might mix, in either order."""
+    if usual := _usual(name):
+        return list(permutations(usual, 2))
+    return [("degC", "degF"), ("dimensionless", "percent"), ("thousand", "dimensionless")]
+
+
+def is_known_measurement(name: str) -> bool:
+    """Whether it is one of the body, whose real values never fall into two groups far apart."""
+    return _subject(_about(name)) in ("weight", "height", "temperature dew", "bp", *_GRAMS_PER_MOLE)
+
+
+def _about(name: str) -> names.Words:
+    return names.in_common_words(split_unit(name)[0])
+
+
+def _usual(name: str) -> list[str]:
+    return _USUAL.get(_subject(_about(name)), "").split()
 
 
 def named_unit(text: str) -> str | None:
@@ -200,4 +252,4 @@ def _convert(source: str, target: str, grams_per_mole: float | None) -> Conversi
     except pint.PintError:
         return None
     scale, offset = (float(f"{value:.9g}") for value in (one.magnitude - zero.magnitude, zero.magnitude))
-    return Conversion(scale, offset, f"from {source} to {target}")
+    return Conversion(scale, offset, f"from {shown(source)} to {shown(target)}")

@@ -10,8 +10,8 @@ import polars as pl
 
 from kinscore.arrays import Floats, Ints
 from kinscore.data.mapping import ColumnMapping
-from kinscore.data.parse.durations import DAYS_IN, parse_duration, time_unit
-from kinscore.data.parse.numerals import Mark, Numeral, parse, parse_measurement
+from kinscore.data.parse.durations import DAYS_IN, parse_duration, parse_quantity, time_unit
+from kinscore.data.parse.numerals import Mark, Numeral, parse
 from kinscore.data.schema.spelling import BLANK_NUMBERS, Codebook, tidy, unit_key, value_key
 
 _SHORT = 6000
@@ -89,7 +89,7 @@ class NumberReader:
     ) -> None:
         """With no `unit`, any is accepted. Without `measurements`, limits and rarer units are not read."""
         self._other_units = {unit_key(other.unit): other for other in site.other_units if other.unit}
-        self._parse = parse_measurement if measurements or self._other_units or site.unit_column else parse
+        self._parse = parse_quantity if measurements or self._other_units or site.unit_column else parse
         self._mark, self._site = mark, site
         self._time_unit = time_unit(site.unit) or time_unit(unit or "")
         self._units = None if unit is None else {"", unit_key(unit), unit_key(site.unit)}

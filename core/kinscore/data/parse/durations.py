@@ -2,8 +2,8 @@
 
 import re
 
-from kinscore.data.parse.numerals import Mark, Numeral, parse
-from kinscore.data.schema.spelling import tidy, unit_key
+from kinscore.data.parse.numerals import Mark, Numeral, parse, parse_measurement
+from kinscore.data.schema.spelling import tidy, unit_key, words_of
 
 DAYS_IN = {"minutes": 1 / 1440, "hours": 1 / 24, "days": 1, "weeks": 7, "months": 30.4375, "years": 365.25}
 _SPELLINGS = {
@@ -24,6 +24,18 @@ _ISO_DAYS = (*(DAYS_IN[unit] for unit in ("years", "months", "weeks", "days", "h
 def time_unit(word: str) -> str | None:
     """As `DAYS_IN` spells it."""
     return _UNITS.get(unit_key(word))
+
+
+def unit_in_name(name: str) -> str | None:
+    """Such as in `os_months` and `Follow-up (days)`."""
+    words = words_of(name).split()
+    found = {unit for word in words if len(word) > 2 and word != "min" and (unit := time_unit(word))}
+    return found.pop() if len(found) == 1 and not any(word.isdigit() for word in words) else None
+
+
+def parse_quantity(text: str, mark: Mark | None) -> Numeral | None:
+    """A number with any unit. A bare time of day is none."""
+    return parse_measurement(text, mark) or (parse_duration(text, mark) if text.lower().islower() else None)
 
 
 def parse_duration(text: str, mark: Mark | None) -> Numeral | None:

@@ -58,14 +58,14 @@ def test_codes_for_not_measured_are_read_as_blanks(values, codes, every, drafted
 def test_a_far_value_that_may_be_real_is_kept_and_named(values, code, drafted):
     schema, warnings = drafted(ward(x=holed(values, [code], 15)), label="dead")
     assert not schema.columns["x"].missing
-    assert f'column "x": {code} stands apart' in warnings
+    assert f'Column "x": {code} stands apart' in warnings
 
 
 @pytest.mark.parametrize("code", [0, -1])
 def test_a_rare_value_that_a_positive_measurement_cannot_have_is_named(code, drafted):
     pressure = np.random.default_rng(1).normal(120, 12, ROWS).round()
     _, warnings = drafted(ward(x=holed(pressure, [code], 150)), label="dead")
-    assert f'column "x": {code} stands apart' in warnings
+    assert f'Column "x": {code} stands apart' in warnings
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_real_values_are_not_taken_for_codes(values, drafted):
 def test_a_code_that_is_a_real_value_elsewhere_is_left_to_the_mapping(drafted):
     schema, warnings = drafted(ward(x=holed(AGE, [999], 10)), ward(x=INCOME - 1500), label="dead")
     assert not schema.columns["x"].missing
-    assert 'site 0, column "x": 999 stands apart' in warnings
+    assert 'site 0: Column "x": 999 stands apart' in warnings
 
 
 def test_a_label_s_code_for_unknown_is_no_class(drafted):
@@ -181,8 +181,9 @@ def test_unlike_units_are_named_and_a_few_values_with_a_unit_are_categories(draf
         ward(x=[f"{lab} {unit}" for lab in LAB], term=["36 months", "60 months"] * 200)
         for unit in ("mg/L", "mg/dL")
     )
-    schema, warnings = drafted(first, second, label="dead")
+    with pytest.raises(InputError, match=r'"x" has different units \(site 0: mg/l; site 1: mg/dl\)'):
+        drafted(first, second, label="dead")
+    schema, _ = drafted(first, second, label="dead", drop=["x"])
     assert schema.columns["term"].categories == ("36 months", "60 months")
-    assert '"x": numbers in different units ("mg/dl", "mg/l")' in warnings
     with pytest.raises(InputError, match=r'column "x": .* carries a unit'):
         read(second, 'columns.x = { low = 0, high = 50, unit = "mg/L" }')

@@ -46,7 +46,7 @@ def test_a_foreign_export_reads_as_the_schema_s_own(read, saved):
     }
     path = saved(pl.DataFrame(export).write_csv(separator=";", decimal_comma=True).replace(".", ","))
     proposal = propose_mapping("site", path, Schema.from_toml(schema, ""))
-    found = read(path, schema, proposal.to_toml())
+    found = read(path, schema, proposal.mapping.settled().to_toml())
     expected = [
         np.where(unknown, np.nan, AGE),
         WEIGHT,
@@ -58,7 +58,9 @@ def test_a_foreign_export_reads_as_the_schema_s_own(read, saved):
     np.testing.assert_allclose(
         found.x, np.column_stack([*expected, np.zeros((ROWS, 7)), np.ones(ROWS)]), 1e-5
     )
-    assert (found.y, proposal.questions) == (FLAG.tolist(), [])
+    assert found.y == FLAG.tolist()
+    # What the names or the cells state is sure. A code, a unit or an absence that the values suggest is not.
+    assert [question.entry for question in proposal.questions] == ["age", "temperature"]
     assert SiteMapping.from_toml(proposal.to_toml(), "") == proposal.mapping
     assert "converted from lb to kg" in proposal.to_toml()
 
@@ -97,8 +99,8 @@ def test_names_are_matched_abbreviated_reordered_and_in_synonyms(wanted, own):
         ("sex = { low = 0, high = 1 }", {"sex": words(FLAG, "F", "M")}, "their order"),
         ("smoker = { low = 0, high = 1 }", {"smoker": FLAG + 1}, "shifted"),
         ("smoker.categories = [0, 1]", {"smoker": FLAG + 1}, "in that order"),
-        ("share = { low = 0, high = 110 }", {"share": AGE / 7000}, "unit"),
-        ("wind = { low = 0, high = 300 }", {"wind": AGE}, "Which unit"),
+        ("share = { low = 0, high = 110 }", {"share": AGE / 70_000_000_000}, "the same measurement"),
+        ("wind = { low = 0, high = 300 }", {"wnd": AGE}, "Which unit"),
         ("stay_days = { low = 0, high = 4 }", {"stay_days": AGE}, "another unit than stated"),
         (
             "payer.categories = ['state', 'private']",
@@ -165,10 +167,10 @@ def test_only_a_column_of_two_values_is_read_as_yes_and_no():
         ("fee = { low = 0, high = 70 }", {"fee": AGE}, 1),
     ],
 )
-def test_a_unit_is_settled_where_one_conversion_clearly_fits_best(entry, column, scale):
+def test_the_conversion_that_clearly_fits_best_is_guessed_and_asked_about(entry, column, scale):
     _, proposal = proposed(f"columns.{entry}", **column)
     assert proposal.mapping.of(entry.split()[0]).scale == pytest.approx(scale)
-    assert proposal.questions == []
+    assert len(proposal.questions) == (scale != 1)
 
 
 def test_a_label_that_the_schema_calls_y_is_the_only_column_left_that_suits():
@@ -180,11 +182,18 @@ def test_a_label_that_the_schema_calls_y_is_the_only_column_left_that_suits():
 
 
 @pytest.mark.parametrize(
-    ("own", "cells", "is_asked"), [("q7", AGE, True), ("q7", FLAG, False), ("spouse_age", AGE, False)]
+    ("own", "cells", "expected", "is_asked"),
+    [
+        ("q7", FLAG, False, True),
+        ("patient_id", np.arange(ROWS), False, False),
+        ("q7", AGE, True, True),
+        ("q7", FLAG, True, False),
+        ("spouse_age", AGE, True, False),
+    ],
 )
-def test_an_absent_column_is_doubted_only_if_another_could_be_it(own, cells, is_asked):
+def test_a_column_is_absent_without_a_question_only_if_no_other_can_be_it(own, cells, expected, is_asked):
     schema = "[columns]\nage = { low = 18, high = 100 }\npulse = { low = 20, high = 120 }"
-    _, proposal = proposed(schema, age=AGE, **{own: cells})
+    _, proposal = proposed('may_be_absent = ["pulse"]\n' * expected + schema, age=AGE, **{own: cells})
     assert (proposal.mapping.of("pulse").absent, bool(proposal.questions)) == (True, is_asked)
 
 

@@ -1,0 +1,84 @@
+"""Rows that are exact copies of each other, more often than coarse columns explain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from kinscore.arrays import Ints
+from kinscore.data.survey.head import Head, row_codes
+
+_MOST_COLUMNS = 24
+_FEWEST_ROWS, _LEAST_SHARE = 10, 0.1
+_BY_CHANCE = 3
+_RARE = 0.02
+
+
+@dataclass(frozen=True)
+class Copies:
+    places: list[int]
+    """The columns in which they agree."""
+    share: float
+    """Of the rows, those that repeat an earlier one."""
+    is_plain: bool
+    """Whether hardly any two people would agree in those columns by chance."""
+
+
+def find_copies(head: Head, places: Sequence[int]) -> Copies | None:
+    """Chance is judged by dealing out the finest column anew, which leaves the others' dependence alone."""
+    cells = pl.DataFrame({str(at): head.cells(at) for at in places})
+    repeating = cells.select(column for column in cells if column.n_unique() < head.rows)
+    if not repeating.width or repeating.hash_rows().is_duplicated().sum() < _FEWEST_ROWS:
+        return None
+    places = [at for at in places if head.distinct(at) > 1 and not _numbers_rows(head, at)]
+    places = sorted(places, key=head.distinct, reverse=True)
+    if len(places) < 2 or head.distinct(places[0]) == head.rows:
+        return None
+    filled = head.codes(places[0]) >= 0
+    columns = [head.codes(at)[filled] for at in places]
+    rows = row_codes(columns)
+    sizes = _sizes(rows)
+    if (sizes > 1).sum() < _FEWEST_ROWS:
+        return None
+    # Such as the year of birth beside the age. Where it tells most rows apart, all else follows from it too.
+    finest = head.distinct(places[0])
+    moved = [
+        at == 0 or (2 * finest < rows.max() and row_codes([columns[0], codes]).max() < finest)
+        for at, codes in enumerate(columns)
+    ]
+
+    def by_chance(kept: Ints) -> Ints:
+        dealt = np.random.default_rng(0).permutation(kept)
+        return _sizes(
+            row_codes([codes[dealt if m else kept] for codes, m in zip(columns, moved, strict=True)])
+        )
+
+    expected = by_chance(np.arange(len(rows)))
+    alone, expected_alone = int((sizes == 1).sum()), int((expected == 1).sum())
+    fewer = expected_alone - alone
+    is_many = fewer >= _LEAST_SHARE * len(rows) and len(rows) - alone > _BY_CHANCE * (
+        len(rows) - expected_alone
+    )
+    # Among coarse columns most rows have a twin anyway, but some stand alone.
+    is_many = fewer >= _FEWEST_ROWS and (is_many or _BY_CHANCE**2 * alone < expected_alone)
+    if not is_many and sizes.max() < max(_FEWEST_ROWS, _BY_CHANCE * expected.max()):
+        return None
+    firsts = np.unique(rows, return_index=True)[1]
+    named = places[:_MOST_COLUMNS]
+    is_plain = (by_chance(firsts) > 1).mean() <= _RARE
+    is_plain = is_plain and row_codes(columns[:_MOST_COLUMNS]).max() == rows.max()
+    return Copies(sorted(named), (len(rows) - len(firsts)) / head.rows, bool(is_plain))
+
+
+def _sizes(rows: Ints) -> Ints:
+    """How many rows are like each."""
+    return np.bincount(rows)[rows]
+
+
+def _numbers_rows(head: Head, at: int) -> bool:
+    """Such as the line numbers of an export, which differ between copies."""
+    if head.distinct(at) < head.rows:
+        return False
+    numbers = head.numbers(at)
+    return bool(np.isnan(numbers).all() or (numbers == np.rint(numbers)).all())
