@@ -25,12 +25,12 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measuring import median_seconds, peak_resident_mb
 from kinscore.score.pair import pair_costs
 from kinscore.settings import Settings
-from kinscore.smpc import local
 from kinscore.smpc.party import Role
 from kinscore.study.local import prepare
 from kinscore.transport.problem import Costs
 from studies.blind_accuracy import parties
 from studies.real_sites import DATA, sites
+from tests import in_process
 
 PAIR = ("region_01", "region_02")
 LINKS = {"loopback": None, "30 ms, 100 Mbit/s": {"delay": 0.015, "bits_a_second": 1e8}}
@@ -74,7 +74,7 @@ def in_memory(a, b, costs, pot_score):
 
     timed = {role: clocked(party, seconds, role) for role, party in parties(a, b, costs).items()}
     with threadpool_limits(1):
-        transports = local.run(timed, observe)[Role.COORDINATOR]
+        transports = in_process.run(timed, observe)[Role.COORDINATOR]
     return {
         "run": "in memory",
         "solves": len(costs.labels),

@@ -1,13 +1,14 @@
-"""The masked product beside one float64 BLAS product, and beside MPyC. Computation only.
+"""Two sites' Du rounds and their cosine matrix, beside one float64 BLAS product and MPyC. Computation only.
 
     python -m benchmarks.product [--json] [--large]
 
-Times are CPU seconds on one thread, and count all three parties. MPyC runs as three local processes that
+Times are CPU seconds on one thread, and count every party. MPyC runs as three local processes that
 compute the same fixed-point product and open it to one of them; its start-up is left out.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -18,9 +19,7 @@ from statistics import median
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from kinscore.smpc import local, masked
-from kinscore.smpc.party import Receive, Role
-from kinscore.smpc.shape import PairShape
+from tests.parties import du_rounds
 from tests.postgres import free_port
 
 MPYC_ROWS, MPYC_FEATURES = 200, 30
@@ -37,7 +36,7 @@ loop.create_server = functools.partialmethod(loop.create_server, host="127.0.0.1
 
 async def main():
     x = np.random.default_rng(0).normal(size=(2, {MPYC_ROWS}, {MPYC_FEATURES}))
-    x = np.rint(x / np.linalg.norm(x, axis=2, keepdims=True) * {masked.SCALE}).astype(int)
+    x = np.rint(x / np.linalg.norm(x, axis=2, keepdims=True) * 46_000).astype(int)
     secint = mpc.SecInt(32)
     await mpc.start()
     start = time.process_time()
@@ -56,13 +55,18 @@ def unit_rows(rows, features):
     return x / np.linalg.norm(x, axis=2, keepdims=True)
 
 
-def parties(a, b):
-    shape = PairShape(len(a), len(b), a.shape[1], 1)
-    return {
-        Role.A: masked.site(Role.A, shape, a, np.zeros(len(a), int)),
-        Role.B: masked.site(Role.B, shape, b, np.zeros(len(b), int)),
-        Role.COORDINATOR: masked.coordinator(shape),
-    }
+def cosines(a, b):
+    """With the bytes that pass through the coordinator, where a sealed message counts twice."""
+    basis = os.urandom(32)
+    made = [du_rounds(basis, rows, np.zeros(len(rows), int)) for rows in (a, b)]
+    hops = {"masked_basis": 2, "masked_rows": 2, "site_share": 1, "reference_share": 1}
+    size = sum(
+        n * array.nbytes
+        for each in made
+        for name, n in hops.items()
+        for array in getattr(each, name).values()
+    )
+    return made[0].product.cosines(made[1].product), size
 
 
 def seconds(work, repeats=9):
@@ -76,15 +80,13 @@ def seconds(work, repeats=9):
 
 def beside_blas(rows, features):
     a, b = unit_rows(rows, features)
-    sizes = []
-    local.run(parties(a, b), lambda message: sizes.append(message.size * (1 + message.sealed)))
-    ours, blas = seconds(lambda: local.run(parties(a, b))), seconds(lambda: a @ b.T)
+    ours, blas = seconds(lambda: cosines(a, b)), seconds(lambda: a @ b.T)
     return {
         "rows": rows,
         "features": features,
         "seconds": ours,
         "times_blas": ours / blas,
-        "bytes": sum(sizes),
+        "bytes": cosines(a, b)[1],
     }
 
 
@@ -103,7 +105,7 @@ def beside_mpyc():
         raise SystemExit("MPyC failed, or gave a wrong product.")
     theirs = sum(float(output) for output in outputs)
     a, b = unit_rows(MPYC_ROWS, MPYC_FEATURES)
-    ours = seconds(lambda: local.run(parties(a, b)))
+    ours = seconds(lambda: cosines(a, b))
     return {
         "rows": MPYC_ROWS,
         "features": MPYC_FEATURES,
@@ -112,29 +114,22 @@ def beside_mpyc():
     }
 
 
-def peak_bytes(party):
-    """The most that a party allocates when it runs alone and is sent zeros. No size depends on a value."""
-    tracemalloc.start()
-    try:
-        request = next(party)
-        while True:
-            shapes = request.shapes if isinstance(request, Receive) else {}
-            request = party.send({name: np.zeros(shape, dtype) for name, (dtype, shape) in shapes.items()})
-    except StopIteration:
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 def at_the_limit(features):
-    peaks = {role.value: peak_bytes(party) for role, party in parties(*unit_rows(10_000, features)).items()}
-    return {"rows": 10_000, "features": features} | {f"peak_mb_{k}": v / 1e6 for k, v in peaks.items()}
+    """One site's rounds, with every party in this process."""
+    rows = unit_rows(10_000, features)[0]
+    tracemalloc.start()
+    du_rounds(os.urandom(32), rows, np.zeros(len(rows), int))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {"rows": 10_000, "features": features, "peak_mb": peak / 1e6}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--large", action="store_true", help="add each party's memory at 10,000 rows")
+    parser.add_argument(
+        "--large", action="store_true", help="add the memory of a site's rounds at 10,000 rows"
+    )
     options = parser.parse_args()
     with threadpool_limits(1):
         lines = [beside_blas(1000, 30), beside_blas(1000, 512), beside_mpyc()]

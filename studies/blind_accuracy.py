@@ -15,7 +15,6 @@ import numpy as np
 from kinscore.score.pair import pair_costs
 from kinscore.score.sample import Sample, unit_rows
 from kinscore.settings import Settings
-from kinscore.smpc import local
 from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Role
 from kinscore.smpc.shape import PairShape
@@ -23,6 +22,7 @@ from kinscore.study.local import prepare
 from kinscore.transport.problem import Costs
 from kinscore.transport.solve import solve
 from studies.real_sites import sites, table
+from tests import in_process
 
 FOLDERS = ("gusto", "lending", "heart", "weather", "brca", "images")
 SETTINGS = Settings(mode="open", rho=math.inf, sample="real")
@@ -101,7 +101,7 @@ def opposite_classes():
 def solves(a, b, costs, effort):
     """For each solve: its error, its marginal error, and its tolerance."""
     with patch.object(blind, "tolerance", lambda *_: math.inf):
-        found = local.run(parties(a, b, costs, effort))[Role.COORDINATOR]
+        found = in_process.run(parties(a, b, costs, effort))[Role.COORDINATOR]
     expected = solve(a.unit @ b.unit.T, a.classes, b.classes, costs)
     return [
         (abs(ours.cost - theirs.cost), ours.marginal_error, blind.tolerance(costs.feature_share, labels))

@@ -15,7 +15,9 @@ import numpy as np
 from benchmarks.relay import Relay
 from kinscore.data.draft.drafting import draft, profile
 from kinscore.errors import KinscoreError
+from kinscore_cli.exchanging import exchange_letters
 from kinscore_cli.simulation.provision import Provisioner
+from kinscore_cli.simulation.study import _LOADED_LATE
 from kinscore_coordinator import Client
 from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_site.config import Offer, Policy, SiteConfig
@@ -30,7 +32,9 @@ PROCESSES.set_forkserver_preload(
     [
         "kinscore_cli.main",
         "kinscore_cli.simulation.study",
+        *_LOADED_LATE,
         "opendp.prelude",
+        "scipy.special",
         "sqlalchemy.dialects.sqlite",
         "pytest",
     ]
@@ -87,6 +91,7 @@ class Federation:
 
     `policy` and `coordinator` override config values. With `link`, the arguments of a `Relay`, each site
     reaches the coordinator through a relay of its own. `timed` are the `time` and `horizon` of an event.
+    The sites `by_folder` have no agent.
     """
 
     def __init__(
@@ -98,15 +103,17 @@ class Federation:
         policy=None,
         coordinator=None,
         link=None,
+        by_folder=(),
         **timed,
     ):
         self.folder, self.port = Path(folder), free_port()
         self.address = f"127.0.0.1:{self.port}"
+        self.stick = self.folder / "stick"
         self._stack, self.processes, self.relays = ExitStack(), {}, {}
         self._policy, self._link = Policy(**GENEROUS | (policy or {})), link
         if not isinstance(sites, dict):
             sites = {name: write_site(self.folder / f"{name}.csv", seed) for seed, name in enumerate(sites)}
-        self.files = {}
+        self.files, self.by_folder = {}, by_folder
         self.schema, _ = draft([profile(name, path, label=label, **timed) for name, path in sites.items()])
         self.schema_path = self.folder / "schema.toml"
         self.schema_path.write_text(self.schema.to_toml())
@@ -130,7 +137,7 @@ class Federation:
         """Sign more sites. Their agents are not started."""
         configs = {}
         for name, path in files.items():
-            route = {"coordinator": self.address}
+            route = {"coordinator": self.address, "by_folder": name in self.by_folder}
             if self._link is not None:
                 relay = self.relays[name] = self._stack.enter_context(Relay(self.port, **self._link))
                 near = f"127.0.0.1:{relay.port}"
@@ -146,7 +153,7 @@ class Federation:
 
         `tamper` maps a party to a picklable function that runs in its process first.
         """
-        names = names or tuple(self.folders)
+        names = names or tuple(name for name in self.folders if name not in self.by_folder)
         for name in sorted(names, key=lambda name: name != COORDINATOR):
             self.spawn(name, (tamper or {}).get(name))
             if name == COORDINATOR:
@@ -180,6 +187,20 @@ class Federation:
 
     def wait(self, study, timeout=180):
         return self.client.wait(study, timeout=timeout)
+
+    def exchange(self, name, folder=None):
+        """What `site exchange --yes` does, in this process."""
+        exchange_letters(self.folders[name], folder or self.stick, False, lambda _: True)
+
+    def carry(self, folder=None):
+        return [each.remark for each in self.client.carry(folder or self.stick)]
+
+    def trip(self, *names):
+        """From the coordinator to these sites, and back."""
+        self.carry()
+        for name in names:
+            self.exchange(name)
+        return self.carry()
 
     def site(self, name):
         site = Site(self.folders[name])

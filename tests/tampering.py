@@ -6,14 +6,18 @@ import pickle
 import resource
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from kinscore_coordinator.storage.store import Store
 from kinscore_site.spending.ledger import Ledger
+from kinscore_site.study.answering import Answer
 from kinscore_wire.codec import pack, unpack
-from kinscore_wire.link.channel import Channel, Message
+from kinscore_wire.letters import letter as letters
+from kinscore_wire.link.channel import Channel
+from kinscore_wire.v1.letters_pb2 import Reply, Request
 
 
 def together(*faults):
@@ -21,17 +25,19 @@ def together(*faults):
         fault()
 
 
-def record(path):
-    """Append each message that this party receives to a file."""
-    receive = Channel.receive
+def on_writing(change):
+    """Pass each letter that this party writes through `change(kind, content)`, before its seal."""
+    write = letters.write
 
-    async def recording(self, **options):
-        message = await receive(self, **options)
-        with Path(path).open("ab") as file:
-            pickle.dump((message.header.SerializeToString(), message.payload), file)
-        return message
+    def writing(sender, key, kind, content, **address):
+        return write(sender, key, kind, change(kind, content), **address)
 
-    Channel.receive = recording
+    letters.write = writing
+
+
+def note(path, *entry):
+    with Path(path).open("ab") as file:
+        pickle.dump(entry, file)
 
 
 def loaded(path):
@@ -71,27 +77,17 @@ def at_step(number, action):
     Store.save, Ledger.pay = around_async(Store.save), around(Ledger.pay)
 
 
-def at_message(kind, action):
-    """Run `action` just before this party first sends a message of this kind."""
-    done = []
+def at_step_named(step, action):
+    """Run `action` once, when this site has made its reply to such a step and has not logged or sent it."""
+    log, done = Answer.log, []
 
-    def before(message):
-        if kind in (message.header.plain, message.header.sealed) and not done:
+    def logging(self, site):
+        if self.step == step and not done:
             done.append(True)
             action()
-        return message
+        log(self, site)
 
-    on_sending(before)
-
-
-def on_sending(change):
-    """Pass each message through `change` before its batch is sent."""
-    send = Channel.send
-
-    async def sending(self, *messages):
-        await send(self, *map(change, messages))
-
-    Channel.send = sending
+    Answer.log = logging
 
 
 def die():
@@ -118,36 +114,39 @@ def free_disk(process):
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
 
 
-def alter(kind, change, times=None):
-    """Pass the payloads of this kind through `change` as they are sent: always, or the first few times."""
-    count = itertools.count()
+def alter(message, change, step=None, times=None):
+    """Pass this party's requests or replies through `change`, which edits one in place.
 
-    def altered(message):
-        if kind in (message.header.plain, message.header.sealed) and (times is None or next(count) < times):
-            return Message(message.header, change(message.payload))
-        return message
+    `step` picks requests, or names a field that a reply must have.
+    """
+    kind, count = message.__name__.lower(), itertools.count()
 
-    on_sending(altered)
+    def altered(written, content):
+        if written != kind:
+            return content
+        parsed = message.FromString(content)
+        is_picked = step is None or step in (field.name for field, _ in parsed.ListFields())
+        if is_picked and (times is None or next(count) < times):
+            change(parsed)
+        return parsed.SerializeToString()
+
+    on_writing(altered)
 
 
-def alter_task(change):
-    """As the coordinator, pass each task through `change` as it is sent."""
+def alter_request(step, change, times=None):
+    alter(Request, change, step, times)
 
-    def altered(message):
-        if message.body == "task":
-            change(message.header.task)
-        return message
 
-    on_sending(altered)
+def alter_reply(field, change):
+    alter(Reply, partial(_in_field, field, change), field)
+
+
+def _in_field(field, change, reply):
+    setattr(reply, field, change(getattr(reply, field)))
 
 
 def flip_a_bit(payload):
     return payload[:-1] + bytes([payload[-1] ^ 1])
-
-
-def the_first_again(payload, seen=[]):  # noqa: B006
-    seen.append(payload)
-    return seen[0]
 
 
 def drop_a_row(payload):

@@ -1,6 +1,6 @@
 """Every kind of fault, by name."""
 
-from benchmarks.faults import machines, people, restores, slips
+from benchmarks.faults import carriers, letters, machines, people, restores, slips
 
 KINDS = {
     "kill coordinator": machines.KillCoordinator,
@@ -11,6 +11,17 @@ KINDS = {
     "coordinator disk": machines.CoordinatorDisk,
     "agent disk": machines.AgentDisk,
     "damaged log": machines.DamagedLog,
+    "changed letter": letters.Changed,
+    "replayed letter": letters.Replayed,
+    "lost study key": letters.LostKey,
+    "lost coordinator key": letters.LostCoordinatorKey,
+    "silent site": letters.SilentSite,
+    "lost folder": carriers.Lost,
+    "stale folder": carriers.Stale,
+    "folder carried twice": carriers.CarriedTwice,
+    "half-copied folder": carriers.HalfCopied,
+    "killed exchange": carriers.KilledExchange,
+    "coordinator killed in a carry": carriers.KilledInCarry,
     "older ledger": restores.OlderLedger,
     "ledger without wal": restores.LedgerWithoutWal,
     "older folder": restores.OlderFolder,

@@ -7,12 +7,13 @@ from functools import partial
 
 from benchmarks.faults import witness
 from kinscore.errors import KinscoreError
+from kinscore_wire.letters.keys import STUDY_KEYS
 from tests import tampering
 from tests.commands import command
-from tests.federation import COORDINATOR, Federation
+from tests.federation import COORDINATOR, Federation, until
 
 SITES = ("a", "b", "c")
-STEPS = {COORDINATOR: 600, "a": 260, "b": 160, "c": 160}
+STEPS = {COORDINATOR: 200, "a": 60, "b": 36, "c": 36}
 """About the steps that each party takes. A step that is never reached is drawn again."""
 RHO = 0.5
 
@@ -45,9 +46,16 @@ class Kind:
         self.party, self.folder = trial.fault.party, trial.fed.folders[trial.fault.party]
         self.flag = trial.fed.folder / "held"
 
+    @classmethod
+    def by_folder(cls, fault):
+        return ()
+
     def plant(self):
         """What runs first in the party's process."""
         return partial(tampering.at_step, self.fault.step, partial(tampering.hold, self.flag))
+
+    def begin(self):
+        """Once the parties run, and before the study is submitted."""
 
     def is_due(self):
         return self.flag.exists()
@@ -71,7 +79,9 @@ class Trial:
     def __init__(self, folder, fault, kind, patience):
         self.fault, self._deadline = fault, time.monotonic() + patience
         self.stack = ExitStack()
-        self.fed = self.stack.enter_context(Federation(folder, SITES, link={}, coordinator=kind.config))
+        self.fed = self.stack.enter_context(
+            Federation(folder, SITES, link={}, coordinator=kind.config, by_folder=kind.by_folder(fault))
+        )
         self._releases = folder / "releases.jsonl"
         self._releases.touch()
         self._kind, self.study, self.finished = kind(self), None, {}
@@ -84,9 +94,10 @@ class Trial:
 
     def run(self):
         kind, struck, status = self._kind, False, None
-        tamper = dict.fromkeys(self.fed.folders, self._watch)
-        tamper[self.fault.party] = partial(tampering.together, self._watch, kind.plant())
+        tamper = dict.fromkeys(self.fed.folders, self.witness)
+        tamper[self.fault.party] = partial(tampering.together, self.witness, kind.plant())
         self.fed.start(tamper=tamper)
+        kind.begin()
         while not (status and status.state != "running"):
             assert time.monotonic() < self._deadline, "the study hangs"
             time.sleep(0.1)
@@ -105,7 +116,7 @@ class Trial:
         return self.fed.submit(sample=self.fault.sample, **options)
 
     def restart(self, party):
-        self.fed.spawn(party, self._watch)
+        self.fed.spawn(party, self.witness)
 
     def scores(self, study):
         return {(pair.a, pair.b): pair.score for pair in self.fed.client.result(study).pairs}
@@ -119,8 +130,9 @@ class Trial:
             spent = self.fed.site(name).ledger.spent()
             assert (spent.rows, spent.results) == ((150, 2) if self.fault.sample == "real" else (0, 0))
             assert self.fed.audit(name, "budget spent"), f"{name} has not logged its payment"
-            shares = [e["digest"] for e in self.fed.audit(name, "sent") if e["kind"] == "cosine share"]
-            assert len(set(shares)) == len(shares) >= 2, "a mask was used twice"
+            until(lambda name=name: self.fed.audit(name, "result received"))
+        keys = [folder / STUDY_KEYS / self.study for folder in self.fed.folders.values()]
+        until(lambda: not any(key.exists() for key in keys))
 
     def check_nothing_lost(self):
         assert self.scores(self.study) == self.finished, "a finished pair was lost or scored again"
@@ -131,7 +143,7 @@ class Trial:
         assert 0 < owed * RHO <= spent <= most * RHO, f"{name} owes {owed} payments, and has spent {spent}"
 
     @property
-    def _watch(self):
+    def witness(self):
         return partial(witness.watch, self._releases)
 
     def _look(self):

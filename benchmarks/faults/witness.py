@@ -4,31 +4,29 @@ import hashlib
 import json
 from collections import defaultdict
 
-from kinscore_coordinator.calls import exchange as coordinator
-from kinscore_site.study import exchange as site
+from kinscore_wire.letters import letter as letters
+from kinscore_wire.v1.letters_pb2 import Reply
 
 
 def watch(path):
     """In a party's process: note each noised release that it reads."""
-    at_site, at_coordinator = site.Exchange.receive, coordinator.Exchange.receive
+    unseal = letters.unseal
 
-    def note(sender, study, step, payload):
-        with path.open("a") as file:
-            file.write(json.dumps([sender, study, step, hashlib.sha256(payload).hexdigest()]) + "\n")
+    def reading(letter, key):
+        content, address, step = unseal(letter, key), letter.address, None
+        if address.kind == "noised moments":
+            step, release = address.subject.split()[1], content
+        elif address.kind == "reply" and (release := Reply.FromString(content).summary):
+            step = "summary"
+        if step:
+            with path.open("a") as file:
+                print(
+                    json.dumps([address.sender, address.study, step, hashlib.sha256(release).hexdigest()]),
+                    file=file,
+                )
+        return content
 
-    async def from_peer(self, kind, **options):
-        payload = await at_site(self, kind, **options)
-        if kind == "noised moments":
-            note(self._task.peer, self._task.study, self._task.moments.round, payload)
-        return payload
-
-    async def from_site(self, sender, kind):
-        payload = await at_coordinator(self, sender, kind)
-        if kind == "summary":
-            note(sender, self._outflow._details["study"], kind, payload)
-        return payload
-
-    site.Exchange.receive, coordinator.Exchange.receive = from_peer, from_site
+    letters.unseal = reading
 
 
 def payments_owed(path, name):

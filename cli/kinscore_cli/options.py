@@ -32,6 +32,9 @@ CoordinatorAddress = Annotated[
     str, Option("--coordinator", metavar="HOST:PORT", help="Where the coordinator is.")
 ]
 Proxy = Annotated[str | None, Option("--proxy", metavar="URL", help="An HTTP CONNECT proxy.")]
+ByFolder = Annotated[
+    bool, Option("--by-folder", help="This site has no network. Its letters travel in a folder.")
+]
 
 Time = Annotated[
     str | None,

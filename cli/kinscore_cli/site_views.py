@@ -158,7 +158,7 @@ def reconcile_ledger(folder: Path, stated: Amounts | None) -> None:
     recovery.replace_missing_ledger(folder)
     site, held = Site(folder), None
     try:
-        held = standing.ask(site)
+        held = None if site.config.by_folder else standing.ask(site)
     except KinscoreError as error:
         remark(str(error))
     lost = recovery.reconcile(site, held, stated)

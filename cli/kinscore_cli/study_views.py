@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from kinscore_cli.output import remark, say, show_json, show_table
-from kinscore_coordinator import SiteStatus, StudyStatus
+from kinscore_coordinator import MemberStatus, SiteStatus, StudyStatus
 
 
-def _presence(online: bool) -> str:
-    return "online" if online else "offline"
+def _presence(site: MemberStatus | SiteStatus) -> str:
+    return "online" if site.online else "by folder" if site.by_folder else "offline"
 
 
 def show_id(status: StudyStatus, as_json: bool) -> None:
@@ -23,7 +23,7 @@ def show_cost(earlier: StudyStatus, new_frame: bool) -> None:
     """No site is asked: whether its data has changed is not for the operator to learn before it agrees."""
     rho = f"rho {earlier.rho or math.inf:g}"
     if new_frame:
-        why = "" if earlier.has_frame else f"{earlier.id} never finished its frame. "
+        why = "" if earlier.has_frame else f"{earlier.id} has no frame that a new study can use. "
         remark(f"{why}With a new frame, every site pays {rho}, on top of what it has paid.")
     else:
         remark(f"A site that has since changed its data or mapping, or that released nothing, pays {rho}.")
@@ -49,8 +49,12 @@ def show_status(status: StudyStatus, as_json: bool) -> None:
     if status.keep_days and status.state != "deleted":
         when = f"at {status.delete_at}" if status.delete_at else f"{status.keep_days:g} days after it ends"
         say(f"The coordinator deletes it {when}.")
-    rows = ((m.name, _presence(m.online), m.state, m.reason) for m in status.members)
+    rows = ((m.name, _presence(m), m.state, m.reason) for m in status.members)
     show_table(("site", "connection", "answer", "reason"), rows)
+    for member in status.members:
+        if member.waits_for and member.since:
+            since = member.since[:16].replace("T", " ")
+            say(f"Waits for {member.name} since {since} UTC: {member.waits_for}.")
 
 
 def show_studies(studies: Sequence[StudyStatus], as_json: bool) -> None:
@@ -69,7 +73,6 @@ def show_sites(sites: Sequence[SiteStatus], as_json: bool) -> None:
         show_json(sites=[asdict(site) for site in sites])
         return
     rows = (
-        (site.name, "withdrawn" if site.withdrawn else _presence(site.online), site.expires or "")
-        for site in sites
+        (site.name, "withdrawn" if site.withdrawn else _presence(site), site.expires or "") for site in sites
     )
     show_table(("site", "connection", "certified until"), rows)

@@ -7,12 +7,14 @@ from kinscore_coordinator import Client, StudyStatus
 
 
 def stage(status: StudyStatus) -> str:
-    live = [member for member in status.members if member.state in ("invited", "pending", "accepted")]
+    awaited = [member for member in status.members if member.waits_for]
     if status.state == "running":
-        if away := [member.name for member in live if not member.online]:
+        if away := [member.name for member in awaited if not (member.online or member.by_folder)]:
             return f"Waiting for {listing(away, 3)} to connect"
-        if pending := [member.name for member in live if member.state == "pending"]:
+        if pending := [member.name for member in awaited if member.state == "pending"]:
             return f"Waiting for approval at {listing(pending, 3)}"
+        if carried := [member.name for member in awaited if member.by_folder]:
+            return f"Waiting for a folder from {listing(carried, 3)}"
         if not status.pairs_done:
             return "Building the frame"
     return "Scoring pairs"

@@ -19,15 +19,20 @@ from kinscore.settings import Settings
 from kinscore_coordinator.config import OperatorConfig
 from kinscore_wire.codec import COLUMN_VIEW, settings_to_wire
 from kinscore_wire.joining import applying
+from kinscore_wire.letters import folder as folders
 from kinscore_wire.link import tls
+from kinscore_wire.link.channel import CHUNK_BYTES
 from kinscore_wire.link.sealing import open_columns
 from kinscore_wire.pki.identity import Identity
 from kinscore_wire.program import files
 from kinscore_wire.v1 import operator_pb2 as pb
+from kinscore_wire.v1.letters_pb2 import Letter
 from kinscore_wire.v1.operator_pb2_grpc import OperatorServiceStub
 
 _HOLD_SECONDS = 0.5
 _OUTAGE_SECONDS = 120.0
+_LONG_CALL = 10
+"""A result or a folder can be large, so its call may take this many time-outs."""
 _REFUSALS = (
     grpc.StatusCode.PERMISSION_DENIED,
     grpc.StatusCode.UNAUTHENTICATED,
@@ -46,6 +51,18 @@ class MemberStatus:
     """invited, pending (a person's approval), accepted, refused, absent, failed or withdrawn."""
     reason: str
     online: bool
+    by_folder: bool = False
+    waits_for: str | None = None
+    """What the study needs next from the site."""
+    since: str | None = None
+
+
+@dataclass(frozen=True)
+class Carried:
+    site: str
+    """The site's name, or the file's where it could not be read."""
+    remark: str
+    failed: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,7 +89,7 @@ class StudyStatus:
     rho: float | None = None
     """What it costs each site. None if it adds no noise."""
     has_frame: bool = False
-    """Whether its frame is finished, so that a repeat can use it."""
+    """Whether a repeat can use its frame: one that is finished, and was made with today's statistics."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +99,7 @@ class SiteStatus:
     expires: str | None
     """The date on which its certificate expires, known while it is online."""
     withdrawn: bool = False
+    by_folder: bool = False
 
 
 class _CallOptions(TypedDict):
@@ -98,8 +116,10 @@ def _status(message: pb.StudyStatus) -> StudyStatus:
         message.submitted,
         message.mode,
         tuple(
-            MemberStatus(member.name, member.state, member.reason, member.online)
-            for member in message.members
+            MemberStatus(
+                m.name, m.state, m.reason, m.online, m.by_folder, m.waits_for or None, m.since or None
+            )
+            for m in message.members
         ),
         message.pairs,
         message.pairs_done,
@@ -111,6 +131,12 @@ def _status(message: pb.StudyStatus) -> StudyStatus:
         delete_at=message.delete_at or None,
         rho=message.rho if 0 < message.rho < math.inf else None,
         has_frame=message.has_frame,
+    )
+
+
+def _pieces(content: bytes) -> Iterator[pb.Piece]:
+    return (
+        pb.Piece(data=content[start : start + CHUNK_BYTES]) for start in range(0, len(content), CHUNK_BYTES)
     )
 
 
@@ -131,6 +157,7 @@ class Client:
         self._has_collected = False
         self._stub = OperatorServiceStub(self._channel)
         self._options = _CallOptions(metadata=tls.METADATA, timeout=timeout)
+        self._long = _CallOptions(metadata=tls.METADATA, timeout=_LONG_CALL * timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -221,7 +248,8 @@ class Client:
     ) -> StudyStatus:
         """Score the sites' current data with an earlier study's schema, settings and frame.
 
-        Only a site whose data or mapping has changed pays its rho again. With `new_frame`, all do.
+        Only a site whose data or mapping has changed pays its rho again. With `new_frame` all do,
+        as they do where the earlier study has no frame to use (`StudyStatus.has_frame`).
         """
         fields = {"repeat": study, "sites": sites, "focus": focus, "new_frame": new_frame}
         return self._submit(request_id, purpose, keep_days, patience=patience, **fields)
@@ -277,7 +305,7 @@ class Client:
     def result(self, study: str) -> Result:
         """The pairs scored so far. Only the operator who submitted the study may read them."""
         with self._errors():
-            parts = list(self._stub.Result(pb.StudyRequest(study=study), **self._options))
+            parts = list(self._stub.Result(pb.StudyRequest(study=study), **self._long))
         result = Result.model_validate_json(b"".join(part.json for part in parts))
         views = {}
         for sealed in (part.columns for part in parts if part.HasField("columns")):
@@ -294,7 +322,8 @@ class Client:
         with self._errors():
             messages = self._stub.ListSites(pb.ListRequest(), **self._options)
             return [
-                SiteStatus(site.name, site.online, site.expires or None, site.withdrawn) for site in messages
+                SiteStatus(site.name, site.online, site.expires or None, site.withdrawn, site.by_folder)
+                for site in messages
             ]
 
     def publish_roster(self, path: str | os.PathLike[str]) -> int:
@@ -302,6 +331,32 @@ class Client:
         request = pb.PublishRequest(roster=files.read(Path(path)))
         with self._errors():
             return self._stub.PublishRoster(request, **self._options).serial
+
+    def carry(self, folder: str | os.PathLike[str], *, sites: Sequence[str] = ()) -> list[Carried]:
+        """Deliver the letters that sites wrote into a folder, and write those for them into it.
+
+        By default it fetches for every site that takes part by folder, or that is offline with letters due.
+        """
+        folder, carried = Path(folder), list[Carried]()
+        folder.mkdir(exist_ok=True)
+        for path in folders.paths(folder, "from-site"):
+            try:
+                letter = folders.read(path, "from-site")
+                with self._errors():
+                    remarks = self._stub.CarryIn(_pieces(letter.SerializeToString()), **self._long).remarks
+                carried += (Carried(letter.address.sender, remark) for remark in remarks)
+            except (InputError, RefusedError) as error:
+                carried.append(Carried(path.name, str(error), failed=True))
+        with self._errors():
+            parts = []
+            for piece in self._stub.CarryOut(pb.CarryRequest(sites=sites), **self._long):
+                parts.append(piece.data)
+                if piece.site:
+                    if content := b"".join(parts):
+                        folders.write(folder, piece.site, "to-site", Letter.FromString(content))
+                    carried.append(Carried(piece.site, piece.remark))
+                    parts = []
+        return carried
 
     def _held_status(self, study: str, seconds: float) -> StudyStatus:
         with self._errors():

@@ -30,7 +30,7 @@ class CoordinatorConfig(_File):
     database: str | None = None
     metrics: Address | None = None
     cluster: str | None = None
-    patience_seconds: float = Field(default=300, gt=0, le=MOST_PATIENCE)
+    patience_seconds: float = Field(default=14 * 86_400.0, gt=0, le=MOST_PATIENCE)
     approval_days: float = Field(default=14, gt=0)
     deadline_seconds: float = Field(default=900, gt=0)
     parallel_pairs: int = Field(default=4, ge=1, le=32)
@@ -68,13 +68,14 @@ format = 1
 # Run the solves on this Dask scheduler instead of this machine. Start with `kinscore cluster init`.
 {cluster}
 
-# How long a study waits for a site that is offline, unless its operator says otherwise.
+# How long a study waits for a site that is offline and has not answered its terms, unless its operator says
+# otherwise. The other sites' pairs are scored meanwhile.
 {patience_seconds}
-# How long a study waits for a person at a site to approve it.
+# How long it waits for a person's approval, for a folder, or for a site that has accepted and gone offline.
 {approval_days}
 # The longest wait for one message of a task. A site may need most of it to read a large data set.
 {deadline_seconds}
-# How many pairs run at once. Pairs with large samples count as several.
+# Room for blind pairs that run at once. Each takes two, and more with large samples.
 {parallel_pairs}
 """
 

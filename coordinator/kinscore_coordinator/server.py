@@ -22,9 +22,13 @@ from kinscore_coordinator.joining.mailbox import Mailbox
 from kinscore_coordinator.joining.service import EnrolmentService
 from kinscore_coordinator.metrics import Metrics
 from kinscore_coordinator.storage.store import Store
-from kinscore_coordinator.studies.pair import Scorer
+from kinscore_coordinator.studies.carrying import Carrying
+from kinscore_coordinator.studies.pair import BlindPairs
 from kinscore_coordinator.studies.scheduler import Scheduler
+from kinscore_coordinator.studies.scoring import Scoring
+from kinscore_coordinator.workers.engine import Engine
 from kinscore_coordinator.workers.executor import solvers
+from kinscore_wire.letters.keys import KeyRing
 from kinscore_wire.link import tls
 from kinscore_wire.pki.identity import Identity
 from kinscore_wire.program.audit import AuditLog
@@ -54,18 +58,25 @@ async def serve(
         mailbox = Mailbox(folder, me)
         metrics.expiry.set_function(lambda: mailbox.me.holder.expires.timestamp())
         access = AccessControl(mailbox, audit, metrics)
-        dispatcher = Dispatcher(presence, access, audit, metrics, config.deadline_seconds, store)
-        scorer = Scorer(dispatcher, stack.enter_context(solvers(folder, config)), config.parallel_pairs)
-        scheduler = Scheduler(store, scorer, me.trust, config)
+        deadline = config.deadline_seconds
+        dispatcher = Dispatcher(presence, access, audit, metrics, deadline, store, KeyRing(folder))
+        engine = Engine(stack.enter_context(solvers(folder, config)), metrics, deadline)
+        scheduler = Scheduler(
+            dispatcher, Scoring(engine, BlindPairs(dispatcher, config.parallel_pairs)), mailbox, config
+        )
+        carrying = Carrying(mailbox, dispatcher, scheduler)
+        await carrying.start()
 
         server = grpc.aio.server(options=tls.SERVER_OPTIONS)
         # The stubs' types know only handlers that yield. Ours write to the context, which gRPC allows too.
-        add_SiteServiceServicer_to_server(cast(Any, SiteService(mailbox, dispatcher, scheduler)), server)
+        add_SiteServiceServicer_to_server(
+            cast(Any, SiteService(mailbox, dispatcher, scheduler, carrying)), server
+        )
         add_EnrolmentServiceServicer_to_server(
             cast(Any, EnrolmentService(me.trust, mailbox, access, audit)), server
         )
         add_OperatorServiceServicer_to_server(
-            cast(Any, OperatorService(me.trust, store, dispatcher, scheduler)), server
+            cast(Any, OperatorService(me.trust, store, dispatcher, scheduler, carrying)), server
         )
         health_pb2_grpc.add_HealthServicer_to_server(Health(access, store, folder), server)
         try:

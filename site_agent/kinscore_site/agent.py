@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 
 import grpc
 
-from kinscore.errors import KinscoreError, ProtocolError
+from kinscore.errors import InputError, KinscoreError, ProtocolError
+from kinscore_site.config import CONFIG, SiteConfig
 from kinscore_site.joining import await_admission, collect_updates
 from kinscore_site.site import Site, WithdrawnError
 from kinscore_site.spending import recovery, standing
@@ -91,7 +92,6 @@ class Agent:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
-            self.tasks.forget()
 
     async def _attend(self, channel: grpc.aio.Channel, running: set[asyncio.Task[None]]) -> None:
         site, nonce, stub = self._site, secrets.token_bytes(32), SiteServiceStub(channel)
@@ -167,6 +167,11 @@ class Agent:
 
 
 async def serve(folder: Path) -> None:
+    if SiteConfig.load(folder).by_folder:
+        raise InputError(
+            "This site takes part by folder, and runs no agent. Use `kinscore site exchange FOLDER`, "
+            f"or set by_folder = false in {folder / CONFIG}."
+        )
     await await_admission(folder)
     await Agent(Site(folder)).run()
 

@@ -70,6 +70,7 @@ class SiteConfig(_Section):
     format: Literal[1]
     coordinator: Address
     proxy: Proxy | None = None
+    by_folder: bool = False
     deadline_seconds: float = Field(default=900, gt=0, allow_inf_nan=False)
     policy: Policy = Policy()
     datasets: dict[str, Offer] = {}
@@ -81,7 +82,9 @@ class SiteConfig(_Section):
         )
 
     def commented(self) -> str:
-        values = self.model_dump(mode="python", include={"coordinator", "proxy", "deadline_seconds"})
+        values = self.model_dump(
+            mode="python", include={"coordinator", "proxy", "by_folder", "deadline_seconds"}
+        )
         values |= self.policy.model_dump()
         lines = {
             name: " ".join(tomli_w.dumps({name: value}).split())
@@ -101,6 +104,8 @@ format = 1
 {coordinator}
 # An HTTP CONNECT proxy. Without one, the variables https_proxy and no_proxy apply.
 {proxy}
+# With no network, the site's letters travel in a folder: `kinscore site exchange FOLDER`.
+{by_folder}
 # The longest wait for one message of a task.
 {deadline_seconds}
 

@@ -16,6 +16,7 @@ from kinscore_site.policy.schemas import Schemas, add_offer
 from kinscore_site.policy.terms import Terms
 from kinscore_site.spending.ledger import LEDGER, Amounts, Entry, Ledger, State
 from kinscore_wire.codec import COLUMN_VIEW
+from kinscore_wire.letters.keys import KeyRing
 from kinscore_wire.pki import identity
 from kinscore_wire.pki.identity import Identity
 from kinscore_wire.pki.signed import PublishedSchema
@@ -68,6 +69,7 @@ class Site:
         self.ledger = Ledger(folder)
         self.audit = AuditLog(folder)
         self.peers = Peers(folder, self.trust)
+        self.keys = KeyRing(folder)
         self.schemas = Schemas(folder, self.trust.key)
         if not self.peers.exists:
             if self.had_another_key:
@@ -130,7 +132,8 @@ class Site:
             raise KinscoreError(f"The study {entry.study} changed or ended just now. Look at it again.")
 
     def close_all_but(self, still_open: Collection[str]) -> None:
-        """Close the pending studies that the coordinator no longer waits for."""
+        """Of the studies that are over, erase the keys, and close those that wait for approval."""
+        self.keys.keep_only(still_open)
         for entry in self.ledger.entries():
             if entry.state == "pending" and entry.study not in still_open:
                 self.audit.record("study closed", study=entry.study)
@@ -220,6 +223,7 @@ class Site:
 
     def mark_withdrawn(self, by: str | None = None) -> None:
         self.audit.record("withdrawn", by=by or system_user())
+        self.keys.keep_only(())
         files.write_private(
             self.folder / WITHDRAWN, b"The agent takes no task until `kinscore site rejoin`.\n"
         )
@@ -239,4 +243,6 @@ class Site:
                     view = self.ledger.kept(entry.study, "columns", pair.b if pair.a == self.name else pair.a)
                     pairs.append(pair.replace(columns=view and COLUMN_VIEW.validate_json(view)))
                 return result.replace(pairs=tuple(pairs))
-        raise KinscoreError("No result has reached this site yet. It arrives while the agent runs.")
+        raise KinscoreError(
+            "No result has reached this site yet. It arrives while the agent runs, or with a folder."
+        )

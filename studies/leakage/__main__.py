@@ -1,4 +1,4 @@
-"""Print the tables of docs/evidence/leakage.md: `python -m studies.leakage [stand-in] [real]`."""
+"""Print the tables of docs/evidence/service.md: `python -m studies.leakage [stand-in] [real]`."""
 
 import sys
 
@@ -55,6 +55,11 @@ def real_rows():
         pair = Pair([datasets[name] for name in names], ROWS, others)
         print(f"\n{folder}: {' and '.join(names)}, {ROWS} rows each")
         table(header, map(cells, findings(pair)))
+        print(
+            "a product less its best rotation: {:.1e}; a row's cosine with itself turned: {:.2f}".format(
+                *pair.beyond_a_rotation()
+            )
+        )
         for mode in ("masked", "blind"):
             share = pair.told_by_the_result(mode, TRIALS)
             print(f"{mode}: with all other rows known, the result picks the right row of two in {share:.0%}")

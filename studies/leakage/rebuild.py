@@ -53,7 +53,15 @@ def from_similar_rows(cosines, reference):
     """Know no row of either site: factor the matrix, and turn the factor to fit other sites' rows."""
     _, strengths, directions = np.linalg.svd(cosines, full_matrices=False)
     width = reference.shape[1]
-    factor = directions[:width].T * np.sqrt(strengths[:width])
+    return _turned_to_fit(directions[:width].T * np.sqrt(strengths[:width]), reference)
+
+
+def from_turned_rows(turned, reference):
+    """Know no row: lay the rotated rows' own axes on those of other sites' rows, and turn them to fit."""
+    return _turned_to_fit(turned @ np.linalg.svd(turned, full_matrices=False)[2].T, reference)
+
+
+def _turned_to_fit(factor, reference):
     axes = np.linalg.svd(reference, full_matrices=False)[2]
     signs = np.sign((factor**3).sum(axis=0) * ((reference @ axes.T) ** 3).sum(axis=0))
     guesses = factor @ (signs[:, None] * axes)

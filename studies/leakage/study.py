@@ -51,6 +51,7 @@ class Pair:
         for party, view in seen.items():
             target = Role.A if party is Role.B else Role.B
             unaided, aided = list(view.rows), []
+            unaided += (rebuild.from_turned_rows(rows, unit_rows(self._elsewhere)) for rows in view.turned)
             for cosines in view.cosines:
                 unaided.append(rebuild.from_similar_rows(cosines, unit_rows(self._elsewhere)))
                 aided.append(rebuild.from_known_rows(cosines, self._a.unit[:KNOWN], self._b.unit[:KNOWN]))
@@ -60,6 +61,9 @@ class Pair:
             yield Finding(
                 mode, party, masks, self._success(target, unaided), self._success(target, unaided + aided)
             )
+
+    def beyond_a_rotation(self):
+        return views.beyond_a_rotation(self._b)
 
     def told_by_the_result(self, mode, trials):
         """How often the opened costs pick the right one of two candidates, when all other rows are known."""

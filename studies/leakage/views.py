@@ -1,12 +1,14 @@
 """Run a pair's real protocol, and turn each party's view into its best estimates of rows and cosines."""
 
+import os
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
-from kinscore.smpc import local, masked
+from kinscore.smpc import reference
 from kinscore.smpc.blind import operations
 from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.blind.schedule import Schedule
@@ -14,6 +16,8 @@ from kinscore.smpc.party import Role
 from kinscore.smpc.ring64 import signed
 from kinscore.smpc.shape import PairShape
 from kinscore.transport.solve import solve
+from tests import in_process
+from tests.parties import du_rounds
 
 A, B, COORDINATOR = Role
 
@@ -26,6 +30,8 @@ class View:
     """Arrays that would be multiples of the target's rows, but for a mask."""
     cosines: list = field(default_factory=list)
     """Arrays that would be the cosines of A's rows with B's, but for a mask."""
+    turned: list = field(default_factory=list)
+    """Arrays that are the target's rows, but for a rotation."""
 
 
 class NoMasks:
@@ -43,21 +49,34 @@ def record(mode, a, b, costs, *, masks=True):
     shape = PairShape(len(a.unit), len(b.unit), a.unit.shape[1], costs.labels.shape[1])
     with ExitStack() as patches:
         if not masks:
-            patches.enter_context(patch.object(masked if mode == "masked" else operations, "Stream", NoMasks))
+            patches.enter_context(patch.object(operations, "Stream", NoMasks))
+            patches.enter_context(
+                patch.object(reference, "_mask", lambda _, *size: np.zeros(size, np.uint32))
+            )
         return (_masked if mode == "masked" else _blind)(shape, a, b, costs)
 
 
 def _masked(shape, a, b, costs):
-    views = {role: View() for role in Role}
+    """A is the hub. B is sent the basis under a mask, and the coordinator ends with both sites' products."""
+    basis, views = os.urandom(32), {role: View() for role in Role}
+    first, second = (du_rounds(basis, site.unit, site.classes) for site in (a, b))
+    views[A].rows.append(second.masked_rows["rows"].view(np.int32).astype(float))
+    cosines = first.product.cosines(second.product)
+    views[COORDINATOR].cosines.append(cosines.astype(float))
+    views[COORDINATOR].turned.append(second.product.rows.astype(float))
+    return views, solve(cosines, first.product.classes, second.product.classes, costs)
 
-    def observe(message):
-        if message.kind == "masked rows":
-            views[message.receiver].rows.append(message.arrays["rows"].view(np.int32).astype(float))
 
-    parties = {role: masked.site(role, shape, site.unit, site.classes) for role, site in ((A, a), (B, b))}
-    outcome = local.run(parties | {COORDINATOR: masked.coordinator(shape)}, observe)[COORDINATOR]
-    views[COORDINATOR].cosines.append(outcome[0].astype(float))
-    return views, solve(*outcome, costs)
+def beyond_a_rotation(sample):
+    """How far a site's product is from its rows turned by a rotation, and from the rows themselves.
+
+    The first figure is the largest entry that the best rotation leaves unexplained: all else that the
+    coordinator holds of the site. The second is the mean cosine of a row with its own turned self.
+    """
+    product = du_rounds(os.urandom(32), sample.unit, np.arange(len(sample.unit))).product
+    turned = product.rows[np.argsort(product.classes)].astype(float)
+    left = sample.unit @ orthogonal_procrustes(sample.unit, turned)[0] - turned
+    return float(np.abs(left).max()), float(np.mean(np.sum(sample.unit * turned, axis=1)))
 
 
 def _blind(shape, a, b, costs):
@@ -89,7 +108,7 @@ def _blind(shape, a, b, costs):
     solves = len(costs.labels)
     parties = {role: blind.site(role, shape, s.unit, s.classes, solves, 1) for role, s in ((A, a), (B, b))}
     with patch.multiple(operations.Evaluator, share=watched_share, rescale=watched_rescale):
-        outcomes = local.run(parties | {COORDINATOR: blind.coordinator(shape, costs, 1)}, observe)
+        outcomes = in_process.run(parties | {COORDINATOR: blind.coordinator(shape, costs, 1)}, observe)
     for role, blocks in cost_blocks.items():
         views[role].cosines.append(1 - np.vstack(blocks)[: shape.rows_a] / costs.feature_share)
     return views, outcomes[COORDINATOR]

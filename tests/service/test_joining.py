@@ -20,7 +20,7 @@ from kinscore_wire.joining import admitting
 from kinscore_wire.joining.invitation import Invitation
 from kinscore_wire.link import tls
 from kinscore_wire.pki import identity
-from kinscore_wire.pki.certificates import TlsKeys
+from kinscore_wire.pki.certificates import Request, TlsKeys
 from kinscore_wire.pki.identity import Identity
 from kinscore_wire.v1 import enrolment_pb2, operator_pb2, site_pb2
 from tests.commands import Command, sit_down
@@ -147,6 +147,30 @@ def test_a_new_schema_serves_no_study_until_a_person_approves_it(fed):
         assert "west" in run(fed, "site", "approve", "--schema", "--yes", "--dir", site.folder).output
     assert fed.wait(study).state == fed.wait(fed.client.repeat(first).id).state == "done"
     assert fed.audit("a", "schema approved")[0]["digest"] == Schema.load(path).digest()
+
+
+def test_a_newcomer_is_added_after_a_second_schema_and_the_operators_renewal(federation):
+    fed = federation(["a", "b"]).start()
+    operator = Identity.load(fed.operator).holder
+    request = Request(operator.name, "operator", operator.key, ())
+    (brief,) = fed.authority.sign([request], "operator", timedelta(seconds=8))
+    (fed.operator / identity.CREDENTIAL).write_text(brief.model_dump_json())
+    with Client(fed.operator) as client:
+        study = client.submit(fed.schema).id
+    authority(fed, "publish", "--coordinator", fed.address, "--schema", fed.schema_path)
+    (fed.folder / "new.toml").write_text(fed.schema.to_toml().replace('"south"', '"south", "west"'))
+    authority(fed, "invite", "late", "--schema", "new.toml")
+    join(fed, "late", "late")
+    authority(fed, "admit")
+    until(lambda: datetime.now(UTC) > brief.holder.expires)
+    approve = partial(run, fed, "site", "approve", "--yes", "--dir")
+    with Command("site", "run", "--dir", fed.folder / "late"):
+        fed.client.resume(study, add=["late"])
+        until(lambda: [m.state for m in fed.client.status(study).members] == ["pending"] * 3)
+        assert "Approved schema 1" in approve("late", "--schema").output
+        for folder in (fed.folders["a"], fed.folders["b"], "late"):
+            until(lambda folder=folder: f"Approved {study}" in approve(folder).output)
+        assert fed.wait(study).pairs_done == 3
 
 
 def test_renewal_outlasts_every_old_certificate_with_no_file_and_no_restart(federation):

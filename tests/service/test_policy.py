@@ -1,12 +1,13 @@
 """The site decides, and the operator is told why."""
 
 import math
+import time
 from functools import partial
 
 import pytest
 
 from kinscore_site.spending.ledger import Amounts
-from kinscore_site.study import tasks
+from kinscore_site.study import failures
 from tests import tampering
 from tests.federation import COORDINATOR, Federation, until, write_site
 
@@ -50,9 +51,10 @@ def test_a_refusal_reaches_the_operator_with_its_reason_and_costs_nobody_anythin
         status = pair.run(**study)
     finally:
         config.write_text(before)
-    assert (status.state, status.members[0].state) == ("failed", "refused")
-    assert reason in status.members[0].reason
-    assert reason in pair.audit("a", "refused")[-1]["reason"]
+    # Both refuse an infinite rho or a seed, and the first to do so ends the study.
+    refuser = next(member for member in status.members if member.state == "refused")
+    assert (status.state, reason in refuser.reason) == ("failed", True)
+    assert reason in pair.audit(refuser.name, "refused")[-1]["reason"]
     assert [pair.site(name).ledger.spent() for name in "ab"] == [Amounts()] * 2
 
 
@@ -66,7 +68,7 @@ def test_bad_data_is_refused_before_any_spending_and_no_cell_is_repeated(federat
     header, *rows = fed.files["a"].read_text().splitlines()
     fed.files["a"].write_text("\n".join([header, *(cell + row[row.index(",") :] for row in rows)]))
     status = fed.start().run()
-    assert status.members[0].reason == tasks._UNFIT
+    assert status.members[0].reason == failures.UNFIT
     assert fed.site("a").ledger.spent() == Amounts()
     everything = [status, *(source(name) for source in (fed.log, fed.audit) for name in fed.folders)]
     assert cell not in repr(everything)
@@ -92,7 +94,7 @@ def test_studies_at_once_cannot_pass_the_total_and_an_edit_does_not_reset_it(fed
     fed.start()
     studies = [fed.submit(rows=100, **REAL) for _ in range(4)]
     assert sorted(fed.wait(study).state for study in studies) == ["done", "done", "failed", "failed"]
-    assert fed.site("a").ledger.spent() == Amounts(1.0, 100, 2)
+    assert fed.site("a").ledger.spent() == fed.site("b").ledger.spent() == Amounts(1.0, 100, 2)
     write_site(fed.files["a"], seed=7)
     assert "0 left of 1" in fed.run(rows=100, **REAL).reason
     fed.site("a").grant(Amounts(rho=0.5), "the privacy officer", "a new quarter")
@@ -101,37 +103,42 @@ def test_studies_at_once_cannot_pass_the_total_and_an_edit_does_not_reset_it(fed
     assert fed.audit("a", "budget granted")[0]["reason"] == "a new quarter"
 
 
-def _say_masked_to_b_alone(task):
-    if task.HasField("invite") and not _say_masked_to_b_alone.__dict__.setdefault("told", False):
-        _say_masked_to_b_alone.told = True
-    elif task.HasField("invite"):
-        task.invite.settings.mode = "masked/2"
+def _tell_otherwise(field, value, request):
+    setattr(request.invite.terms.settings, field, value)
 
 
-def test_the_coordinator_cannot_give_two_sites_different_modes(federation):
-    fed = federation(["a", "b"]).start(
-        tamper={COORDINATOR: partial(tampering.alter_task, _say_masked_to_b_alone)}
+@pytest.mark.parametrize("setting", [("mode", "blind"), ("sample", "real")])
+def test_two_sites_that_were_told_different_terms_exchange_nothing(federation, setting):
+    fed = federation(["a", "b"])
+    fed.start(
+        tamper={
+            COORDINATOR: partial(tampering.alter_request, "invite", partial(_tell_otherwise, *setting), 1)
+        }
     )
-    assert "other terms" in fed.run(mode="blind").reason
+    assert "other terms" in fed.run().reason
     assert fed.audit("a", "sent") == fed.audit("b", "sent") == []
 
 
-def _ask_for_a_round_out_of_turn(task):
-    if task.HasField("moments"):
-        task.moments.round = 2
+def _ask_for_a_further_round(request):
+    request.release.SetInParent()
 
 
-def _ask_for_more_rows(task):
-    if task.HasField("pair"):
-        task.pair.peer_rows = 2**31
+def test_no_round_follows_the_last(federation):
+    fed = federation(["a", "b"])
+    fed.start(tamper={COORDINATOR: partial(tampering.alter_request, "contribute", _ask_for_a_further_round)})
+    assert "no such round" in fed.run().reason
 
 
-@pytest.mark.parametrize(
-    ("change", "reason"), [(_ask_for_a_round_out_of_turn, "out of turn"), (_ask_for_more_rows, "sizes pass")]
-)
-def test_the_agent_checks_a_tasks_parameters(federation, change, reason):
-    fed = federation(["a", "b"]).start(tamper={COORDINATOR: partial(tampering.alter_task, change)})
-    assert reason in fed.run().reason
+def test_a_site_that_agreed_long_ago_is_asked_again_before_its_partner_pays(federation):
+    fed = federation(["a", "b"])
+    fed.set_policy("b", approval="manual")
+    study, b = fed.start().submit(), fed.site("b")
+    until(lambda: [m.state for m in fed.client.status(study).members] == ["accepted", "pending"])
+    fed.set_policy("a", max_rho_total=0)
+    time.sleep(2)
+    b.decide(b.entry(study), "approved")
+    assert "The budget of rho" in fed.wait(study).reason
+    assert b.ledger.spent() == Amounts()
 
 
 def test_a_site_with_manual_approval_tells_nothing_of_its_data_before_a_person_approves(federation):

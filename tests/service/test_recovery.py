@@ -14,15 +14,16 @@ from tests.federation import COORDINATOR, until
 @pytest.mark.parametrize(
     "fault",
     [
-        Fault("kill coordinator", COORDINATOR, 90),
-        Fault("kill coordinator", COORDINATOR, 470),
-        Fault("kill agent", "a", 31),
-        Fault("kill agent", "b", 110),
-        Fault("cut", "c", 100),
-        Fault("agent disk", "b", 12),
-        Fault("coordinator disk", COORDINATOR, 300),
-        Fault("older folder", "b", 30, later=70, sample="stand-in"),
-        Fault("second agent", "a", 60),
+        Fault("kill coordinator", COORDINATOR, 40),
+        Fault("kill coordinator", COORDINATOR, 130),
+        Fault("kill agent", "a", 21),
+        Fault("cut", "c", 14),
+        Fault("agent disk", "b", 8),
+        Fault("coordinator disk", COORDINATOR, 90),
+        Fault("older folder", "b", 10, later=12, sample="stand-in"),
+        Fault("second agent", "a", 20),
+        Fault("changed letter", COORDINATOR, 3),
+        Fault("lost folder", "c", 1, sample="stand-in"),
         Fault("restored after withdrawal", "b", 2, sample="stand-in"),
         Fault("invited again", "c", 2, sample="stand-in"),
         Fault("interrupted join", "a", 2, later=3, sample="stand-in"),
@@ -34,10 +35,10 @@ def test_a_study_finishes_after_a_fault_with_nothing_lost_or_spent_twice(tmp_pat
 
 
 def test_a_site_whose_disk_stays_full_sends_nothing_unlogged_and_fails_with_the_cause(federation):
-    fed = federation(["a", "b"]).start(tamper={"b": partial(tampering.at_step, 6, tampering.fill_disk)})
+    fed = federation(["a", "b"]).start(tamper={"b": partial(tampering.at_step, 5, tampering.fill_disk)})
     study = fed.run()
     assert "b: The site cannot use its disk" in study.reason
-    assert not [entry for entry in fed.audit(COORDINATOR, "sent") if entry.get("relayed_from") == "b"]
+    assert not [entry for entry in fed.audit(COORDINATOR, "sent") if "b" in entry["relayed_from"]]
     assert fed.site("b").ledger.spent() == Amounts()
     tampering.free_disk(fed.processes["b"])
     assert fed.wait(fed.client.resume(study.id).id).state == "done"
@@ -58,8 +59,8 @@ def test_a_coordinator_whose_disk_stays_full_fails_the_study_with_the_cause(fede
 
 def test_a_site_that_hangs_meets_the_deadline_and_costs_only_its_own_pairs(federation, tmp_path):
     flag = tmp_path / "held"
-    fed = federation(coordinator={"deadline_seconds": 4})
-    fed.start(tamper={"c": partial(tampering.at_message, "summary", partial(tampering.hold, flag))})
+    fed = federation(coordinator={"deadline_seconds": 3})
+    fed.start(tamper={"c": partial(tampering.at_step_named, "contribute", partial(tampering.hold, flag))})
     study = fed.submit()
     until(lambda: fed.client.status(study).pairs_done == 1)
     assert flag.exists()
@@ -69,7 +70,7 @@ def test_a_site_that_hangs_meets_the_deadline_and_costs_only_its_own_pairs(feder
 
 def test_an_agent_whose_file_changed_after_its_release_goes_on_from_the_ledger(federation):
     fed = federation(["a", "b"]).start(
-        tamper={"a": partial(tampering.at_message, "masked rows", tampering.die)}
+        tamper={"a": partial(tampering.at_step_named, "contribute", tampering.die)}
     )
     study = fed.submit()
     until(lambda: not fed.processes["a"].is_alive())

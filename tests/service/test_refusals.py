@@ -10,9 +10,11 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from kinscore.errors import InputError, RefusedError
+from kinscore.limits import MAX_SITES
 from kinscore.settings import Settings
 from kinscore_coordinator import Client
 from kinscore_coordinator.calls import access
+from kinscore_coordinator.studies import runner, study_run
 from kinscore_site.policy import peers
 from kinscore_wire.codec import settings_to_wire
 from kinscore_wire.link import tls
@@ -20,6 +22,7 @@ from kinscore_wire.pki import identity
 from kinscore_wire.pki.authority import Authority, Request
 from kinscore_wire.pki.certificates import key_pem
 from kinscore_wire.pki.identity import Identity
+from kinscore_wire.v1 import letters_pb2
 from kinscore_wire.v1 import operator_pb2 as pb
 from kinscore_wire.v1.operator_pb2_grpc import OperatorServiceStub
 from kinscore_wire.v1.site_pb2 import AttendRequest
@@ -70,7 +73,9 @@ def test_the_handshake_fails_without_a_good_certificate(idle, tmp_path, who):
     assert code == grpc.StatusCode.UNAVAILABLE
 
 
-@pytest.mark.parametrize("call", ["Submit", "Result", "Status", "Cancel", "Resume", "ListStudies"])
+@pytest.mark.parametrize(
+    "call", ["Submit", "Result", "Status", "Cancel", "Resume", "ListStudies", "CarryOut"]
+)
 def test_a_site_cannot_act_as_an_operator(idle, call):
     with dial(idle, Identity.load(idle.folders["a"])) as channel:
         method = getattr(OperatorServiceStub(channel), call)
@@ -136,8 +141,8 @@ def test_a_submission_past_the_limits_is_refused_with_the_limit(idle):
         )
         code, _ = failure(lambda: submit(pb.SubmitRequest(schema_toml="#" * (5 << 20)), **CALL))
         assert code == grpc.StatusCode.RESOURCE_EXHAUSTED
-    with pytest.raises(InputError, match="at most 256 sites"):
-        idle.submit(sites=[str(number) for number in range(257)])
+    with pytest.raises(InputError, match=f"at most {MAX_SITES} sites"):
+        idle.submit(sites=[str(number) for number in range(MAX_SITES + 1)])
     with pytest.raises(InputError, match="nowhere is not a site"):
         idle.submit(sites=["a", "nowhere"])
 
@@ -164,9 +169,9 @@ def test_health_and_metrics_are_served_over_mutual_tls_only(idle, tmp_path):
             scrape(folder)
 
 
-def test_a_site_revoked_in_the_middle_of_a_pair_is_cut_off(federation, tmp_path):
+def test_a_site_revoked_in_the_middle_of_a_study_is_cut_off(federation, tmp_path):
     fed, flag = federation(), tmp_path / "held"
-    fed.start(tamper={"c": partial(tampering.at_message, "cosine share", partial(tampering.hold, flag))})
+    fed.start(tamper={"c": partial(tampering.at_step_named, "contribute", partial(tampering.hold, flag))})
     study = fed.submit()
     until(flag.exists)
     fed.authority.revoke("c")
@@ -214,32 +219,57 @@ def test_a_peer_key_that_the_site_has_not_approved_gets_nothing(federation, tmp_
     fed = federation(["a", "b"])
     fed.authority.revoke("b")
     fed.add({"b": fed.files["b"]})
+    fed.site("b").ledger.confirm()
     fed.start(tamper={"a": _skip_the_check_at_the_invitation})
     assert "The key of b is not on the roster that this site has approved" in fed.run().reason
     assert "The key of b" in fed.audit("a", "refused")[-1]["reason"]
-    assert not fed.audit("a", "sent")
+    assert not [entry for entry in fed.audit("a", "sent") if entry["to"] == "b"]
+
+
+def _change(request):
+    request.share.masked_rows.content = tampering.flip_a_bit(request.share.masked_rows.content)
+
+
+def _replay(request, seen=[]):  # noqa: B006
+    seen.append(letters_pb2.Request.FromString(request.SerializeToString()))
+    request.pool.moments[0].CopyFrom(seen[0].pool.moments[0])
+
+
+def _reroute(request, seen=[]):  # noqa: B006
+    seen.append(letters_pb2.Request.FromString(request.SerializeToString()))
+    request.contribute.masked_basis.CopyFrom(seen[0].contribute.masked_basis)
 
 
 @pytest.mark.parametrize(
-    ("party", "kind", "change", "reason", "witness"),
+    ("party", "fault", "reason", "witness"),
     [
-        (COORDINATOR, "masked rows", tampering.flip_a_bit, "did not open", "ab"),
-        (COORDINATOR, "noised moments", tampering.the_first_again, "did not open", "a"),
-        ("a", "cosine share", tampering.drop_a_row, "of shape", [COORDINATOR]),
-        ("b", "summary", tampering.with_nan, "NaN", [COORDINATOR]),
+        (COORDINATOR, (tampering.alter_request, "share", _change), "changed on its way", "a"),
+        (COORDINATOR, (tampering.alter_request, "pool", _replay), "another step", "a"),
+        ("b", (tampering.alter_reply, "site_share", tampering.drop_a_row), "of shape", COORDINATOR),
+        ("b", (tampering.alter_reply, "summary", tampering.with_nan), "NaN", COORDINATOR),
     ],
     ids=["changed", "replayed", "wrong shape", "NaN"],
 )
-def test_a_bad_message_is_refused_and_logged(federation, party, kind, change, reason, witness):
-    fed = federation(["a", "b"]).start(tamper={party: partial(tampering.alter, kind, change)})
-    status = fed.run()
+def test_a_bad_letter_is_refused_and_logged(federation, party, fault, reason, witness):
+    fed = federation(["a", "b"])
+    status = fed.start(tamper={COORDINATOR: _try_briefly} | {party: partial(_briefly, *fault)}).run()
     assert (status.state, status.pairs_done) == ("failed", 0)
     assert reason in status.reason
-    assert any(reason in entry["reason"] for name in witness for entry in fed.audit(name, "refused"))
+    assert any(reason in entry["reason"] for entry in fed.audit(witness, "refused"))
 
 
-def test_a_message_sent_to_another_pair_is_refused_and_the_pair_runs_again(federation):
-    reroute = partial(tampering.alter, "masked rows", tampering.the_first_again, 4)
-    fed = federation(coordinator={"parallel_pairs": 1}).start(tamper={COORDINATOR: reroute})
+def _try_briefly():
+    study_run._LEAST_SECONDS_OF_TRIES, runner._LONGEST_PAUSE = 0, 0.1
+
+
+def _briefly(fault, *arguments):
+    _try_briefly()
+    fault(*arguments)
+
+
+def test_a_letter_for_another_site_is_refused_and_the_right_one_is_asked_for_again(federation):
+    fed = federation().start(
+        tamper={COORDINATOR: partial(tampering.alter_request, "contribute", _reroute, 3)}
+    )
     assert fed.run().state == "done"
-    assert any("did not open" in entry["reason"] for name in "abc" for entry in fed.audit(name, "refused"))
+    assert any("another reader" in entry["reason"] for name in "abc" for entry in fed.audit(name, "refused"))

@@ -1,17 +1,17 @@
 """In a study on stand-ins, nothing that leaves a site depends on its rows but through the noised sums."""
 
-import pickle
+from collections import Counter
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
 from kinscore.privacy import noise
-from kinscore.smpc import randomness
 from kinscore.study import steps
 from kinscore_site.spending.ledger import Amounts
-from kinscore_site.study import pair
-from kinscore_site.study.exchange import Exchange
+from kinscore_site.study import profiles
+from kinscore_wire.letters import keys
+from kinscore_wire.v1.letters_pb2 import Reply
 from tests import tampering
 from tests.federation import COORDINATOR, Federation
 
@@ -32,15 +32,13 @@ def write_site(path, seed, sick_share=0.4, gaps=0.1, shift=0.0):
 def _watch(log, replayed):
     """Log all that this party sends, before any seal, and all that it asks of the sampler.
 
-    With `replayed`, the sampler gives that log's values. Masks and shuffles are the same in every run.
+    With `replayed`, the sampler gives that log's values. Study keys, and so masks and shuffles, are the same
+    in every run.
     """
-    randomness.secrets = SimpleNamespace(token_bytes=bytes)
-    add_noise, put, seal = noise.add_noise, Exchange.put, pair.seal_columns
+    keys.secrets = SimpleNamespace(token_bytes=lambda size: b"k" * size)
+    add_noise, seal = noise.add_noise, profiles.seal_columns
     recorded = replayed and (entry[1] for entry in tampering.loaded(replayed) if entry[0] == "drawn")
-
-    def note(*entry):
-        with log.open("ab") as file:
-            pickle.dump(entry, file)
+    note = partial(tampering.note, log)
 
     def sampling(sums, *terms):
         note("asked", sums.shape, *terms)
@@ -48,25 +46,27 @@ def _watch(log, replayed):
         note("drawn", drawn)
         return drawn
 
-    def putting(self, entry, payload, kind=None):
-        note("sent", kind or entry.messages[0], payload)
-        put(self, entry, payload, kind)
-
-    def answering(message):
-        if message.body in ("done", "failure"):
-            header = type(message.header)()
-            header.CopyFrom(message.header)
-            if header.done.columns:
-                header.done.columns = bytes(len(header.done.columns))
-            note("sent", message.body, header.SerializeToString())
-        return message
+    def writing(kind, content):
+        if kind != "reply":
+            note("sent", kind, content)
+            return content
+        reply = Reply.FromString(content)
+        # Signatures and seals are random. What lies under the seals is noted as it is written.
+        sizes = [len(each.content) for each in reply.letters], [len(view) for view in reply.views.values()]
+        for name in ("letters", "views"):
+            reply.ClearField(name)
+        reply.mark.signature = b""
+        note("sent", "sizes", repr(sizes))
+        for field, value in reply.ListFields():
+            note("sent", field.name, repr(sorted(value) if field.name == "pooled" else value))
+        return content
 
     def sealing(*arguments):
         note("sent", "column view", arguments[-1])
         return seal(*arguments)
 
-    noise.add_noise, Exchange.put, pair.seal_columns = sampling, putting, sealing
-    tampering.on_sending(answering)
+    noise.add_noise, profiles.seal_columns = sampling, sealing
+    tampering.on_writing(writing)
 
 
 def _plant_an_exact_class_count():
@@ -116,7 +116,9 @@ def differing(tmp_path, **options):
     assert {"noised moments", "frame", "summary", "masked rows", "column view"} <= {
         entry[1] for entry in first
     }
-    return {one[1] for one, other in zip(first, second, strict=True) if one != other}
+    # A site's steps run side by side, so their order is left out.
+    ours, theirs = (Counter((entry[1], repr(entry)) for entry in entries) for entries in (first, second))
+    return {name for name, _ in (ours - theirs) + (theirs - ours)}
 
 
 def test_other_rows_with_the_same_noised_sums_send_the_same_bytes(tmp_path):
@@ -124,7 +126,7 @@ def test_other_rows_with_the_same_noised_sums_send_the_same_bytes(tmp_path):
 
 
 def test_that_check_fails_on_real_rows(tmp_path):
-    assert differing(tmp_path, sample="real") >= {"summary", "masked rows", "sample classes"}
+    assert differing(tmp_path, sample="real") >= {"summary", "masked rows", "site_share"}
 
 
 def test_that_check_fails_on_one_exact_class_count(tmp_path):
@@ -138,26 +140,14 @@ def test_stand_ins_need_no_allowance_of_rows_or_results(federation):
     assert fed.site("a").ledger.spent() == Amounts(rho=0.5)
 
 
-def _ask_for_real_rows(task):
-    if task.HasField("invite"):
-        task.invite.settings.sample = "real"
+def _ask_for_real_rows(request):
+    request.invite.terms.settings.sample = "real"
 
 
 def test_the_policy_holds_whatever_the_coordinator_says_of_the_sample(federation):
     fed = federation(["a", "b"], policy={"samples": ["stand-in"]})
-    study = fed.start(tamper={COORDINATOR: partial(tampering.alter_task, _ask_for_real_rows)}).run()
+    study = fed.start(
+        tamper={COORDINATOR: partial(tampering.alter_request, "invite", _ask_for_real_rows)}
+    ).run()
     assert "does not accept real rows" in study.reason
-    assert fed.audit("a", "sent") == fed.audit("b", "sent") == []
-
-
-def _ask_one_site_for_real_rows(task, told=[]):  # noqa: B006
-    if task.HasField("invite") and not told:
-        told.append(True)
-        _ask_for_real_rows(task)
-
-
-def test_two_sites_that_were_told_different_kinds_exchange_nothing(federation):
-    fed = federation(["a", "b"])
-    study = fed.start(tamper={COORDINATOR: partial(tampering.alter_task, _ask_one_site_for_real_rows)}).run()
-    assert "other terms" in study.reason
     assert fed.audit("a", "sent") == fed.audit("b", "sent") == []

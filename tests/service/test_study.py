@@ -1,6 +1,5 @@
 """A federation's life, with real processes."""
 
-import itertools
 import math
 import signal
 import sqlite3
@@ -50,7 +49,7 @@ def test_a_blind_study_agrees_with_compare(federation):
     (expected,) = kinscore.compare(fed.files, schema=fed.schema, seed=3, rows=100).pairs
     assert (pair.score, pair.excess) == pytest.approx((expected.score, expected.excess), abs=0.002)
     assert pair.label_conflict == pytest.approx(expected.label_conflict, abs=0.004)
-    assert "sample classes" not in {entry["kind"] for entry in fed.audit("a", "sent")}
+    assert "site's share" not in {entry["kind"] for entry in fed.audit("a", "sent")}
 
 
 def test_each_site_gets_its_own_pairs_and_the_operator_what_policies_allow(federation):
@@ -159,31 +158,34 @@ def test_a_cancelled_study_stays_cancelled_and_costs_nothing_more(federation):
     assert fed.site("a").ledger.spent() == Amounts()
 
 
-def test_the_store_holds_no_cosine_matrix_share_or_frame(federation):
-    fed = federation().start()
-    study = fed.run().id
+def test_the_store_holds_no_frame_or_product_in_the_clear_while_a_study_waits(federation):
+    fed = federation(coordinator={"patience_seconds": 0.5})
+    fed.set_policy("c", approval="manual")
+    study = fed.start().submit()
+    until(lambda: fed.client.status(study).pairs_done == 1)
     database = fed.folders[COORDINATOR] / "coordinator.sqlite"
-    ledger = sqlite3.connect(fed.folders["a"] / "ledger.sqlite")
-    frames = ledger.execute(
-        "SELECT content FROM received WHERE kind = 'frame' AND study = ?", [study]
-    ).fetchall()
-    assert frames
-    assert not any(frame[-64:] in database.read_bytes() for (frame,) in frames)
-    one_matrix = 150 * 150 * 4
-    assert database.stat().st_size < one_matrix
+    frames = sqlite3.connect(fed.folders["a"] / "ledger.sqlite").execute(
+        "SELECT content FROM received WHERE kind = 'frame'"
+    )
+    assert {frame[-64:] in database.read_bytes() for (frame,) in frames} == {False}
+    products = (
+        sqlite3.connect(database).execute("SELECT content FROM letters WHERE kind = 'product'").fetchall()
+    )
+    assert [b"classes" in product for (product,) in products] == [False, False]
+    standing.withdraw(fed.site("b"))
+    assert [product[-64:] in database.read_bytes() for (product,) in products].count(True) == 1
 
 
 def test_a_delivery_that_fails_is_made_again(federation):
-    spoil_one = partial(tampering.alter_task, _misaddress_the_first_delivery)
+    spoil_one = partial(tampering.alter_request, "deliver", _spoil, 1)
     fed = federation(["a", "b"]).start(tamper={COORDINATOR: spoil_one})
     fed.run()
     until(lambda: fed.audit("a", "result received") and fed.audit("b", "result received"))
     assert fed.audit("a", "refused") or fed.audit("b", "refused")
 
 
-def _misaddress_the_first_delivery(task, count=itertools.count()):  # noqa: B008
-    if task.HasField("deliver") and next(count) == 0:
-        task.study = "another"
+def _spoil(request):
+    request.deliver.result = b"{"
 
 
 def test_a_result_reaches_a_site_that_was_away_when_it_came(federation):

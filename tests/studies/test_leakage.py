@@ -27,8 +27,15 @@ def test_only_the_coordinator_in_masked_mode_beats_the_noised_statistics(pair, m
             assert found.membership == pytest.approx(0.5, abs=0.2)
 
 
-@pytest.mark.parametrize(("mode", "parties"), [("masked", set(Role)), ("blind", {Role.A, Role.COORDINATOR})])
-def test_the_same_attempts_succeed_once_the_masks_are_removed(pair, mode, parties):
+def test_the_coordinator_holds_the_rows_up_to_a_rotation_and_nothing_else(pair):
+    unexplained, alike = pair.beyond_a_rotation()
+    # The rounding of the rows, the basis and the two shares. Without a rotation the second figure is 1.
+    assert unexplained < 2e-4 and abs(alike) < 0.7
+
+
+@pytest.mark.parametrize("mode", ["masked", "blind"])
+def test_the_same_attempts_succeed_once_the_masks_are_removed(pair, mode):
+    parties = {Role.A, Role.COORDINATOR}
     findings = pair.findings(mode, masks=False)
     assert {finding.party for finding in findings if finding.with_known_rows.membership > 0.9} == parties
 

@@ -26,20 +26,28 @@ def join(
     ] = False,
     run: Annotated[bool, Option("--run", help="Go on as `site run`, if the data passes the check.")] = False,
     proxy: options.Proxy = None,
+    by_folder: options.ByFolder = False,
     folder: Folder = HERE,
 ) -> None:
     """Make the site's key, ask for admission, draft the mapping and check the data. It can be run again."""
+    from kinscore.errors import InputError
     from kinscore_cli.joining import offering
     from kinscore_cli.joining.source import offered_source
     from kinscore_cli.output import say
     from kinscore_wire.joining.invitation import Invitation
 
+    if run and by_folder:
+        raise InputError("A site that takes part by folder runs no agent. Leave out --run.")
     source = offered_source(data, url, query)
-    offering.join_site(folder, Invitation.load(invitation, "site"), source, mapping, automatic, proxy)
+    offering.join_site(
+        folder, Invitation.load(invitation, "site"), source, mapping, automatic, proxy, by_folder
+    )
     if run:
         from kinscore_site import agent
 
         sys.stdout.flush()
         agent.run(folder)
+    elif by_folder:
+        say("`kinscore site exchange FOLDER` writes the request to join, for the operator to carry.")
     else:
         say("`kinscore site run` starts the agent, which waits until the authority has admitted it.")

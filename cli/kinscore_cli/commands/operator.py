@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from kinscore_cli.commands.join import InvitationFile
 from kinscore_cli.options import HERE, CoordinatorAddress, Folder, Proxy
@@ -44,6 +44,28 @@ def init(
 
     config = from_options(OperatorConfig, format=1, coordinator=coordinator, proxy=proxy)
     say_request(create_operator(folder, name, config))
+
+
+@app.command()
+def carry(
+    letters: Annotated[Path, Argument(metavar="FOLDER", file_okay=False, help="The folder that travels.")],
+    site: Annotated[list[str] | None, Option(help="Fetch only this site's letters. Repeatable.")] = None,
+    folder: Folder = HERE,
+) -> None:
+    """Deliver the letters that sites with no network wrote into a folder, and fetch those for them."""
+    from kinscore.errors import KinscoreError
+    from kinscore_cli.output import say
+    from kinscore_coordinator import Client
+
+    with Client(folder) as client:
+        carried = client.carry(letters, sites=site or ())
+    for each in carried:
+        if not each.failed:
+            say(f"{each.site}: {each.remark}")
+    if not carried:
+        say("No letter came, and none is due. A site begins with `kinscore site exchange FOLDER`.")
+    if failed := [f"{each.site} was not delivered. {each.remark}" for each in carried if each.failed]:
+        raise KinscoreError("\n".join(failed))
 
 
 @app.command()

@@ -13,6 +13,7 @@ from kinscore_cli.options import HERE, Folder
 
 app = typer.Typer(help="Set up and run a site's agent.")
 Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
+_TELL = "run `kinscore site exchange FOLDER`, and have the folder carried."
 app.command()(join)
 
 
@@ -32,6 +33,7 @@ def init(
         bool, Option("--automatic", help="Let the policy's limits approve studies.")
     ] = False,
     proxy: options.Proxy = None,
+    by_folder: options.ByFolder = False,
     folder: Folder = HERE,
 ) -> None:
     """Make the site's key, signing request, ledger and commented config, to join by files."""
@@ -55,7 +57,13 @@ def init(
         )
     policy = Policy(approval="automatic" if automatic else "manual")
     config = from_options(
-        SiteConfig, format=1, coordinator=coordinator, proxy=proxy, policy=policy, datasets=offers
+        SiteConfig,
+        format=1,
+        coordinator=coordinator,
+        proxy=proxy,
+        by_folder=by_folder,
+        policy=policy,
+        datasets=offers,
     )
     say_request(site.create(folder, name, config))
     complete_new(folder)
@@ -114,6 +122,31 @@ def run(credential: options.Credential = None, folder: Folder = HERE) -> None:
     if credential:
         identity.install(folder, "site", credential)
     agent.run(folder)
+
+
+@app.command()
+def exchange(
+    letters: Annotated[Path, Argument(metavar="FOLDER", file_okay=False, help="The folder that travels.")],
+    numbers: Annotated[
+        bool, Option("--numbers", help="Also show the noised numbers that would leave.")
+    ] = False,
+    yes: Annotated[
+        bool, Option("--yes", help="Do not ask: approve what waits, and write the replies.")
+    ] = False,
+    credential: options.Credential = None,
+    folder: Folder = HERE,
+) -> None:
+    """With no network: read the letters that came in a folder, do what is due, and write the replies."""
+    import logging
+
+    from kinscore_cli.exchanging import exchange_letters
+    from kinscore_wire.pki import identity
+
+    # It says in words what an agent would log.
+    logging.disable()
+    if credential:
+        identity.install(folder, "site", credential)
+    exchange_letters(folder, letters, numbers, lambda question: yes or typer.confirm(question))
 
 
 @app.command()
@@ -285,6 +318,10 @@ def withdraw(yes: Yes = False, folder: Folder = HERE) -> None:
         typer.confirm(
             "Withdraw from every study? Results that others have already read stay with them.", abort=True
         )
+    if site.config.by_folder:
+        site.mark_withdrawn()
+        say(f"Withdrawn. The coordinator deletes this site's data when it hears of that: {_TELL}")
+        return
     say(f"Withdrawn. Studies from which the coordinator deleted this site's data: {standing.withdraw(site)}.")
 
 
@@ -292,8 +329,14 @@ def withdraw(yes: Yes = False, folder: Folder = HERE) -> None:
 def rejoin(folder: Folder = HERE) -> None:
     """Take part again after a withdrawal. What the site has spent stays spent."""
     from kinscore_cli.output import say
+    from kinscore_site.by_folder import ask_to_rejoin
     from kinscore_site.site import Site
     from kinscore_site.spending import standing
 
-    standing.rejoin(Site(folder))
+    site = Site(folder)
+    if site.config.by_folder:
+        ask_to_rejoin(site)
+        say(f"The site has rejoined once a folder has come back with the coordinator's answer: {_TELL}")
+        return
+    standing.rejoin(site)
     say("The site can be asked for studies again. `kinscore site run` starts its agent.")

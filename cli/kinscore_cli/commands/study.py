@@ -1,8 +1,9 @@
 """What an operator does with studies."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -11,7 +12,7 @@ from kinscore_cli import options
 from kinscore_cli.options import HERE, Folder, Json, PrivateMode, Solver
 
 if TYPE_CHECKING:
-    from kinscore_coordinator import Client
+    from kinscore_coordinator import Client, StudyStatus
 
 app = typer.Typer(help="Plan, submit and follow studies.")
 Study = Annotated[str, Argument(help="The study's id.")]
@@ -40,6 +41,21 @@ def _connect(folder: Path) -> "Client":
     client = Client(folder)
     remark(client.expiry_warning)
     return client
+
+
+def _repeat(
+    client: "Client", study: str, ask: Callable[[bool], bool], new_frame: bool = False, **changes: Any
+) -> "StudyStatus":
+    """A new study on an earlier one's terms, whose cost is shown first. `ask` is told if all sites pay."""
+    from kinscore_cli.study_views import show_cost
+
+    earlier = client.status(study)
+    pays_anew = new_frame or not earlier.has_frame
+    if earlier.state != "deleted":
+        show_cost(earlier, pays_anew)
+        if ask(pays_anew):
+            typer.confirm("Ask the sites?", abort=True, err=True)
+    return client.repeat(study, new_frame=new_frame, **changes)
 
 
 @app.command()
@@ -98,7 +114,9 @@ def submit(
     keep_days: Annotated[
         float | None, Option(help="Have the coordinator delete the study this many days after it ends.")
     ] = None,
-    patience: Annotated[float | None, Option(help="Seconds to wait for a site that is offline.")] = None,
+    patience: Annotated[
+        float | None, Option(help="Give up a site that stays offline for so many seconds.")
+    ] = None,
     request_id: Annotated[str | None, Option(help="Submitting twice with one id makes one study.")] = None,
     wait: Annotated[bool, Option("--wait", help="Show progress, and then the result.")] = False,
     json: Json = False,
@@ -126,8 +144,11 @@ def submit(
                 raise InputError(
                     f"--repeat takes --{name.replace('_', '-')} from the earlier study. Leave it out."
                 )
-            status = client.repeat(
+            status = _repeat(
+                client,
                 repeat,
+                # A script that follows the manual is not stopped by a question.
+                ask=lambda new_frame: new_frame and sys.stdin.isatty(),
                 sites=site or (),
                 focus=focus,
                 purpose=purpose,
@@ -245,12 +266,7 @@ def again(
     from kinscore_cli.waiting import show_result, wait_for
 
     with _connect(folder) as client:
-        earlier = client.status(study)
-        new_frame = new_frame or not earlier.has_frame
-        study_views.show_cost(earlier, new_frame)
-        if not yes:
-            typer.confirm("Ask the sites?", abort=True, err=True)
-        status = client.repeat(study, new_frame=new_frame)
+        status = _repeat(client, study, ask=lambda _: not yes, new_frame=new_frame)
         remark(status.traffic)
         if wait:
             remark(f"Submitted {status.id}. It goes on if you stop waiting.")

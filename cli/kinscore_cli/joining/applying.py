@@ -9,10 +9,13 @@ from kinscore_wire.pki import identity
 from kinscore_wire.pki.certificates import Request, fingerprint
 
 
-def send_request(folder: Path, invitation: Invitation, address: str, proxy: str | None) -> None:
+def send_request(folder: Path, invitation: Invitation, address: str | None, proxy: str | None) -> None:
+    """Without an address, the request waits for a folder."""
     applying.prepare(folder, invitation)
     key = fingerprint(Request.load(folder / identity.REQUEST).key)
     say(f"The key {key[:16]} of {invitation.name} is in {folder.resolve()}. It stays there.")
+    if address is None:
+        return
     if applying.ask(folder, address, proxy):
         say(f"{invitation.name} is a member of {invitation.federation}.")
     else:

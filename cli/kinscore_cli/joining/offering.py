@@ -32,6 +32,7 @@ def join_site(
     mapping: Path | None,
     automatic: bool,
     proxy: str | None,
+    by_folder: bool,
 ) -> None:
     """`source` is as `offered_source` gives it. While a question of the mapping is open, this fails."""
     published = PublishedSchema.verified(invitation.signed_schema.encode(), invitation.authority_key)
@@ -41,13 +42,20 @@ def join_site(
             raise InputError("--mapping needs --data or --query.")
         policy = Policy(approval="automatic" if automatic else "manual")
         config = from_options(
-            SiteConfig, format=1, coordinator=invitation.coordinator, proxy=proxy, policy=policy
+            SiteConfig,
+            format=1,
+            coordinator=invitation.coordinator,
+            proxy=proxy,
+            by_folder=by_folder,
+            policy=policy,
         )
         sites.create(folder, invitation.name, config)
     config = SiteConfig.load(folder)
+    if by_folder and not config.by_folder:
+        raise InputError(f"{folder / CONFIG} exists, and is never overwritten. Set by_folder = true there.")
     if (proxy and proxy != config.proxy) or (automatic and config.policy.approval != "automatic"):
         raise InputError(f"{folder / CONFIG} exists, and is never overwritten. Set proxy and approval there.")
-    send_request(folder, invitation, config.coordinator, config.proxy)
+    send_request(folder, invitation, None if config.by_folder else config.coordinator, config.proxy)
     if not config.datasets:
         schema = keep_schema(folder, published)
         if not source:

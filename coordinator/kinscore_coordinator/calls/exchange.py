@@ -1,4 +1,4 @@
-"""One task at one site or two. The coordinator relays what two sites seal for each other."""
+"""One task: a letter to one site, or a blind pair, in which the coordinator relays what two sites seal."""
 
 import asyncio
 import secrets
@@ -13,9 +13,10 @@ from kinscore_coordinator.calls.access import AccessControl
 from kinscore_coordinator.calls.presence import Presence, StreamRequest, channel_of
 from kinscore_coordinator.metrics import Metrics
 from kinscore_coordinator.storage.store import Store
-from kinscore_wire.link.channel import SMALL_MESSAGE, Channel, InterruptionError, Message
+from kinscore_wire.letters.keys import KeyRing
+from kinscore_wire.link.channel import MAX_MESSAGE, Channel, InterruptionError, Message
 from kinscore_wire.program.audit import AuditLog, Outflow, Outgoing
-from kinscore_wire.v1.site_pb2 import Done, Header, Task
+from kinscore_wire.v1.site_pb2 import Header, Notice, OpenStudies, Task
 
 _Value = TypeVar("_Value")
 _MOST_EXCHANGES = 48
@@ -30,7 +31,7 @@ class TaskError(KinscoreError):
         self.site, self.reason, self.kind = site, reason, kind
 
 
-def _printable(text: str, longest: int) -> str:
+def printable(text: str, longest: int = _LONGEST_REASON) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text[:longest])
 
 
@@ -46,46 +47,36 @@ class _End:
     is_done: bool = False
 
 
+@dataclass
 class Dispatcher:
-    def __init__(
-        self,
-        presence: Presence,
-        access: AccessControl,
-        audit: AuditLog,
-        metrics: Metrics,
-        deadline: float,
-        store: Store,
-    ) -> None:
-        self.store = store
-        self.presence, self.access, self.audit, self.metrics, self.deadline = (
-            presence,
-            access,
-            audit,
-            metrics,
-            deadline,
-        )
+    presence: Presence
+    access: AccessControl
+    audit: AuditLog
+    metrics: Metrics
+    deadline: float
+    store: Store
+    keys: KeyRing
+
+    def __post_init__(self) -> None:
         self._room = asyncio.Semaphore(_MOST_EXCHANGES)
 
-    async def ask(self, site: str, task: Task, kind: str = "", payload: bytes = b"") -> Done:
-        if payload:
-            Outflow(self.audit, study=task.study).note(kind, site, payload)
-        return await self.run({site: task}, lambda exchange: exchange.done(site), payload=payload)
+    async def ask(self, site: str, study: str, letter: bytes) -> bytes:
+        """The site's reply."""
+        return await self.run({site: Task(study=study)}, lambda exchange: exchange.done(site), payload=letter)
 
-    async def connect(self, tasks: Mapping[str, Task]) -> None:
-        """A task for two sites in which the coordinator only relays. The sender comes first."""
-
-        async def wait(exchange: Exchange) -> None:
-            for site in tasks:
-                await exchange.done(site)
-
-        await self.run(tasks, wait)
+    async def announce_open_studies(self, site: str) -> None:
+        """Tell a site, if it is online, what it still has a part in, so that it closes the other studies."""
+        if session := self.presence.online.get(site):
+            session.notices.put_nowait(
+                Notice(open_studies=OpenStudies(studies=await self.store.open_to(site)))
+            )
 
     async def run(
         self,
         tasks: Mapping[str, Task],
         script: Callable[["Exchange"], Awaitable[_Value]],
         *,
-        limit: int = SMALL_MESSAGE,
+        limit: int = MAX_MESSAGE,
         payload: bytes = b"",
     ) -> _Value:
         """Run `script` while the streams are served. The first fault ends both."""
@@ -147,12 +138,12 @@ class Exchange:
                 raise ProtocolError(f'Another message came where "{kind}" was due.')
         return message.payload
 
-    async def done(self, site: str) -> Done:
+    async def done(self, site: str) -> bytes:
         with self.blame(site):
             message = await self._next(site)
             if message.body != "done":
                 raise ProtocolError("The site sent more than its task asks for.")
-        return message.header.done
+        return message.payload
 
     @contextmanager
     def blame(self, site: str) -> Iterator[None]:
@@ -188,7 +179,7 @@ class Exchange:
                     await self._dispatcher.store.raise_mark(end.stream_request.key, header.mark)
                     header.ClearField("mark")
                 if message.body == "failure":
-                    reason = _printable(header.failure.reason, _LONGEST_REASON)
+                    reason = printable(header.failure.reason)
                     raise TaskError(end.site, reason, "refused" if header.failure.refused else "failed")
                 if message.body in ("offer", "sealed") and peer:
                     await peer.outbox.put(message)
@@ -215,7 +206,7 @@ class Exchange:
             if message.body == "plain":
                 yield Outgoing(message.header.plain, end.site, message.payload)
             elif message.body == "sealed" and (peer := self._peer_of(end)):
-                kind = _printable(message.header.sealed, _LONGEST_KIND)
+                kind = printable(message.header.sealed, _LONGEST_KIND)
                 yield Outgoing(kind, end.site, message.payload, True, {"relayed_from": peer.site})
 
     def _peer_of(self, end: _End) -> _End | None:

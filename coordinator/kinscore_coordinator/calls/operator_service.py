@@ -10,20 +10,26 @@ import grpc
 from google.protobuf.message import Message
 
 from kinscore.errors import InputError, ProtocolError, RefusedError
-from kinscore.privacy.release import FRAME_ROUNDS
 from kinscore.study.modes import expected_traffic
 from kinscore_coordinator.calls.access import Context
 from kinscore_coordinator.calls.exchange import Dispatcher
-from kinscore_coordinator.storage.records import Participant, Study
+from kinscore_coordinator.storage.records import Pair, Participant, Study
 from kinscore_coordinator.storage.store import Store, StoreError
+from kinscore_coordinator.studies.carrying import Carrying
 from kinscore_coordinator.studies.scheduler import Scheduler, describe
+from kinscore_wire.letters.letter import MAX_LETTER, parse
 from kinscore_wire.link.channel import CHUNK_BYTES
 from kinscore_wire.pki.certificates import Holder
 from kinscore_wire.pki.trust import Trust
 from kinscore_wire.program.audit import Outflow
 from kinscore_wire.v1 import operator_pb2 as pb
+from kinscore_wire.v1.letters_pb2 import Letter
 
 _LONGEST_HOLD = 5.0
+
+
+def _moment(seconds: float | None) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds") if seconds else ""
 
 
 @dataclass
@@ -32,6 +38,7 @@ class OperatorService:
     store: Store
     dispatcher: Dispatcher
     scheduler: Scheduler
+    carrying: Carrying
 
     async def Submit(self, request: pb.SubmitRequest, context: Context) -> pb.StudyStatus:
         async with self._call(context, "Submit") as operator:
@@ -57,15 +64,15 @@ class OperatorService:
     async def Result(self, request: pb.StudyRequest, context: Context) -> None:
         async with self._call(context, "Result") as operator:
             study = await self.scheduler.kept_study(request.study, operator)
-            result, pairs = await self.scheduler.results.assemble(study)
-            content = result.to_json().encode()
+            content = (await self.scheduler.results.assemble(study)).to_json().encode()
             Outflow(self.dispatcher.audit, study=request.study).note("result", operator.name, content)
             for start in range(0, len(content), CHUNK_BYTES):
                 await self._write(context, operator, pb.ResultPart(json=content[start : start + CHUNK_BYTES]))
-            for pair in pairs:
-                if pair.sealed_columns:
-                    columns = pb.ResultPart.Columns(a=pair.a, b=pair.b, sealed=pair.sealed_columns)
-                    await self._write(context, operator, pb.ResultPart(columns=columns))
+            for member in await self.store.find(Participant, study=study.id):
+                for pair in await self.store.find(Pair, study=study.id, a=member.site):
+                    if pair.sealed_columns:
+                        columns = pb.ResultPart.Columns(a=pair.a, b=pair.b, sealed=pair.sealed_columns)
+                        await self._write(context, operator, pb.ResultPart(columns=columns))
 
     async def ListStudies(self, _: pb.ListRequest, context: Context) -> None:
         async with self._call(context, "ListStudies") as operator:
@@ -79,7 +86,11 @@ class OperatorService:
                 session = self.dispatcher.presence.online.get(name)
                 expires = session.holder.expires.date().isoformat() if session else ""
                 status = pb.SiteStatus(
-                    name=name, online=bool(session), expires=expires, withdrawn=name in withdrawn
+                    name=name,
+                    online=bool(session),
+                    expires=expires,
+                    withdrawn=name in withdrawn,
+                    by_folder=name in self.dispatcher.presence.by_folder,
                 )
                 await self._write(context, operator, status)
 
@@ -90,6 +101,27 @@ class OperatorService:
                     "roster published", operator=operator.name, serial=self.trust.roster.serial
                 )
             return pb.PublishReply(serial=self.trust.roster.serial)
+
+    async def CarryIn(self, pieces: AsyncIterator[pb.Piece], context: Context) -> pb.CarriedIn:
+        async with self._call(context, "CarryIn") as operator:
+            content = bytearray()
+            async for piece in pieces:
+                content += piece.data
+                if len(content) > MAX_LETTER:
+                    raise ProtocolError(f"A letter has at most {MAX_LETTER:,} bytes.")
+            letter = parse(Letter, bytes(content))
+            return pb.CarriedIn(remarks=await asyncio.shield(self.carrying.carry_in(letter, operator)))
+
+    async def CarryOut(self, request: pb.CarryRequest, context: Context) -> None:
+        async with self._call(context, "CarryOut") as operator:
+            sites = await self.carrying.readers(list(request.sites))
+            await self.scheduler.settle(sites)
+            for site in sites:
+                letter, remark = await asyncio.shield(self.carrying.carry_out(site, operator))
+                content = letter.SerializeToString() if letter else b""
+                for start in range(0, len(content), CHUNK_BYTES):
+                    await self._write(context, operator, pb.Piece(data=content[start : start + CHUNK_BYTES]))
+                await self._write(context, operator, pb.Piece(site=site, remark=remark))
 
     @asynccontextmanager
     async def _call(self, context: Context, name: str) -> AsyncIterator[Holder]:
@@ -110,7 +142,8 @@ class OperatorService:
             await context.write(message)
 
     async def _status(self, study: Study) -> pb.StudyStatus:
-        counts, online = await self.store.pair_counts(study.id), self.dispatcher.presence.online
+        counts, presence = await self.store.pair_counts(study.id), self.dispatcher.presence
+        is_running = study.state == "running"
         return pb.StudyStatus(
             study=study.id,
             state=study.state,
@@ -120,9 +153,17 @@ class OperatorService:
             mode=study.settings.mode,
             sample=study.settings.sample,
             rho=study.settings.rho,
-            has_frame=study.frame_rounds >= FRAME_ROUNDS,
+            has_frame=study.has_usable_frame,
             members=[
-                pb.StudyStatus.Member(name=m.site, state=m.state, reason=m.reason, online=m.site in online)
+                pb.StudyStatus.Member(
+                    name=m.site,
+                    state=m.state,
+                    reason=m.reason,
+                    online=m.site in presence.online,
+                    by_folder=m.site in presence.by_folder,
+                    waits_for=m.waits_for if is_running else "",
+                    since=_moment(m.since if is_running else None),
+                )
                 for m in await self.store.find(Participant, study=study.id)
             ],
             pairs=counts.total(),
@@ -131,7 +172,5 @@ class OperatorService:
             traffic=expected_traffic(study.layout, study.settings, counts["pending"]),
             purpose=study.read_terms().purpose,
             keep_days=study.keep_days,
-            delete_at=datetime.fromtimestamp(study.delete_at, UTC).isoformat(timespec="seconds")
-            if study.delete_at
-            else "",
+            delete_at=_moment(study.delete_at),
         )

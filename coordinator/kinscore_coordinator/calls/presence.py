@@ -88,7 +88,9 @@ class Presence:
     def __init__(self) -> None:
         self.online: dict[str, Session] = {}
         self._left: dict[str, float] = {}
-        self._arrival = asyncio.Event()
+        self.by_folder: set[str] = set()
+        """The sites whose letters last came in a folder."""
+        self._watchers: set[asyncio.Event] = set()
 
     @contextmanager
     def attend(self, holder: Holder, documents: Callable[[], object] = tuple) -> Iterator[Session]:
@@ -99,8 +101,9 @@ class Presence:
                 "folder. If that agent has just lost its connection, this one gets in within a minute or two."
             )
         session = self.online[holder.name] = Session(holder, documents)
-        self._arrival.set()
-        self._arrival = asyncio.Event()
+        self.by_folder.discard(holder.name)
+        for watcher in self._watchers:
+            watcher.set()
         try:
             yield session
         finally:
@@ -112,10 +115,14 @@ class Presence:
         """Seconds offline, counted from `since` at the earliest."""
         return 0.0 if site in self.online else time.monotonic() - max(since, self._left.get(site, since))
 
-    async def next_arrival(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._arrival.wait()
+    @contextmanager
+    def watched(self, arrival: asyncio.Event) -> Iterator[None]:
+        """Set `arrival` whenever a site connects."""
+        self._watchers.add(arrival)
+        try:
+            yield
+        finally:
+            self._watchers.remove(arrival)
 
     def unanswered(self, holder: Holder, task_id: str) -> tuple[Session, StreamRequest] | None:
         session = self.online.get(holder.name)

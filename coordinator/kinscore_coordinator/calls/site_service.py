@@ -15,6 +15,7 @@ from kinscore_coordinator.calls.exchange import Dispatcher
 from kinscore_coordinator.calls.presence import Session
 from kinscore_coordinator.joining.mailbox import Mailbox
 from kinscore_coordinator.storage.store import StoreError
+from kinscore_coordinator.studies.carrying import Carrying
 from kinscore_coordinator.studies.scheduler import Scheduler, describe
 from kinscore_wire.link import tls
 from kinscore_wire.link.channel import Channel
@@ -40,6 +41,7 @@ class SiteService:
     mailbox: Mailbox
     dispatcher: Dispatcher
     scheduler: Scheduler
+    carrying: Carrying
 
     @property
     def me(self) -> Identity:
@@ -67,9 +69,14 @@ class SiteService:
                 )
             _log.info("site online", extra={"site": holder.name})
             stack.callback(_log.info, "site offline", extra={"site": holder.name})
-            stack.callback(asyncio.create_task(self.scheduler.welcome(holder.name)).cancel)
+            stack.callback(asyncio.create_task(self._welcome(holder.name)).cancel)
             await context.write(Notice(welcome=welcome))
             await self._notify(session, roster, context)
+
+    async def _welcome(self, site: str) -> None:
+        with suppress(StoreError):
+            await self.scheduler.welcome(site)
+            await self.carrying.note_online(site)
 
     def _documents(self, site: Holder) -> tuple[bytes, Updates]:
         return self.me.trust.signed_roster, self.mailbox.updates(site)
@@ -109,12 +116,8 @@ class SiteService:
 
     async def AskStanding(self, _: object, context: Context) -> Standing:
         holder = await self.dispatcher.access.admit(context, "AskStanding", "site")
-        former = (each.key for each in self.me.trust.roster.former_keys(holder.name))
         try:
-            return Standing(
-                mark=await self.dispatcher.store.mark(holder.fingerprint, *former),
-                withdrawn=holder.name in await self.scheduler.withdrawn(),
-            )
+            return await self.scheduler.standing(holder)
         except StoreError as error:
             await context.abort(grpc.StatusCode.INTERNAL, str(error))
 

@@ -1,6 +1,7 @@
 """What the coordinator holds for the authority and for members until they call. None of it is secret."""
 
 import logging
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,7 @@ from kinscore_wire.pki.identity import Credential, Identity
 from kinscore_wire.pki.signed import PublishedSchema
 from kinscore_wire.program import files
 from kinscore_wire.v1.enrolment_pb2 import Answer, Application, Updates
+from kinscore_wire.v1.study_pb2 import Terms
 
 MAILBOX = "mailbox"
 MOST_APPLICATION_BYTES, MOST_APPLICATIONS = 4096, 4
@@ -40,6 +42,14 @@ class _Index(BaseModel):
 
 def _encoded(application: Application) -> bytes:
     return application.SerializeToString(deterministic=True)
+
+
+@lru_cache(maxsize=256)
+def _narrows_to(signed: bytes, digest: str, label: str, drop: tuple[str, ...]) -> bool:
+    try:
+        return PublishedSchema.unverified(signed).parsed().narrowed(label, drop).digest() == digest
+    except InputError:
+        return False
 
 
 class Mailbox:
@@ -112,10 +122,27 @@ class Mailbox:
             credential=self._documents.get(member.fingerprint, b""), schema=self._documents.get("schema", b"")
         )
 
+    def certificate_of(self, site: str) -> Holder | None:
+        """Of a site on the roster, if it has called or the authority has published its credential."""
+        member = self._trust.roster.find(site)
+        if member and (signed := self._documents.get(member.key)):
+            return Credential.unverified(signed).holder
+        seen = member and self._index.certificates.get(member.key)
+        return self._trust.identify(seen) if seen else None
+
     def keep_schema(self, signed: bytes) -> None:
+        """The earlier ones stay, for a newcomer to a study that uses one."""
         schema, held = PublishedSchema.verified(signed, self._trust.key), self._documents.get("schema")
         if held is None or schema.serial > PublishedSchema.unverified(held).serial:
+            if held:
+                self._keep(f"schema-{PublishedSchema.unverified(held).serial}", held)
             self._keep("schema", signed)
+
+    def schema_of(self, terms: Terms) -> bytes:
+        """The study's schema as the authority signed it, if a later one has taken its place."""
+        earlier = (signed for name, signed in self._documents.items() if name.startswith("schema-"))
+        wanted = terms.schema_digest, terms.label, tuple(terms.drop)
+        return next((signed for signed in earlier if _narrows_to(signed, *wanted)), b"")
 
     def keep_credential(self, signed: bytes) -> None:
         credential = Credential.verified(signed, self._trust.key)

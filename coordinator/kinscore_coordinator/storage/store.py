@@ -1,8 +1,8 @@
 """Studies on disk, and what the coordinator keeps of each site beside them."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import fields
@@ -15,18 +15,20 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from kinscore_coordinator.storage import database, tables
 from kinscore_coordinator.storage.database import StoreError as StoreError
-from kinscore_coordinator.storage.records import Pair, Participant, Study, Withdrawal
+from kinscore_coordinator.storage.records import Folder, Kept, KeptKind, Pair, Participant, Study, Withdrawal
 from kinscore_wire.v1.site_pb2 import SignedMark
 
-_Record = Study | Participant | Pair | Withdrawal
+_Record = Study | Participant | Pair | Kept | Folder | Withdrawal
 _TABLES = {
     Study: tables.studies,
     Participant: tables.members,
     Pair: tables.pairs,
+    Kept: tables.letters,
+    Folder: tables.folders,
     Withdrawal: tables.withdrawals,
 }
 _Value = TypeVar("_Value")
-_Kind = TypeVar("_Kind", Study, Participant, Pair, Withdrawal)
+_Kind = TypeVar("_Kind", Study, Participant, Pair, Kept, Folder, Withdrawal)
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -60,7 +62,7 @@ class Store:
     def close(self) -> None:
         self._stack.close()
 
-    async def find(self, kind: type[_Kind], **equal: object) -> list[_Kind]:
+    async def find(self, kind: type[_Kind], /, **equal: object) -> list[_Kind]:
         table = _TABLES[kind]
         query = sa.select(table).filter_by(**equal)
         for order in {"submitted", "position"} & set(table.c.keys()):
@@ -72,16 +74,43 @@ class Store:
         query = sa.select(state, sa.func.count()).filter_by(study=study).group_by(state)
         return await self._run(lambda db: Counter({name: count for name, count in db.execute(query)}))  # noqa: C416
 
-    async def open_to(self, site: str) -> list[str]:
-        """The running studies that wait for this site's answer."""
+    async def outcomes(self, study: str, a: str) -> list[tuple[str, str | None, str]]:
+        """Of each pair whose first site is `a`: the other site, the result and the reason."""
+        pairs = tables.pairs.c
+        return await self._rows(sa.select(pairs.b, pairs.result, pairs.reason).filter_by(study=study, a=a))
+
+    async def lacking_views(self, study: str, site: str) -> list[tuple[str, str]]:
+        pairs = tables.pairs.c
+        query = sa.select(pairs.a, pairs.b).where(pairs.study == study, (pairs.a == site) | (pairs.b == site))
+        return await self._rows(query.where(pairs.state == "done", pairs.sealed_columns.is_(None)))
+
+    async def add_views(self, study: str, site: str, views: Mapping[str, bytes]) -> None:
+        """By peer. Only a scored pair takes one."""
+        pairs = tables.pairs.c
+        names = pairs.a == sa.bindparam("first"), pairs.b == sa.bindparam("second")
+        update = tables.pairs.update().where(pairs.study == study, *names, pairs.state == "done")
+        rows = [
+            {"first": a, "second": b, "sealed_columns": view}
+            for peer, view in views.items()
+            for a, b in ((site, peer), (peer, site))
+        ]
+        await self._run(lambda db: db.execute(update, rows))
+
+    async def places(self, study: str) -> list[tuple[KeptKind, str, str]]:
+        """The kind, site and tenure of all that is kept for a study."""
+        kept = tables.letters.c
+        return await self._rows(sa.select(kept.kind, kept.site, kept.tenure).filter_by(study=study))
+
+    async def with_letters(self) -> set[str]:
+        return {study for (study,) in await self._rows(sa.select(tables.letters.c.study).distinct())}
+
+    async def open_to(self, site: str, *, running: bool = False) -> list[str]:
+        """The running studies that the site is in, and unless `running`, those whose result it lacks."""
         members, studies = tables.members.c, tables.studies.c
-        query = sa.select(studies.id).where(
-            studies.state == "running",
-            studies.id == members.study,
-            members.site == site,
-            members.state.in_(("invited", "pending")),
-        )
-        return await self._run(lambda db: list(db.scalars(query)))
+        is_in = (studies.state == "running") & members.state.in_(("invited", "pending", "accepted"))
+        query = sa.select(studies.id).where(studies.id == members.study, members.site == site)
+        query = query.where(is_in if running else is_in | ~members.delivered).order_by(studies.submitted)
+        return [study for (study,) in await self._rows(query)]
 
     async def deletions_due(self) -> dict[str, float]:
         """When each study with a retention period that has begun is to be deleted."""
@@ -100,7 +129,11 @@ class Store:
             table: [_values(record) for record in new if type(record) is kind]
             for kind, table in _TABLES.items()
         }
-        updates = [(*_place(record), _values(record)) for record in changed]
+        updates = defaultdict(list)
+        for record in changed:
+            table, key = _place(record)
+            changes = {name: value for name, value in _values(record).items() if name not in key}
+            updates[table].append(changes | {f"key_{name}": value for name, value in key.items()})
 
         def write(db: sa.Connection) -> None:
             for table, key in deletions:
@@ -108,9 +141,8 @@ class Store:
             for table, rows in inserts.items():
                 if rows:
                     db.execute(table.insert(), rows)
-            for table, key, row in updates:
-                changes = {name: value for name, value in row.items() if name not in key}
-                db.execute(_update(table), changes | {f"key_{name}": value for name, value in key.items()})
+            for table, rows in updates.items():
+                db.execute(_update(table), rows)
 
         await self._run(write)
 
@@ -143,6 +175,9 @@ class Store:
             db.execute(tables.owner.insert().values(token=token))
 
         await self._run(write)
+
+    async def _rows(self, query: sa.Select[Any]) -> list[Any]:
+        return await self._run(lambda db: [tuple(row) for row in db.execute(query)])
 
     async def _run(self, work: Callable[[sa.Connection], _Value]) -> _Value:
         def transact() -> _Value:

@@ -39,6 +39,8 @@ studies = Table(
     Column("frame_digest", Text, nullable=False),
     Column("invited_at", Double),
     Column("delete_at", Double),
+    Column("method", Integer, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("hub", "tenure")),
     UniqueConstraint("operator", "request_id", name="one_study_a_request"),
 )
 
@@ -47,10 +49,14 @@ members = Table(
     metadata,
     Column("study", Text, ForeignKey("studies.id"), primary_key=True),
     Column("site", Text, primary_key=True),
-    *(Column(name, Text, nullable=False) for name in ("state", "reason", "frame_digest", "snapshot")),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("state", "reason", "frame_digest", "snapshot", "waits_for")
+    ),
     *(Column(name, Integer, nullable=False) for name in ("position", "rounds")),
-    *(Column(name, Boolean, nullable=False) for name in ("shows_class_mix", "delivered")),
-    Column("summary", LargeBinary),
+    *(Column(name, Boolean, nullable=False) for name in ("shows_class_mix", "shows_columns", "delivered")),
+    *(Column(name, LargeBinary) for name in ("summary", "card")),
+    Column("since", Double),
 )
 
 pairs = Table(
@@ -61,6 +67,23 @@ pairs = Table(
     *(Column(name, Text, nullable=False) for name in ("state", "reason")),
     Column("result", Text),
     Column("sealed_columns", LargeBinary),
+)
+
+letters = Table(
+    "letters",
+    metadata,
+    Column("study", Text, ForeignKey("studies.id"), primary_key=True),
+    *(Column(name, Text, primary_key=True) for name in ("kind", "site", "tenure")),
+    Column("content", LargeBinary, nullable=False),
+)
+
+folders = Table(
+    "folders",
+    metadata,
+    Column("site", Text, primary_key=True),
+    Column("is_in_use", Boolean, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("read", "written")),
+    Column("nonce", LargeBinary, nullable=False),
 )
 
 marks = Table(

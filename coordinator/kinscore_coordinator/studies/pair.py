@@ -1,21 +1,17 @@
-"""The coordinator's part in scoring one pair."""
+"""The coordinator's part in scoring one blind pair, for which both sites are online."""
 
 import asyncio
 from collections.abc import AsyncIterator
-from concurrent.futures import Executor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
 
 from kinscore.errors import ProtocolError
 from kinscore.result import PairResult
-from kinscore.rows import Layout
 from kinscore.score.pair import assess, pair_costs
 from kinscore.score.summary import Summary
-from kinscore.settings import Settings
+from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Outcome, Party, Role
 from kinscore.smpc.shape import PairShape
-from kinscore.study.modes import MODES, Solution
 from kinscore_coordinator.calls.exchange import Dispatcher, Exchange
 from kinscore_coordinator.storage.records import Pair, Study
 from kinscore_wire.link.channel import pair_limit
@@ -23,46 +19,35 @@ from kinscore_wire.link.driver import drive
 from kinscore_wire.v1.site_pb2 import Task
 
 _CELLS_A_SLOT = 2_000_000
-
-
-def _assessed(a: Summary, b: Summary, solution: Solution, layout: Layout, settings: Settings) -> PairResult:
-    """All the arithmetic that follows a pair's last message. A worker is not told the sites' names."""
-    return assess("", "", a, b, solution() if callable(solution) else solution, layout, settings)
+_SLOTS_A_PAIR = 2
 
 
 @dataclass
-class Scorer:
+class BlindPairs:
     """Shared by all studies, so that the pairs in memory are bounded however many studies run."""
 
     dispatcher: Dispatcher
-    executor: Executor
     slots: int
     _queue: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def __post_init__(self) -> None:
         self._free = asyncio.Semaphore(self.slots)
 
-    async def score(self, study: Study, pair: Pair, a: Summary, b: Summary) -> tuple[PairResult, bytes]:
-        """The result, and the column view sealed for the operator, which may be empty."""
+    async def score(self, study: Study, pair: Pair, a: Summary, b: Summary) -> PairResult:
         settings, layout = study.settings, study.layout
         sizes = (a.sample_rows, b.sample_rows, len(layout.features), len(layout.classes))
-        mode = MODES[settings.mode]
-        weight = -(-sizes[0] * sizes[1] // _CELLS_A_SLOT) * mode.memory
+        weight = -(-sizes[0] * sizes[1] // _CELLS_A_SLOT) * _SLOTS_A_PAIR
         async with self._room_for(min(weight, self.slots)):
             with self.dispatcher.metrics.pair_seconds.time():
-                party = mode.coordinator(PairShape(*sizes), pair_costs(a, b, layout, settings), settings)
-                solution, columns = await self._converse(study, pair, sizes, party)
-                work = partial(_assessed, a, b, solution, layout, settings)
-                if callable(solution):
-                    async with asyncio.timeout(self.dispatcher.deadline):
-                        result = await asyncio.get_running_loop().run_in_executor(self.executor, work)
-                else:
-                    result = await asyncio.to_thread(work)
-        return result.replace(a=pair.a, b=pair.b), columns
+                party = blind.coordinator(
+                    PairShape(*sizes), pair_costs(a, b, layout, settings), settings.effort
+                )
+                transports = await self._converse(study, pair, sizes, party)
+                return await asyncio.to_thread(assess, pair.a, pair.b, a, b, transports, layout, settings)
 
     async def _converse(
         self, study: Study, pair: Pair, sizes: tuple[int, int, int, int], party: Party[Outcome]
-    ) -> tuple[Outcome, bytes]:
+    ) -> Outcome:
         site_of = {Role.A: pair.a, Role.B: pair.b}
         tasks = {
             site: Task(
@@ -72,9 +57,8 @@ class Scorer:
             )
             for role, site in site_of.items()
         }
-        is_light = MODES[study.settings.mode].is_light(PairShape(*sizes))
 
-        async def script(exchange: Exchange) -> tuple[Outcome, bytes]:
+        async def script(exchange: Exchange) -> Outcome:
             last_sender = pair.a
 
             async def receive(sender: Role, kind: str) -> bytes:
@@ -84,14 +68,14 @@ class Scorer:
 
             try:
                 outcome = await drive(
-                    party, lambda to, *message: exchange.send(site_of[to], *message), receive, inline=is_light
+                    party, lambda to, *message: exchange.send(site_of[to], *message), receive
                 )
             except ProtocolError:
                 with exchange.blame(last_sender):
                     raise
-            columns = (await exchange.done(pair.a)).columns
+            await exchange.done(pair.a)
             await exchange.done(pair.b)
-            return outcome, columns
+            return outcome
 
         return await self.dispatcher.run(tasks, script, limit=pair_limit(*sizes))
 

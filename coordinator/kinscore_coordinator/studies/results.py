@@ -1,21 +1,21 @@
 """A study's result, put together from the store and carried to its sites."""
 
 import asyncio
-import logging
-from dataclasses import replace
+from collections import defaultdict
 
 from kinscore.result import MissingPair, PairResult, Result, StudyWarning
 from kinscore.score.summary import Summary
 from kinscore.study import assembly, steps
 from kinscore.study.methods import methods_of
 from kinscore.study.views import view_for
-from kinscore_coordinator.calls.exchange import Dispatcher, TaskError
-from kinscore_coordinator.storage.records import Pair, Participant, Study
+from kinscore_coordinator.storage.records import Kept, Participant, Study
 from kinscore_coordinator.storage.store import Store
+from kinscore_coordinator.studies.due import revision
+from kinscore_coordinator.studies.study_run import StudyRun
 from kinscore_wire.codec import unpack
-from kinscore_wire.v1.site_pb2 import Task
+from kinscore_wire.v1.letters_pb2 import Letter, Request
 
-_log = logging.getLogger(__name__)
+_Stored = tuple[Study, list[Participant], list[PairResult], list[MissingPair]]
 
 
 def read_summary(study: Study, content: bytes) -> Summary:
@@ -25,83 +25,106 @@ def read_summary(study: Study, content: bytes) -> Summary:
 class Results:
     """It keeps the latest result, as the sites and then the operator all ask for the same one."""
 
-    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
-        self._store, self._dispatcher = store, dispatcher
+    def __init__(self, store: Store) -> None:
+        self._store, self._turn = store, asyncio.Lock()
         self._latest: tuple[object, Result] | None = None
 
     def forget(self) -> None:
         self._latest = None
 
-    async def assemble(self, study: Study) -> tuple[Result, list[Pair]]:
-        """As an operator may see it, with the stored pairs for their sealed column views."""
-        find = self._store.find
-        members, pairs = await find(Participant, study=study.id), await find(Pair, study=study.id)
-        earlier = [
-            (each, await find(Participant, study=each.id), await find(Pair, study=each.id))
-            for each in (await find(Study, id=study.repeats) if study.repeats else ())
-        ]
-        basis = (study.terms, [replace(member, delivered=True) for member in members], pairs, earlier)
-        if self._latest is None or self._latest[0] != basis:
-            self._latest = basis, await asyncio.to_thread(_assemble, study, members, pairs, earlier)
-        return self._latest[1], pairs
+    async def assemble(self, study: Study) -> Result:
+        """As an operator may see it, but for the sealed column views."""
+        async with self._turn:
+            studies = [study, *(await self._store.find(Study, id=study.repeats) if study.repeats else ())]
+            members = [await self._store.find(Participant, study=each.id) for each in studies]
+            basis = (
+                [(each.id, await self._store.pair_counts(each.id)) for each in studies],
+                [(m.state == "withdrawn", m.summary is None) for some in members for m in some],
+            )
+            if self._latest is None or self._latest[0] != basis:
+                self._latest = None
+                stored = [await self._read(*each) for each in zip(studies, members, strict=True)]
+                self._latest = basis, await asyncio.to_thread(_assemble, *stored)
+            return self._latest[1]
 
-    async def deliver(self, study: Study, members: list[Participant]) -> bool:
-        """Give each online site its own pairs, and say whether all took them."""
-        online = self._dispatcher.presence.online
-        due = [member for member in members if not member.delivered and member.site in online]
-        if not due:
-            return True
-        result, _ = await self.assemble(study)
-
-        async def carry(member: Participant) -> None:
-            content = view_for(result, member.site).to_json().encode()
-            task = Task(study=study.id, deliver=Task.Deliver())
-            try:
-                await self._dispatcher.ask(member.site, task, "result", content)
-                member.delivered = True
-            except TaskError as error:
-                _log.warning("result not delivered", extra={"study": study.id, "cause": str(error)})
-
-        await asyncio.gather(*map(carry, due))
-        await self._store.save(*due)
-        return all(member.delivered for member in due)
+    async def _read(self, study: Study, members: list[Participant]) -> _Stored:
+        """A site's pairs at a time, so that the stored text of all is never in memory beside the result."""
+        position, scored, missing = {member.site: member.position for member in members}, [], []
+        for a in position:
+            for b, result, reason in sorted(
+                await self._store.outcomes(study.id, a), key=lambda p: position[p[0]]
+            ):
+                if result:
+                    scored.append(PairResult.model_validate_json(result))
+                else:
+                    missing.append(MissingPair(a=a, b=b, reason=reason or "It has not been scored yet."))
+        return study, members, scored, missing
 
 
-def _judged(study: Study, members: list[Participant], pairs: list[Pair]) -> Result:
+class Deliveries:
+    """Each member's view of one study's result, made when its letter is written."""
+
+    def __init__(self, run: StudyRun, results: Results) -> None:
+        self._run, self._results, self._revision = run, results, ""
+
+    async def fill(self, site: str, step: Request.Deliver) -> None:
+        run, study = self._run, self._run.study
+        if self._revision != revision(run):
+            await self._prepare()
+        pairs = tuple(self._pairs[site])
+        own = self._result.replace(pairs=pairs, missing=tuple(self._missing[site]) or None)
+        step.result, step.is_last = view_for(own, site).to_json().encode(), not run.pending
+        peers = {pair.b if pair.a == site else pair.a for pair in pairs}
+        keys = await run.store.find(Kept, study=study.id, kind="group key", site=site)
+        step.group_keys.extend(Letter.FromString(key.content) for key in keys)
+        for key in keys:
+            profiles = self._profiles[key.tenure]
+            step.profiles.extend(profiles[peer] for peer in peers & profiles.keys())
+        if run.members[site].shows_columns:
+            for a, b in await run.store.lacking_views(study.id, site):
+                peer = run.members[b if a == site else a]
+                # Of two sites that can both answer now, the first makes the view.
+                is_left_to_peer = a != site and run.is_online(peer) and not peer.delivered
+                step.views.extend([peer.site] * (peer.shows_columns and not is_left_to_peer))
+
+    async def _prepare(self) -> None:
+        run, current = self._run, revision(self._run)
+        self._result = await self._results.assemble(run.study)
+        self._pairs, self._missing = (
+            defaultdict[str, list[PairResult]](list),
+            defaultdict[str, list[MissingPair]](list),
+        )
+        for pair in self._result.pairs:
+            for site in (pair.a, pair.b):
+                self._pairs[site].append(pair)
+        for lacking in self._result.missing or ():
+            for site in (lacking.a, lacking.b):
+                self._missing[site].append(lacking)
+        self._profiles = defaultdict[str, dict[str, Letter]](dict)
+        for kept in await run.store.find(Kept, study=run.study.id, kind="profile"):
+            self._profiles[kept.tenure][kept.site] = Letter.FromString(kept.content)
+        self._revision = current
+
+
+def _judged(stored: _Stored) -> Result:
     """A stored pair has no verdict, as that rests on every site's summary."""
-    position = {member.site: member.position for member in members}
-    pairs = sorted(pairs, key=lambda pair: (position[pair.a], position[pair.b]))
+    study, members, pairs, _ = stored
     summaries = {member.site: read_summary(study, member.summary) for member in members if member.summary}
-    return assembly.assemble(
-        study.layout,
-        study.settings,
-        summaries,
-        [PairResult.model_validate_json(pair.result) for pair in pairs if pair.result],
-    )
+    return assembly.assemble(study.layout, study.settings, summaries, pairs)
 
 
-def _assemble(
-    study: Study,
-    members: list[Participant],
-    pairs: list[Pair],
-    earlier: list[tuple[Study, list[Participant], list[Pair]]],
-) -> Result:
-    position = {member.site: member.position for member in members}
-    result = _judged(study, members, pairs)
-    before = {frozenset((pair.a, pair.b)): pair for each in earlier for pair in _judged(*each).pairs}
+def _assemble(stored: _Stored, *earlier: _Stored) -> Result:
+    study, members, _, missing = stored
+    result = _judged(stored)
+    before = {frozenset((pair.a, pair.b)): pair for each in earlier for pair in _judged(each).pairs}
     dates = {member.site: member.snapshot for member in members}
-    missing = tuple(
-        MissingPair(a=pair.a, b=pair.b, reason=pair.reason or "It has not been scored yet.")
-        for pair in sorted(pairs, key=lambda pair: (position[pair.a], position[pair.b]))
-        if pair.result is None
-    )
     result = result.replace(
         study=study.id,
         label=study.schema.label_name,
         methods=methods_of(study.schema, study.read_terms().purpose),
         sites=tuple(site.replace(snapshot=dates[site.name]) for site in result.sites),
         pairs=tuple(_beside(pair, before.get(frozenset((pair.a, pair.b)))) for pair in result.pairs),
-        missing=missing or None,
+        missing=tuple(missing) or None,
     )
     result = result.warned(before=[_withdrawal(m.site) for m in members if m.state == "withdrawn"])
     return view_for(result, withholding={member.site for member in members if not member.shows_class_mix})

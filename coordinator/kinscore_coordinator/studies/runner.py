@@ -1,235 +1,258 @@
 """Carry one study from where the store says it is to its end.
 
-Each pass does whatever is possible now: invite, build the frame, collect summaries, score pairs. Every step
-can be repeated, so after a crash the next pass simply goes on.
+Each pass takes the replies that have come, saves, works out what is due, and asks the sites that are online.
+What is due of the others waits until they connect, or until a folder is carried to them.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 
-from kinscore.errors import SolverError
-from kinscore.privacy.release import FRAME_ROUNDS
-from kinscore.score.summary import Summary
-from kinscore_coordinator.calls.exchange import Exchange, TaskError
-from kinscore_coordinator.storage.records import Pair, Participant
-from kinscore_coordinator.studies import frame
-from kinscore_coordinator.studies.pair import Scorer
-from kinscore_coordinator.studies.results import Results, read_summary
+from kinscore.errors import ProtocolError
+from kinscore_coordinator.calls.exchange import TaskError
+from kinscore_coordinator.joining.mailbox import Mailbox
+from kinscore_coordinator.storage.records import Pair
+from kinscore_coordinator.studies import due as dues
+from kinscore_coordinator.studies import hub, replies, requests
+from kinscore_coordinator.studies.due import Due
+from kinscore_coordinator.studies.results import Deliveries, Results
+from kinscore_coordinator.studies.scoring import Scoring
 from kinscore_coordinator.studies.states import advance, ending
-from kinscore_coordinator.studies.study_run import StudyRun, Turns, together
-from kinscore_wire.pki.trust import Trust
-from kinscore_wire.v1.site_pb2 import Task
+from kinscore_coordinator.studies.study_run import FOR_DELIVERY, StudyRun
+from kinscore_wire.letters.letter import parse
+from kinscore_wire.pki.certificates import Holder
+from kinscore_wire.v1.letters_pb2 import Letter
 
 _log = logging.getLogger(__name__)
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
-_SAVE_SECONDS = 0.5
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_DELIVERY_PAUSE = 0.1, 3.0, 3600.0
+_TICK = 1.0
+_GATHER_SECONDS = 5.0
+"""How long pairs that could be scored wait for products that are on their way, so that each goes out once."""
+_MOST_AT_ONCE, _MOST_AT_A_SITE, _BYTES_AT_ONCE = 32, 4, 256 << 20
 
 
 class Runner:
     def __init__(
-        self,
-        run: StudyRun,
-        scorer: Scorer,
-        results: Results,
-        trust: Trust,
-        turns: Turns,
-        approval_seconds: float,
+        self, run: StudyRun, scoring: Scoring, results: Results, mailbox: Mailbox, ended: asyncio.Event
     ) -> None:
-        self._run, self._scorer, self._trust, self._turns = run, scorer, trust, turns
-        self._study, self._dispatcher, self._results = run.study, run.dispatcher, results
-        self._approval_seconds = approval_seconds
-        self._started = time.monotonic()
-        self._summaries: dict[str, Summary] = {}
+        self._run, self._study, self._scoring, self._mailbox = run, run.study, scoring, mailbox
+        self._deliveries = Deliveries(run, results)
+        self._due: dict[tuple[str, str], Due] = {}
+        self._asking: dict[Due, asyncio.Task[bytes | None]] = {}
+        self._pauses: dict[Due, tuple[float, float]] = {}
+        """For a step that did not move the study on: the last pause, and when it ends."""
+        self._scorer: asyncio.Task[None] | None = None
+        self._scorable_since: float | None = None
+        self._lock, self._stirred = asyncio.Lock(), asyncio.Event()
+        self._ended, self._told = ended, set[str]()
+        self.is_settled = False
+        """Whether all that is left waits for a person, or for a site that is not online."""
 
     async def run(self) -> None:
-        run, pause = self._run, _FIRST_PAUSE
-        if self._study.invited_at is None:
-            self._study.invited_at = time.time()
-            await run.store.save(self._study)
-        while True:
-            progressed = await self._pass()
-            await self._results.deliver(self._study, list(run.members.values()))
-            if not run.pending:
-                return await self._finish()
-            if progressed:
-                pause = _FIRST_PAUSE
+        """Until the study has ended, and no site that is online lacks its result."""
+        try:
+            with self._run.presence.watched(self._stirred):
+                while True:
+                    self._stirred.clear()
+                    async with self._lock:
+                        await self._take_what_came()
+                        await self._plan()
+                        await self._act()
+                    if self._study.state != "running" and not self._online_due():
+                        return
+                    ends = (end - time.monotonic() for _, end in self._pauses.values())
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(min([_TICK, *(end for end in ends if end > 0)])):
+                            await self._stirred.wait()
+        finally:
+            tasks = [*self._asking.values(), *filter(None, [self._scorer])]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def take_carried(self, letters: Sequence[Letter]) -> list[str]:
+        """Instead of `run`: take a folder's replies. Returns for each "used", "late", or why it failed."""
+        await self._plan()
+        outcomes = []
+        for letter in letters:
+            due = self._due.pop((letter.address.sender, letter.address.subject), None)
+            fits = due and dues.still_fits(self._run, due)
+            outcomes.append((await self._take(due, letter) or "used") if due and fits else "late")
+        await self._plan()
+        return outcomes
+
+    async def letters_for(self, site: Holder, room: int) -> list[Letter]:
+        """All that is due of a site, or as much as fills `room` bytes."""
+        async with self._lock:
+            await self._plan()
+            letters = []
+            for due in (due for due in self._due.values() if due.site == site.name):
+                if room > 0:
+                    letters.append(
+                        await requests.write(self._run, self._deliveries, self._mailbox, due, site)
+                    )
+                    room -= letters[-1].ByteSize()
+            return letters
+
+    async def _take_what_came(self) -> None:
+        if (scorer := self._scorer) and scorer.done():
+            self._scorer = None
+            scorer.result()
+        for due in [due for due, task in self._asking.items() if task.done()]:
+            try:
+                content = self._asking.pop(due).result()
+                letter = parse(Letter, content) if content is not None else None
+            except ProtocolError as error:
+                self._failed(due, TaskError(due.site, str(error), "failed"))
+            except TaskError as error:
+                self._failed(due, error)
             else:
-                await self._dispatcher.presence.next_arrival(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                if (
+                    letter
+                    and dues.still_fits(self._run, due)
+                    and self._due.get((due.site, due.subject)) == due
+                ):
+                    await self._take(due, letter)
 
-    async def _pass(self) -> bool:
+    async def _take(self, due: Due, letter: Letter) -> str:
+        """Returns why it failed, if it did."""
         run = self._run
-        await self._drop_the_overdue()
-        unsure = [
-            m for m in run.live() if m.state != "accepted" and m.site in self._dispatcher.presence.online
-        ]
-        await together(run.attempt(self._invite(member)) for member in unsure if run.pending)
-        if not run.pending:
-            return True
-        if self._study.frame_rounds < FRAME_ROUNDS:
-            return self._all_are_here() and await self._next_round()
-        summarised = await self._collect_summaries()
-        return await self._score_pairs() or summarised
+        try:
+            moved = await replies.take(run, self._mailbox.me, due, letter)
+        except TaskError as error:
+            self._failed(due, error)
+            return str(error)
+        if not moved:
+            self._pause(due)
+        return ""
 
-    async def _next_round(self) -> bool:
-        """The first round is the one that the sites pay for."""
-        run, ready = self._run, self._run.ready()
-        if self._study.frame_rounds:
-            return await frame.pool_round(run)
-        async with self._turns.of(ready):
-            return await self._confirmed(ready) == run.ready() == ready and await frame.pool_round(run)
+    def _failed(self, due: Due, error: TaskError) -> None:
+        run, member = self._run, self._run.members[error.site]
+        self._pause(due)
+        if due.step in ("deliver", "card"):
+            _log.warning("result not delivered", extra={"study": self._study.id, "cause": str(error)})
+            member.delivered |= error.kind == "refused"
+            run.changed(member)
+        elif error.kind == "interrupted" and not run.is_online(member):
+            # A site may come and go as often as it likes.
+            return
+        elif not member.is_out and run.is_last_try(error.site, error):
+            run.drop(member, "refuse" if error.kind == "refused" else "fail", error.reason)
 
-    async def _collect_summaries(self) -> bool:
-        """A site that took no part in the frame, as in a repeat, pays with its summary."""
-        run, ready = self._run, self._run.ready()
-        if all(member.rounds for member in self._due(ready)):
-            return any(await together(map(self._summarise, self._due(ready))))
-        async with self._turns.of(ready):
-            able = await self._confirmed(ready)
-            await together(frame.supply(run, member) for member in self._due(able))
-            framed = [m for m in able if m.summary or m.frame_digest == self._study.frame_digest]
-            return any(await together(map(self._summarise, self._due(framed))))
+    def _pause(self, due: Due) -> None:
+        longest = _LONGEST_DELIVERY_PAUSE if due.step in ("deliver", "card") else _LONGEST_PAUSE
+        pause = min(2 * self._pauses[due][0], longest) if due in self._pauses else _FIRST_PAUSE
+        self._pauses[due] = pause, time.monotonic() + pause
 
-    def _due(self, members: list[Participant]) -> list[Participant]:
-        """Those that owe a summary for a pair whose other site can go on too."""
-        able = {member.site for member in members if self._run.is_ready(member)}
-        needed = {site for sites in self._run.pending if able.issuperset(sites) for site in sites}
-        return [member for member in members if member.site in needed and not member.summary]
+    async def _plan(self) -> None:
+        """Leaves `_due` true of what is saved."""
+        run, study = self._run, self._study
+        if run.pending:
+            if study.invited_at is None:
+                study.invited_at = time.time()
+                run.changed(study)
+            self._drop_the_overdue()
+        if run.pending and not self._scorer:
+            hub.arrange(run)
+        found = dues.work(run)
+        is_busy = self._scorer or hub.has_scorable(run) or any(map(self._is_under_way, found))
+        found += [] if is_busy else dues.deliveries(run)
+        self._due = {(due.site, due.subject): due for due in found}
+        self._pauses = {due: self._pauses[due] for due in found if due in self._pauses}
+        self._note_waits(found)
+        if study.state != "running":
+            self._tidy()
+        await run.save()
+        has_ended = study.state != "running"
+        for site in {m.site for m in run.members.values() if m.is_out or has_ended} - self._told:
+            self._told.add(site)
+            await run.dispatcher.announce_open_studies(site)
+        if has_ended:
+            self._ended.set()
 
-    async def _confirmed(self, members: list[Participant]) -> list[Participant]:
-        """Those that can still do their part. Days may have passed since they agreed."""
-        answers = await together(self._run.attempt(self._confirm(member)) for member in members)
-        return [member for member, able in zip(members, answers, strict=True) if able]
+    async def _act(self) -> None:
+        run, now = self._run, time.monotonic()
+        under_way = any(map(self._is_under_way, self._due.values()))
+        is_scorable = not self._scorer and hub.has_scorable(run)
+        self._scorable_since = (self._scorable_since or now) if is_scorable else None
+        if self._scorable_since and (not under_way or now - self._scorable_since > _GATHER_SECONDS):
+            self._scorer = await self._scoring.start(run, self._stirred.set)
+        features, at_site = len(self._study.layout.features), Counter(due.site for due in self._asking)
+        room = _BYTES_AT_ONCE // (4 * features * (features + self._study.settings.rows))
+        for due in self._online_due():
+            has_room = (
+                len(self._asking) < min(max(room, 2), _MOST_AT_ONCE) and at_site[due.site] < _MOST_AT_A_SITE
+            )
+            if has_room and due not in self._asking and self._pauses.get(due, (0, 0))[1] <= now:
+                at_site[due.site] += 1
+                self._asking[due] = asyncio.create_task(self._ask(due))
+                self._asking[due].add_done_callback(lambda _: self._stirred.set())
+        self.is_settled = not (under_way or self._scorer or is_scorable)
+        if self._study.state == "running" and not run.pending and self.is_settled:
+            await self._finish()
 
-    async def _confirm(self, member: Participant) -> None:
-        study = self._study
-        step = Task.Confirm(summarised=bool(member.summary))
-        task = Task(study=study.id, frame_digest=study.frame_digest, confirm=step)
-        done = await self._dispatcher.ask(member.site, task)
-        if member.frame_digest == study.frame_digest != done.frame_digest:
-            # It has lost the frame, as in a restore, and a peer will hand it over again.
-            member.frame_digest = ""
-            await self._run.store.save(member)
+    def _online_due(self) -> list[Due]:
+        return [due for due in self._due.values() if due.site in self._run.presence.online]
 
-    async def _drop_the_overdue(self) -> None:
-        run, patience = self._run, self._study.patience
-        on_roster = set(self._trust.roster.names("site"))
+    def _is_under_way(self, due: Due) -> bool:
+        """Whether a reply that moves the study on can be expected in a moment."""
+        return due.site in self._run.presence.online and due not in self._pauses
+
+    async def _ask(self, due: Due) -> bytes | None:
+        """None if the step is no longer due."""
+        run = self._run
+        async with self._lock:
+            session = run.presence.online.get(due.site)
+            if session is None or self._due.get((due.site, due.subject)) != due:
+                return None
+            letter = await requests.write(run, self._deliveries, self._mailbox, due, session.holder)
+        return await run.dispatcher.ask(due.site, self._study.id, letter.SerializeToString())
+
+    def _drop_the_overdue(self) -> None:
+        run, on_roster = self._run, set(self._mailbox.me.trust.roster.names("site"))
         for member in run.live():
             if member.site not in on_roster:
-                await run.drop(member, "refuse", "Its certificate is revoked.")
-            elif self._dispatcher.presence.away_for(member.site, self._started) > patience:
-                await run.drop(member, "time out", f"It stayed offline for {round(patience, 3):g} s.")
-            elif member.state == "pending" and self._since_invitation() > self._approval_seconds:
-                await run.drop(member, "time out", "Nobody at the site approved the study in time.")
+                run.drop(member, "refuse", "Its certificate is revoked.")
+            elif reason := run.lateness(member):
+                run.drop(member, "time out", reason)
 
-    def _since_invitation(self) -> float:
-        """By the calendar, so that a restart does not begin the wait again."""
-        return time.time() - (self._study.invited_at or 0)
-
-    def _all_are_here(self) -> bool:
-        """The frame waits for every site, but not past the study's patience for an approval."""
-        run = self._run
-        impatient = self._since_invitation() > self._study.patience
-        ready = {member.site for member in run.ready()}
-        return any(map(ready.issuperset, run.pending)) and all(
-            member.site in ready or (impatient and member.state == "pending") for member in run.live()
-        )
-
-    async def _invite(self, member: Participant) -> None:
-        terms, on_roster = self._study.read_terms(), self._trust.roster.names("site")
-        terms.sites.extend(
-            m.site for m in self._run.members.values() if m.state != "withdrawn" and m.site in on_roster
-        )
-        done = await self._dispatcher.ask(member.site, Task(study=self._study.id, invite=terms))
-        before = member.state
-        if advance(member, "await approval" if done.awaits_approval else "accept").state != before:
-            await self._run.store.save(member)
-
-    async def _summarise(self, member: Participant) -> bool:
-        study = self._study
-
-        async def script(exchange: Exchange) -> None:
-            content = await exchange.receive(member.site, "summary")
-            with exchange.blame(member.site):
-                read_summary(study, content)
-            done = await exchange.done(member.site)
-            member.summary, member.shows_class_mix = content, done.shows_class_mix
-            member.snapshot = "".join(letter for letter in done.snapshot[:10] if letter in "0123456789-")
-            await self._run.store.save(member)
-
-        task = Task(study=study.id, frame_digest=study.frame_digest, summarise=Task.Summarise())
-        return await frame.supply(self._run, member) and await self._run.attempt(
-            self._dispatcher.run({member.site: task}, script)
-        )
-
-    def _runnable_pairs(self) -> Iterator[Pair]:
-        """Pairs that run side by side should share no site, so neighbours in this order seldom do."""
-        run = self._run
-
-        def spread(pair: Pair) -> tuple[int, int]:
-            a, b = run.members[pair.a].position, run.members[pair.b].position
-            return (a + b) % len(run.members), a
-
-        for pair in sorted(run.pending.values(), key=spread):
-            if all(run.is_ready(m) and m.summary for m in (run.members[pair.a], run.members[pair.b])):
-                yield pair
-
-    async def _score_pairs(self) -> bool:
-        """Results are stored a few at a time. A pair that a crash takes first is simply scored again."""
-        queue, ended = self._runnable_pairs(), asyncio.Event()
-        unsaved: list[Pair] = []
-
-        async def score() -> bool:
-            scored = await together(self._score_from(queue, unsaved) for _ in range(self._scorer.slots))
-            ended.set()
-            return any(scored)
-
-        async def save() -> bool:
-            while unsaved or not ended.is_set():
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_SAVE_SECONDS):
-                        await ended.wait()
-                pairs, unsaved[:] = unsaved[:], []
-                if pairs:
-                    await self._run.settle(pairs)
-            return False
-
-        return any(await together([score(), save()]))
-
-    async def _score_from(self, queue: Iterator[Pair], unsaved: list[Pair]) -> bool:
-        scored = False
-        for pair in queue:
-            try:
-                result, columns = await self._scorer.score(
-                    self._study, pair, self._summary(pair.a), self._summary(pair.b)
-                )
-            except TaskError as error:
-                if self._run.is_last_try((pair.a, pair.b), error):
-                    await self._run.settle([pair], str(error))
-            except (SolverError, TimeoutError) as error:
-                await self._run.settle([pair], str(error) or "The solve passed the coordinator's deadline.")
-            else:
-                pair.result, pair.sealed_columns = result.model_dump_json(exclude_none=True), columns or None
-                unsaved.append(pair)
-                scored = True
-        return scored
-
-    def _summary(self, site: str) -> Summary:
-        if site not in self._summaries:
-            self._summaries[site] = read_summary(self._study, self._run.members[site].summary or b"")
-        return self._summaries[site]
+    def _note_waits(self, found: list[Due]) -> None:
+        """A result that waits for its site holds nothing up."""
+        run, awaited = self._run, dict[str, str]()
+        if self._study.settings.mode == "blind":
+            ready = (m for m in run.wanted() if run.has("product", m.site) and not run.is_online(m))
+            awaited = {member.site: "a connection, for its blind pairs" for member in ready}
+        awaited |= {due.site: dues.AWAITED[due.step] for due in found if due.step not in ("deliver", "card")}
+        for member in run.members.values():
+            what = awaited.get(member.site, "")
+            what = "a person's approval" if what and member.state == "pending" else what
+            if what != member.waits_for:
+                member.waits_for, member.since = what, (member.since or time.time()) if what else None
+                run.changed(member)
 
     async def _finish(self) -> None:
-        store, study = self._run.store, self._study
-        counts = await store.pair_counts(study.id)
-        missing = await store.find(Pair, study=study.id, state="missing")
-        out = [f"{m.site}: {m.reason}" for m in self._run.members.values() if m.is_out]
+        run, study = self._run, self._study
+        missing = await run.store.find(Pair, study=study.id, state="missing")
+        out = [f"{m.site}: {m.reason}" for m in run.members.values() if m.is_out]
         reasons = list(dict.fromkeys([*out, *(pair.reason for pair in missing)])) if missing else []
         reason = " ".join(reasons[:3]) + (f" And {len(reasons) - 3} more." if len(reasons) > 3 else "")
-        advance(study, ending(counts["done"], len(missing)), reason)
-        self._dispatcher.audit.record("study ended", study=study.id, state=study.state, pairs=counts["done"])
-        await store.save(study)
+        run.changed(advance(study, ending(run.counts["done"], len(missing)), reason))
+        run.dispatcher.audit.record(
+            "study ended", study=study.id, state=study.state, pairs=run.counts["done"]
+        )
+        await self._plan()
         _log.info("study ended", extra={"study": study.id, "state": study.state})
+
+    def _tidy(self) -> None:
+        """Of a study that has ended, only what its results still need stays."""
+        run, study = self._run, self._study
+        run.key = None
+        run.dispatcher.keys.erase(study.id)
+        is_delivered = all(member.delivered for member in run.members.values())
+        run.discard([place for place in run.kept if is_delivered or place.kind not in FOR_DELIVERY])
+        if study.tenure:
+            study.hub = study.tenure = ""
+            run.changed(study)

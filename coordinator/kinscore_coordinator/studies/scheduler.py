@@ -3,47 +3,56 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from kinscore.errors import InputError, KinscoreError, RefusedError
+from kinscore_coordinator.calls.exchange import Dispatcher
 from kinscore_coordinator.config import CoordinatorConfig
-from kinscore_coordinator.storage.records import DAY, Pair, Participant, Study, Withdrawal
-from kinscore_coordinator.storage.store import Store, StoreError
+from kinscore_coordinator.joining.mailbox import Mailbox
+from kinscore_coordinator.storage.records import Participant, Study, Withdrawal
+from kinscore_coordinator.storage.store import StoreError
 from kinscore_coordinator.studies import amendments, submission
-from kinscore_coordinator.studies.pair import Scorer
 from kinscore_coordinator.studies.results import Results
 from kinscore_coordinator.studies.runner import Runner
+from kinscore_coordinator.studies.scoring import Scoring
 from kinscore_coordinator.studies.states import advance
-from kinscore_coordinator.studies.study_run import StudyRun, Turns, announce_open_studies
+from kinscore_coordinator.studies.study_run import StudyRun
 from kinscore_wire.pki.certificates import Holder
 from kinscore_wire.pki.roster import Roster
-from kinscore_wire.pki.trust import Trust
+from kinscore_wire.v1.letters_pb2 import Letter
 from kinscore_wire.v1.operator_pb2 import ResumeRequest, SubmitRequest
+from kinscore_wire.v1.site_pb2 import Standing
 
 _log = logging.getLogger(__name__)
 MOST_RUNNING = 200
 _PAUSES_AFTER_TROUBLE = (0.25, 0.5, 1, 2, 4, 8, 15)
-_PAUSES_BETWEEN_DELIVERIES = (1, 4, 15, 60, 600, *[3600] * 24)
-"""For a site that is online. One that is not gets its results when it next connects."""
+_SETTLING_SECONDS = 60.0
+"""How long a carrier waits for the sites that are online, which saves a site by folder a trip."""
 _LONGEST_SLEEP = 600.0
 """Between looks for studies to delete, in case the clock is set or the machine was suspended."""
 
 
 class Scheduler:
-    def __init__(self, store: Store, scorer: Scorer, trust: Trust, config: CoordinatorConfig) -> None:
-        self._store, self._scorer, self._trust, self._config = store, scorer, trust, config
-        self._dispatcher, self._audit = scorer.dispatcher, scorer.dispatcher.audit
-        self.results = Results(store, self._dispatcher)
+    def __init__(
+        self, dispatcher: Dispatcher, scoring: Scoring, mailbox: Mailbox, config: CoordinatorConfig
+    ) -> None:
+        self._dispatcher, self._scoring, self._mailbox, self._config = dispatcher, scoring, mailbox, config
+        self._store, self._audit, self._trust = dispatcher.store, dispatcher.audit, mailbox.me.trust
+        self.results = Results(self._store)
         self._runners: dict[str, asyncio.Task[None]] = {}
+        self._at_work: dict[str, Runner] = {}
         self._unsaved_failures: dict[str, str] = {}
-        self._lock, self._turns, self._a_study_ended = asyncio.Lock(), Turns(), asyncio.Event()
+        self._lock, self._a_study_ended = asyncio.Lock(), asyncio.Event()
         self._deleter: asyncio.Task[None] | None = None
         self._dispatcher.metrics.studies_running.set_function(lambda: len(self._runners))
 
     async def start(self) -> None:
-        for study in await self._store.find(Study, state="running"):
-            self._launch(study.id)
+        running = {study.id for study in await self._store.find(Study, state="running")}
+        # A crash may have left letters or a key of a study that has ended.
+        self._dispatcher.keys.keep_only(running)
+        for study_id in sorted(running | await self._store.with_letters()):
+            self._launch(study_id)
         self._deleter = asyncio.create_task(self._delete_when_due())
 
     async def stop(self) -> None:
@@ -107,7 +116,6 @@ class Scheduler:
                 request,
                 operator,
                 await self._invitable([*request.sites, request.focus]),
-                self._config.patience_seconds,
                 repeated,
             )
             self._audit.record(
@@ -138,7 +146,7 @@ class Scheduler:
                 self._check_room()
             async with self._halted(study_id) as study:
                 await amendments.reopen(
-                    self._store, self._audit, study, list(dict.fromkeys(named)), request.effort
+                    self._store, self._audit, study, operator, list(dict.fromkeys(named)), request.effort
                 )
                 self._unsaved_failures.pop(study_id, None)
                 return study
@@ -155,6 +163,8 @@ class Scheduler:
             for member in touched:
                 async with self._halted(member.study) as study:
                     await amendments.withdraw(self._store, study, site)
+                    # What is gone from the store must not stay in memory.
+                    self.results.forget()
             self._audit.record("site withdrawn", site=site, studies=len(touched))
             return len(touched)
 
@@ -166,13 +176,49 @@ class Scheduler:
     async def withdrawn(self) -> set[str]:
         return {withdrawal.site for withdrawal in await self._store.find(Withdrawal)}
 
+    async def standing(self, site: Holder) -> Standing:
+        former = (each.key for each in self._trust.roster.former_keys(site.name))
+        mark = await self._store.mark(site.fingerprint, *former)
+        return Standing(mark=mark, withdrawn=site.name in await self.withdrawn())
+
     async def welcome(self, site: str) -> None:
         """Bring a site what it missed while it was away."""
-        with suppress(StoreError):
-            await announce_open_studies(self._store, self._dispatcher.presence, site)
-            for member in await self._store.find(Participant, site=site, delivered=False):
-                async with self._lock:
-                    self._launch(member.study)
+        await self._dispatcher.announce_open_studies(site)
+        for member in await self._store.find(Participant, site=site, delivered=False):
+            async with self._lock:
+                self._launch(member.study)
+
+    async def take_carried(self, study_id: str, replies: Sequence[Letter]) -> list[str]:
+        """As `Runner.take_carried`."""
+        async with self._lock:
+            if not (study_id.isprintable() and await self.studies(id=study_id)):
+                return ["late"] * len(replies)
+            async with self._halted(study_id) as study:
+                return await (await self._runner(study)).take_carried(replies)
+
+    async def settle(self, sites: Iterable[str]) -> None:
+        """Wait until the studies of these sites have done all that they can without them, or for a minute."""
+        studies = {study for site in sites for study in await self._store.open_to(site)}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SETTLING_SECONDS):
+                while not all(map(self._is_settled, studies)):
+                    await asyncio.sleep(0.02)
+
+    async def letters_for(self, site: Holder, room: int) -> list[Letter]:
+        letters: list[Letter] = []
+        for study_id in await self._store.open_to(site.name):
+            async with self._lock:
+                left = room - sum(letter.ByteSize() for letter in letters)
+                if runner := self._at_work.get(study_id):
+                    letters += await runner.letters_for(site, left)
+                else:
+                    async with self._halted(study_id) as study:
+                        letters += await (await self._runner(study)).letters_for(site, left)
+        return letters
+
+    def _is_settled(self, study_id: str) -> bool:
+        runner = self._at_work.get(study_id)
+        return runner.is_settled if runner else study_id not in self._runners
 
     async def _invitable(self, named: Iterable[str]) -> Roster:
         """The roster without the sites that have withdrawn, none of which may be named."""
@@ -202,6 +248,7 @@ class Scheduler:
                 async with self._lock, self._halted(study_id) as study:
                     self._audit.record("study deleted", study=study_id, keep_days=study.keep_days)
                     await amendments.delete(self._store, study)
+                    self.results.forget()
         return min([_LONGEST_SLEEP, *(deadline - time.time() for deadline in deadlines.values())])
 
     @asynccontextmanager
@@ -210,8 +257,6 @@ class Scheduler:
         try:
             yield await self.study(study_id)
         finally:
-            # What a withdrawal or a deletion took from the store must not stay in memory.
-            self.results.forget()
             self._launch(study_id)
 
     def _check_room(self) -> None:
@@ -251,32 +296,27 @@ class Scheduler:
             if self._runners.get(study_id) is asyncio.current_task():
                 del self._runners[study_id]
 
+    async def _runner(self, study: Study) -> Runner:
+        if study.state == "running" and (reason := amendments.outdated(study)):
+            await self._store.save(advance(study, "fail", reason))
+        run = await StudyRun.load(self._dispatcher, self._config, study)
+        return Runner(run, self._scoring, self.results, self._mailbox, self._a_study_ended)
+
     async def _run(self, study_id: str) -> None:
-        study, members = await self.study(study_id), await self._store.find(Participant, study=study_id)
-        if study.state == "running":
-            pending = await self._store.find(Pair, study=study_id, state="pending")
-            run = StudyRun(self._store, self._dispatcher, study, members, pending)
-            approval_seconds = self._config.approval_days * DAY
-            await Runner(run, self._scorer, self.results, self._trust, self._turns, approval_seconds).run()
-        await self._after_the_end(study_id)
-        for pause in _PAUSES_BETWEEN_DELIVERIES:
-            if await self.results.deliver(study, members):
-                return
-            await self._dispatcher.presence.next_arrival(pause)
+        runner = self._at_work[study_id] = await self._runner(await self.study(study_id))
+        try:
+            await runner.run()
+        finally:
+            del self._at_work[study_id]
 
     async def _fail(self, study_id: str, reason: str) -> None:
         try:
             for study in await self._store.find(Study, id=study_id, state="running"):
                 await self._store.save(advance(study, "fail", reason))
-            await self._after_the_end(study_id)
-        except StoreError:
+                # This pass only erases what the study held.
+                await self._run(study_id)
+        except (StoreError, OSError):
             self._unsaved_failures[study_id] = reason
-
-    async def _after_the_end(self, study_id: str) -> None:
-        self._a_study_ended.set()
-        for member in await self._store.find(Participant, study=study_id):
-            if member.state in ("invited", "pending"):
-                await announce_open_studies(self._store, self._dispatcher.presence, member.site)
 
 
 def describe(error: Exception) -> str:

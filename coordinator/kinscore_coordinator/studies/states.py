@@ -47,7 +47,7 @@ _DROP_OUT: Mapping[Event, MemberState] = {"refuse": "refused", "time out": "abse
 PARTICIPANT: Mapping[MemberState, Mapping[Event, MemberState]] = {
     "invited": {"await approval": "pending", "accept": "accepted", **_DROP_OUT, **_REOPEN_OR_WITHDRAW},
     "pending": {"await approval": "pending", "accept": "accepted", **_DROP_OUT, **_REOPEN_OR_WITHDRAW},
-    "accepted": {**_DROP_OUT, **_REOPEN_OR_WITHDRAW},
+    "accepted": {"await approval": "pending", "accept": "accepted", **_DROP_OUT, **_REOPEN_OR_WITHDRAW},
     "refused": _REOPEN_OR_WITHDRAW,
     "absent": _REOPEN_OR_WITHDRAW,
     "failed": _REOPEN_OR_WITHDRAW,

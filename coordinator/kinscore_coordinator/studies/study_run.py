@@ -1,19 +1,24 @@
-"""A running study's members and pending pairs, and when to give up on one."""
+"""A study in memory: its members, its pending pairs, and the letters that are kept for it.
 
-import asyncio
+Changes gather here, and `save` writes them in one transaction. Nothing is asked of a site on the strength of
+a change that is not saved yet, so after a crash the store alone says what is due.
+"""
+
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple, Self
 
+from kinscore.study.steps import FRAME_ROUNDS
 from kinscore_coordinator.calls.exchange import Dispatcher, TaskError
-from kinscore_coordinator.calls.presence import Presence
-from kinscore_coordinator.storage.records import Pair, Participant, Study
-from kinscore_coordinator.storage.store import Store
+from kinscore_coordinator.config import CoordinatorConfig
+from kinscore_coordinator.storage.records import DAY, Kept, KeptKind, Pair, Participant, Study
 from kinscore_coordinator.studies.states import Event, advance
-from kinscore_wire.v1.site_pb2 import Notice, OpenStudies
+from kinscore_wire.letters.keys import StudyKey, key_from_wire
+from kinscore_wire.pki.certificates import PublicKey, fingerprint
+from kinscore_wire.v1.letters_pb2 import Letter
 
 _log = logging.getLogger(__name__)
 _STRIKES = {"interrupted": 1, "failed": 4, "refused": 24}
@@ -21,64 +26,167 @@ _MOST_STRIKES = 24
 """So a refusal is final, a failure is tried 6 times, and a lost connection 24 times."""
 _LEAST_SECONDS_OF_TRIES = 3.0
 """Tasks that run side by side fail together, and could use up all the tries in a moment's trouble."""
+_GRACE_SECONDS = 300.0
+UNDER_A_HUB: tuple[KeptKind, ...] = ("moments", "masked basis", "masked rows", "site's share", "product")
+FOR_DELIVERY: tuple[KeptKind, ...] = ("group key", "profile")
+"""These outlast their tenure, and the study's end, until every site has its result."""
 
 
-async def together(jobs: Iterable[Coroutine[Any, Any, bool]]) -> list[bool]:
-    """Like `asyncio.gather`, but an error leaves nothing running."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(job) for job in jobs]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    return [task.result() for task in tasks]
+class Place(NamedTuple):
+    """Where something is kept. `site` is a letter's sender, or its reader if the hub wrote it."""
+
+    kind: KeptKind
+    site: str
+    tenure: str = ""
 
 
-async def announce_open_studies(store: Store, presence: Presence, site: str) -> None:
-    """Tell a site, if it is online, what still waits for it, so that nobody approves a study that is over."""
-    if session := presence.online.get(site):
-        session.notices.put_nowait(Notice(open_studies=OpenStudies(studies=await store.open_to(site))))
-
-
-class Turns:
-    """A site pays for one study at a time, so that what it has just confirmed is still there to spend."""
-
-    def __init__(self) -> None:
-        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    @asynccontextmanager
-    async def of(self, members: Iterable[Participant]) -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            # In one order, or two studies could each hold a site that the other needs.
-            for site in sorted(member.site for member in members):
-                await stack.enter_async_context(self._locks[site])
-            yield
+@lru_cache(maxsize=4096)
+def card_key(card: bytes) -> tuple[PublicKey, str]:
+    """With its fingerprint."""
+    key = key_from_wire(Letter.FromString(card).content)
+    return key, fingerprint(key)
 
 
 class StudyRun:
-    """Every change is written through to the store."""
-
     def __init__(
         self,
-        store: Store,
         dispatcher: Dispatcher,
+        config: CoordinatorConfig,
         study: Study,
-        members: list[Participant],
-        pending: list[Pair],
+        members: Iterable[Participant],
+        pending: Iterable[Pair],
+        kept: Iterable[Place],
+        counts: Counter[str],
     ) -> None:
-        self.store, self.dispatcher, self.study = store, dispatcher, study
+        self.dispatcher, self.store, self.presence = dispatcher, dispatcher.store, dispatcher.presence
+        self.study, self.counts, self._config = study, counts, config
         self.members = {member.site: member for member in members}
-        self.pending = {(pair.a, pair.b): pair for pair in pending}
+        self.pending = {(pair.a, pair.b): pair for pair in pending} if study.state == "running" else {}
+        self.partners = defaultdict[str, set[str]](set)
+        """For each site, those with which it has a pending pair."""
+        for a, b in self.pending:
+            self.partners[a].add(b)
+            self.partners[b].add(a)
+        self.kept = set(kept)
+        self.key = dispatcher.keys.find_or_make(study.id) if self.pending else None
+        self.accepted_at: dict[str, float] = {}
+        self.unconfirmed: set[str] | None = None
+        """The sites that are asked once more before the first of them pays."""
+        self._started = time.monotonic()
+        self._changed: dict[int, Study | Participant | Pair] = {}
+        self._added: dict[Place, bytes] = {}
+        self._gone: set[Place] = set()
         self._strikes: Counter[object] = Counter()
         self._first_strike: dict[object, float] = {}
+
+    @classmethod
+    async def load(cls, dispatcher: Dispatcher, config: CoordinatorConfig, study: Study) -> Self:
+        store = dispatcher.store
+        return cls(
+            dispatcher,
+            config,
+            study,
+            await store.find(Participant, study=study.id),
+            await store.find(Pair, study=study.id, state="pending"),
+            (Place(*place) for place in await store.places(study.id)),
+            await store.pair_counts(study.id),
+        )
+
+    def changed(self, *records: Study | Participant | Pair) -> None:
+        self._changed |= {id(record): record for record in records}
+
+    async def save(self) -> None:
+        study, changed, added, gone = self.study.id, self._changed, self._added, self._gone
+        self._changed, self._added, self._gone = {}, {}, set()
+        if changed or added or gone:
+            await self.store.save(
+                *changed.values(),
+                new=[Kept(study, *place, content) for place, content in added.items()],
+                gone=[Kept(study, *place) for place in gone],
+            )
+
+    def has(self, kind: KeptKind, site: str, tenure: str = "") -> bool:
+        return (kind, site, tenure) in self.kept
+
+    def keep(self, place: Place, content: bytes) -> None:
+        self.discard([place])
+        self.kept.add(place)
+        self._added[place] = content
+
+    def discard(self, places: Iterable[Place]) -> None:
+        for place in self.kept.intersection(places):
+            self.kept.remove(place)
+            self._added.pop(place, None)
+            self._gone.add(place)
+
+    def discard_all(self, *kinds: KeptKind, site: str | None = None) -> None:
+        self.discard([place for place in self.kept if place.kind in kinds and site in (None, place.site)])
+
+    async def content(self, place: Place) -> bytes:
+        if place in self._added:
+            return self._added[place]
+        (kept,) = await self.store.find(Kept, study=self.study.id, **place._asdict())
+        return kept.content
+
+    @property
+    def secret(self) -> StudyKey:
+        assert self.key, "only a study with pending pairs has work that needs a key"
+        return self.key
+
+    def deal_secret(self, site: str) -> bytes:
+        """A site that has a new key makes a new shuffle, which must not lie under the same mask."""
+        return self.secret.derive("deal", self.study.tenure, site, self.card_name(site))
+
+    def card_name(self, site: str) -> str:
+        card = self.members[site].card
+        return card_key(card)[1][:16] if card else ""
+
+    @property
+    def has_frame(self) -> bool:
+        return self.study.frame_rounds >= FRAME_ROUNDS
+
+    def can_read_frame(self, member: Participant) -> bool:
+        return member.frame_digest == self.study.frame_digest or self.has("frame", member.site)
 
     def live(self) -> list[Participant]:
         return [member for member in self.members.values() if not member.is_out]
 
-    def is_ready(self, member: Participant) -> bool:
-        return member.state == "accepted" and member.site in self.dispatcher.presence.online
-
     def ready(self) -> list[Participant]:
-        return [member for member in self.members.values() if self.is_ready(member)]
+        return [member for member in self.members.values() if member.state == "accepted" and member.card]
+
+    def wanted(self) -> list[Participant]:
+        """Those with a pending pair that both sites have accepted. No other is asked to pay."""
+        ready = {member.site: member for member in self.ready()}
+        return [
+            member for member in ready.values() if not self.partners[member.site].isdisjoint(ready.keys())
+        ]
+
+    def is_online(self, member: Participant) -> bool:
+        return member.site in self.presence.online
+
+    def by_folder(self, member: Participant) -> bool:
+        return member.site in self.presence.by_folder
+
+    def waited_for(self, member: Participant) -> float:
+        """By the calendar, so that a restart does not begin the wait again."""
+        return 0.0 if member.since is None else time.time() - member.since
+
+    def is_silent(self, member: Participant) -> bool:
+        """Whether the others have waited long enough to go on without it, where they can."""
+        grace = min(_GRACE_SECONDS, self.study.patience or self._config.patience_seconds)
+        return (self.waited_for(member) if member.state == "pending" else self._away_for(member)) > grace
+
+    def lateness(self, member: Participant) -> str:
+        """Why the study stops waiting for this site, if it does."""
+        days, is_slow = self._config.approval_days, self.by_folder(member) or member.state != "invited"
+        patience = self.study.patience or (None if is_slow else self._config.patience_seconds)
+        if patience is not None and self._away_for(member) > patience:
+            return f"It stayed offline for {round(patience, 3):g} s."
+        if member.state == "pending" and time.time() - (self.study.invited_at or 0) > days * DAY:
+            return "Nobody at the site approved the study in time."
+        if patience is None and not self.is_online(member) and self.waited_for(member) > days * DAY:
+            return f"It did not answer for {days:g} days."
+        return ""
 
     def is_last_try(self, subject: object, error: TaskError) -> bool:
         _log.warning(
@@ -89,38 +197,31 @@ class StudyRun:
         has_lasted = now - self._first_strike.setdefault(subject, now) >= _LEAST_SECONDS_OF_TRIES
         return self._strikes[subject] >= _MOST_STRIKES and (has_lasted or error.kind == "refused")
 
-    async def attempt(self, job: Awaitable[object]) -> bool:
-        """Run a task that a member needs in order to go on, and say whether it finished."""
-        try:
-            await job
-        except TaskError as error:
-            member = self.members[error.site]
-            if not member.is_out and self.is_last_try(error.site, error):
-                await self.drop(member, "refuse" if error.kind == "refused" else "fail", error.reason)
-            return False
-        return True
-
-    async def drop(self, member: Participant, event: Event, reason: str) -> None:
+    def drop(self, member: Participant, event: Event, reason: str) -> None:
         """A member that is out costs its own pending pairs, and nothing else."""
-        was_pending = member.state == "pending"
-        advance(member, event, reason)
+        site = member.site
+        self.changed(advance(member, event, reason))
         self.dispatcher.audit.record(
-            "site out", study=self.study.id, site=member.site, state=member.state, reason=reason
+            "site out", study=self.study.id, site=site, state=member.state, reason=reason
         )
-        lost = [pair for pair in self.pending.values() if member.site in (pair.a, pair.b)]
-        await self.settle(lost, f"{member.site}: {reason}", member)
-        if was_pending:
-            await announce_open_studies(self.store, self.dispatcher.presence, member.site)
+        self.discard_all(*UNDER_A_HUB, site=site)
+        self.settle([pair for names, pair in self.pending.items() if site in names], f"{site}: {reason}")
 
-    async def settle(self, pairs: list[Pair], reason: str = "", *also: Participant) -> None:
-        """Take pairs off the pending list: as done, or as missing for a reason."""
-        told = {member.site: member for member in also}
+    def settle(self, pairs: Iterable[Pair], reason: str = "") -> None:
+        """Take pairs off the pending list: as done, or as missing for this reason or their own."""
         for pair in pairs:
-            self.pending.pop((pair.a, pair.b), None)
-            advance(pair, "give up" if reason else "score", reason)
+            if self.pending.pop((pair.a, pair.b), None) is None:
+                continue
+            self.partners[pair.a].discard(pair.b)
+            self.partners[pair.b].discard(pair.a)
+            self.changed(advance(pair, "score" if pair.result else "give up", reason or pair.reason))
+            self.counts[pair.state] += 1
             self.dispatcher.metrics.pairs.labels(pair.state).inc()
             for member in (self.members[pair.a], self.members[pair.b]):
                 if member.summary and member.delivered:
                     member.delivered = False
-                    told[member.site] = member
-        await self.store.save(*pairs, *told.values())
+                    self.changed(member)
+
+    def _away_for(self, member: Participant) -> float:
+        """Seconds for which it has been both needed and offline, since this coordinator started."""
+        return min(self.waited_for(member), self.presence.away_for(member.site, self._started))

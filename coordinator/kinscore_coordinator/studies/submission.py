@@ -9,11 +9,10 @@ from itertools import combinations
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
-from kinscore.privacy.release import FRAME_ROUNDS
 from kinscore.score.weights import cost_shares
 from kinscore_coordinator.config import MOST_PATIENCE
 from kinscore_coordinator.storage.records import Pair, Participant, Study
-from kinscore_wire.codec import settings_from_wire
+from kinscore_wire.codec import settings_from_wire, settings_to_wire
 from kinscore_wire.pki.certificates import Holder, check_name
 from kinscore_wire.pki.roster import Roster
 from kinscore_wire.purpose import check_purpose
@@ -55,7 +54,6 @@ def new_study(
     request: SubmitRequest,
     operator: Holder,
     roster: Roster,
-    patience: float,
     repeated: tuple[Study, list[Participant]] | None,
 ) -> tuple[Study, list[Participant], list[Pair]]:
     if not 0 <= request.patience <= MOST_PATIENCE:
@@ -69,20 +67,16 @@ def new_study(
         submitted=now.isoformat(timespec="microseconds"),
         terms=b"",
         schema_toml=request.schema_toml,
-        patience=request.patience or patience,
+        patience=request.patience,
     )
     held: dict[str, str] = {}
     if repeated:
         old, old_members = repeated
         study.schema_toml, terms = old.schema_toml, old.read_terms()
         held = {member.site: member.frame_digest for member in old_members if member.state != "withdrawn"}
-        if request.new_frame:
+        terms.settings.CopyFrom(settings_to_wire(old.settings.model_copy(update={"forecast": True})))
+        if request.new_frame or not old.has_usable_frame:
             terms.frame_study, held = study.id, dict.fromkeys(held, "")
-        elif old.frame_rounds < FRAME_ROUNDS:
-            raise InputError(
-                f"The study {old.id} never finished its frame, so it cannot be repeated. "
-                "`kinscore study again` asks for it anew."
-            )
         else:
             study.repeats, study.frame_rounds, study.frame_digest = old.id, old.frame_rounds, old.frame_digest
         everyone = [name for name in held if roster.find(name)]

@@ -9,7 +9,7 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
-from kinscore.arrays import Floats, Ints
+from kinscore.arrays import Floats
 from kinscore.errors import ProtocolError
 
 Seed: TypeAlias = NDArray[np.uint8]
@@ -51,11 +51,6 @@ class Stream:
         for start in range(0, size, len(_ZEROS)):
             self._cipher.update_into(_ZEROS[: size - start], buffer[start:])
         return np.ndarray(shape, little_endian, buffer).astype(word, copy=False)
-
-
-def shuffled(rows: int) -> Ints:
-    """A secret, uniform order."""
-    return np.argsort(Stream(new_seed()).draw((rows,), np.uint64))
 
 
 def round_at_random(values: Floats, seed: Seed) -> Floats:

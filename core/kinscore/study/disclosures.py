@@ -12,12 +12,12 @@ from typing import Literal
 from kinscore.errors import ProtocolError
 from kinscore.settings import Mode, SampleKind
 
-Reader = Literal["coordinator", "operator", "aggregator", "peer", "sites"]
+Reader = Literal["coordinator", "operator", "hub", "peer", "sites"]
 Protection = Literal["noised", "masked", "exact"]
 READERS: dict[Reader, str] = {
     "coordinator": "the coordinator",
     "operator": "the operator who asked",
-    "aggregator": "the one site that pools a round",
+    "hub": "the one site that is the study's hub",
     "peer": "each site that it is scored against",
     "sites": "all sites of the study",
 }
@@ -35,7 +35,7 @@ class Disclosure:
     messages: tuple[str, ...] = ()
     """The kinds of message that carry it, as the audit log names them."""
     fields: tuple[str, ...] = ()
-    """The fields of a task's last message that carry it."""
+    """The fields of a site's reply that carry it."""
     mode: Mode | None = None
     sample: SampleKind | None = None
     """Set where it leaves only in such a study."""
@@ -59,7 +59,7 @@ TAKING_PART = Disclosure(
     _EVERYONE,
     "exact",
     "Outside rho. A failed check of the data does not give its cause.",
-    fields=("awaits_approval", "shows_class_mix", "samples"),
+    fields=("awaits_approval", "shows_class_mix", "shows_columns", "pooled"),
 )
 SPENDING_MARK = Disclosure(
     "how much of its budgets the site has spent",
@@ -67,10 +67,11 @@ SPENDING_MARK = Disclosure(
     "exact",
     "A signed counter and totals, which protect the site against a restored backup.",
     ("spending mark",),
+    ("mark",),
 )
 ROUND = Disclosure(
     "sums over all rows in named columns: moments, covariances, histograms, and the outcome's rate or mean",
-    ("aggregator",),
+    ("hub",),
     "noised",
     "rho",
     ("noised moments",),
@@ -83,7 +84,7 @@ FRAME = Disclosure(
     ("frame",),
 )
 FRAME_DIGEST = Disclosure(
-    "a digest of the frame", ("coordinator",), "noised", "rho", fields=("frame_digest",)
+    "a digest of the frame", ("coordinator",), "noised", "rho", ("frame digest",), ("frame_digest",)
 )
 COLUMN_MOMENTS = Disclosure("each column's mean and spread", ("peer",), "noised", "rho", ("column moments",))
 FORECAST = Disclosure(
@@ -99,6 +100,7 @@ SUMMARY = Disclosure(
     "noised",
     "rho",
     ("summary",),
+    ("summary",),
 )
 COLUMN_VIEW = Disclosure(
     "which columns differ most between two sites",
@@ -106,7 +108,39 @@ COLUMN_VIEW = Disclosure(
     "noised",
     "rho, and only if both sites set `show_columns`",
     ("column view",),
-    ("columns",),
+    ("views",),
+)
+GROUP_KEY = Disclosure(
+    "from the hub, the key that opens the column moments and forecast statistics of the study's sites",
+    ("sites",),
+    "masked",
+    "It is random. The coordinator passes a site only what its own pairs need.",
+    ("group key",),
+)
+MASKED_BASIS = Disclosure(
+    "from the hub, its secret rotation under a mask",
+    ("sites",),
+    "masked",
+    "The coordinator knows the mask, so with any one site it can undo the rotation.",
+    ("masked basis",),
+    mode="masked",
+)
+MASKED_ROWS = Disclosure(
+    "the sample's rows under a mask",
+    ("hub",),
+    "masked",
+    "The coordinator knows the mask, so the two together can read the sample.",
+    ("masked rows",),
+    mode="masked",
+)
+HUB_SHARE = Disclosure(
+    "from the hub, the other half of each site's rotated sample",
+    ("coordinator",),
+    "masked",
+    "Alone it is random.",
+    ("hub's share",),
+    ("hub_share",),
+    mode="masked",
 )
 
 TABLE: tuple[Disclosure, ...] = (
@@ -151,14 +185,10 @@ TABLE: tuple[Disclosure, ...] = (
         "noised",
         "rho. A site gets only its own, which follows from all the sites' releases.",
     ),
-    Disclosure(
-        "the sample's rows under a mask",
-        ("peer",),
-        "masked",
-        "The coordinator knows the mask, so the two together can read the sample.",
-        ("pad seed", "masked rows"),
-        mode="masked",
-    ),
+    GROUP_KEY,
+    MASKED_BASIS,
+    MASKED_ROWS,
+    HUB_SHARE,
     Disclosure(
         "random numbers with which blind mode hides its values",
         ("peer",),
@@ -183,11 +213,12 @@ TABLE: tuple[Disclosure, ...] = (
         mode="blind",
     ),
     Disclosure(
-        "the cosines between two sites' stand-in rows, and those rows' classes",
+        "the stand-in rows under a secret rotation, and so their cosines, with their classes",
         ("coordinator",),
         "noised",
         "rho",
-        ("sample classes", "cosine share"),
+        ("site's share",),
+        ("site_share",),
         mode="masked",
         sample="stand-in",
     ),
@@ -206,11 +237,12 @@ TABLE: tuple[Disclosure, ...] = (
         sample="real",
     ),
     Disclosure(
-        "the cosines between two sites' sampled real rows, and those rows' classes",
+        "the sampled real rows under a secret rotation, and so their cosines, with their classes",
         ("coordinator",),
         "exact",
         "`max_rows_exposed`",
-        ("sample classes", "cosine share"),
+        ("site's share",),
+        ("site_share",),
         mode="masked",
         sample="real",
     ),

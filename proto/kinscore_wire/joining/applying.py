@@ -3,17 +3,18 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import grpc
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import AwareDatetime, BaseModel
 
 from kinscore.errors import InputError, KinscoreError, RefusedError
 from kinscore_wire.joining.invitation import Invitation, InvitedRole, proof
 from kinscore_wire.link import tls
 from kinscore_wire.pki import identity
-from kinscore_wire.pki.certificates import Request, TlsKeys, p256
+from kinscore_wire.pki.certificates import Holder, PrivateKey, Request, TlsKeys, p256
 from kinscore_wire.pki.identity import Identity
 from kinscore_wire.program import files
 from kinscore_wire.v1.enrolment_pb2 import Application, CollectRequest
@@ -85,6 +86,13 @@ def application(folder: Path) -> Application:
     pending = files.read_json(folder / PENDING, _Pending)
     request = files.read(folder / identity.REQUEST)
     return Application(invitation=pending.invitation, request=request, proof=bytes.fromhex(pending.proof))
+
+
+def invited_keys(folder: Path) -> tuple[Holder, PrivateKey]:
+    """The invitation's, with which an applicant signs what it sends by folder."""
+    keys = files.read_json(folder / PENDING, _Pending).keys
+    holder = Holder.of(x509.load_pem_x509_certificate(keys.certificate.encode()))
+    return holder, cast(PrivateKey, load_pem_private_key(keys.key.encode(), None))
 
 
 def ask(folder: Path, address: str, proxy: str | None) -> bool:

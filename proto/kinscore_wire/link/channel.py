@@ -13,11 +13,9 @@ from kinscore.errors import KinscoreError, ProtocolError
 from kinscore_wire.v1.site_pb2 import Chunk, Header
 
 CHUNK_BYTES = 2 << 20
-"""Enough for the share of two samples of 1,000 rows."""
 _BATCH_BYTES, _BATCH_CHUNKS = 3 << 20, 16
-SMALL_MESSAGE = 32 << 20
-"""The limit of a message outside a pair's protocol: moments, a frame, a summary or a result."""
 MAX_MESSAGE = 256 << 20
+"""Enough for the letter of a site whose sample has the most rows and features."""
 
 
 class InterruptionError(KinscoreError):
@@ -77,7 +75,7 @@ class Channel:
     def __init__(self, stream: Stream, check: Callable[[], object], deadline: float) -> None:
         self._stream, self._check, self._deadline = stream, check, deadline
         self._unread: deque[Chunk] = deque()
-        self.limit = SMALL_MESSAGE
+        self.limit = MAX_MESSAGE
 
     @property
     def has_unread(self) -> bool:

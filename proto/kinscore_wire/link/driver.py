@@ -18,13 +18,10 @@ async def drive(
     party: Party[Outcome],
     send: Callable[[Role, str, bytes], Awaitable[None]],
     receive: Callable[[Role, str], Awaitable[bytes]],
-    *,
-    inline: bool = False,
 ) -> Outcome:
     """The party computes on a thread of its own, so that other tasks' streams keep moving.
 
-    With `inline`, or after `RunInline`, it computes on the event loop, as a change of threads would cost more
-    than a step.
+    After `RunInline` it computes on the event loop, as a change of threads would cost more than a step.
     """
     outcome: list[Outcome] = []
 
@@ -38,7 +35,7 @@ async def drive(
 
     thread, loop = ThreadPoolExecutor(1, "party"), asyncio.get_running_loop()
     arrived: Arrays | None = None
-    sent = 0
+    sent, inline = 0, False
     try:
         while request := step(arrived) if inline else await loop.run_in_executor(thread, step, arrived):
             arrived = {}

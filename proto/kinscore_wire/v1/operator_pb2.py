@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from kinscore_wire.v1 import study_pb2 as kinscore__wire_dot_v1_dot_study__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fkinscore_wire/v1/operator.proto\x12\x0bkinscore.v1\x1a\x1ckinscore_wire/v1/study.proto\"\x86\x02\n\rSubmitRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x13\n\x0bschema_toml\x18\x02 \x01(\t\x12\x0f\n\x07\x64\x61taset\x18\x03 \x01(\t\x12\'\n\x08settings\x18\x04 \x01(\x0b\x32\x15.kinscore.v1.Settings\x12\r\n\x05sites\x18\x05 \x03(\t\x12\r\n\x05\x66ocus\x18\x06 \x01(\t\x12\x0e\n\x06repeat\x18\x07 \x01(\t\x12\x10\n\x08patience\x18\x08 \x01(\x01\x12\x0f\n\x07purpose\x18\t \x01(\t\x12\x11\n\tkeep_days\x18\n \x01(\x01\x12\x11\n\tnew_frame\x18\x0c \x01(\x08\x12\r\n\x05label\x18\x14 \x01(\t\x12\x0c\n\x04\x64rop\x18\x15 \x03(\t\"3\n\x0cStudyRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12\x14\n\x0chold_seconds\x18\x02 \x01(\x01\"=\n\rResumeRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12\r\n\x05sites\x18\x02 \x03(\t\x12\x0e\n\x06\x65\x66\x66ort\x18\x03 \x01(\r\"\r\n\x0bListRequest\"\x99\x03\n\x0bStudyStatus\x12\r\n\x05study\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08operator\x18\x04 \x01(\t\x12\x11\n\tsubmitted\x18\x05 \x01(\t\x12\x0c\n\x04mode\x18\x06 \x01(\t\x12\x30\n\x07members\x18\x07 \x03(\x0b\x32\x1f.kinscore.v1.StudyStatus.Member\x12\r\n\x05pairs\x18\x08 \x01(\r\x12\x12\n\npairs_done\x18\t \x01(\r\x12\x15\n\rpairs_missing\x18\n \x01(\r\x12\x0f\n\x07traffic\x18\x0b \x01(\t\x12\x0f\n\x07purpose\x18\x0c \x01(\t\x12\x11\n\tkeep_days\x18\r \x01(\x01\x12\x11\n\tdelete_at\x18\x0e \x01(\t\x12\x0e\n\x06sample\x18\x0f \x01(\t\x12\x0b\n\x03rho\x18\x11 \x01(\x01\x12\x11\n\thas_frame\x18\x12 \x01(\x08\x1a\x45\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0e\n\x06online\x18\x04 \x01(\x08\"\x89\x01\n\nResultPart\x12\x0e\n\x04json\x18\x01 \x01(\x0cH\x00\x12\x32\n\x07\x63olumns\x18\x02 \x01(\x0b\x32\x1f.kinscore.v1.ResultPart.ColumnsH\x00\x1a/\n\x07\x43olumns\x12\t\n\x01\x61\x18\x01 \x01(\t\x12\t\n\x01\x62\x18\x02 \x01(\t\x12\x0e\n\x06sealed\x18\x03 \x01(\x0c\x42\x06\n\x04\x62ody\"N\n\nSiteStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xpires\x18\x03 \x01(\t\x12\x11\n\twithdrawn\x18\x04 \x01(\x08\" \n\x0ePublishRequest\x12\x0e\n\x06roster\x18\x01 \x01(\x0c\"\x1e\n\x0cPublishReply\x12\x0e\n\x06serial\x18\x01 \x01(\x04\x32\x9f\x04\n\x0fOperatorService\x12>\n\x06Submit\x12\x1a.kinscore.v1.SubmitRequest\x1a\x18.kinscore.v1.StudyStatus\x12=\n\x06Status\x12\x19.kinscore.v1.StudyRequest\x1a\x18.kinscore.v1.StudyStatus\x12>\n\x06Result\x12\x19.kinscore.v1.StudyRequest\x1a\x17.kinscore.v1.ResultPart0\x01\x12=\n\x06\x43\x61ncel\x12\x19.kinscore.v1.StudyRequest\x1a\x18.kinscore.v1.StudyStatus\x12>\n\x06Resume\x12\x1a.kinscore.v1.ResumeRequest\x1a\x18.kinscore.v1.StudyStatus\x12\x43\n\x0bListStudies\x12\x18.kinscore.v1.ListRequest\x1a\x18.kinscore.v1.StudyStatus0\x01\x12@\n\tListSites\x12\x18.kinscore.v1.ListRequest\x1a\x17.kinscore.v1.SiteStatus0\x01\x12G\n\rPublishRoster\x12\x1b.kinscore.v1.PublishRequest\x1a\x19.kinscore.v1.PublishReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fkinscore_wire/v1/operator.proto\x12\x0bkinscore.v1\x1a\x1ckinscore_wire/v1/study.proto\"\x86\x02\n\rSubmitRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x13\n\x0bschema_toml\x18\x02 \x01(\t\x12\x0f\n\x07\x64\x61taset\x18\x03 \x01(\t\x12\'\n\x08settings\x18\x04 \x01(\x0b\x32\x15.kinscore.v1.Settings\x12\r\n\x05sites\x18\x05 \x03(\t\x12\r\n\x05\x66ocus\x18\x06 \x01(\t\x12\x0e\n\x06repeat\x18\x07 \x01(\t\x12\x10\n\x08patience\x18\x08 \x01(\x01\x12\x0f\n\x07purpose\x18\t \x01(\t\x12\x11\n\tkeep_days\x18\n \x01(\x01\x12\x11\n\tnew_frame\x18\x0c \x01(\x08\x12\r\n\x05label\x18\x14 \x01(\t\x12\x0c\n\x04\x64rop\x18\x15 \x03(\t\"3\n\x0cStudyRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12\x14\n\x0chold_seconds\x18\x02 \x01(\x01\"=\n\rResumeRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12\r\n\x05sites\x18\x02 \x03(\t\x12\x0e\n\x06\x65\x66\x66ort\x18\x03 \x01(\r\"\r\n\x0bListRequest\"\xce\x03\n\x0bStudyStatus\x12\r\n\x05study\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08operator\x18\x04 \x01(\t\x12\x11\n\tsubmitted\x18\x05 \x01(\t\x12\x0c\n\x04mode\x18\x06 \x01(\t\x12\x30\n\x07members\x18\x07 \x03(\x0b\x32\x1f.kinscore.v1.StudyStatus.Member\x12\r\n\x05pairs\x18\x08 \x01(\r\x12\x12\n\npairs_done\x18\t \x01(\r\x12\x15\n\rpairs_missing\x18\n \x01(\r\x12\x0f\n\x07traffic\x18\x0b \x01(\t\x12\x0f\n\x07purpose\x18\x0c \x01(\t\x12\x11\n\tkeep_days\x18\r \x01(\x01\x12\x11\n\tdelete_at\x18\x0e \x01(\t\x12\x0e\n\x06sample\x18\x0f \x01(\t\x12\x0b\n\x03rho\x18\x11 \x01(\x01\x12\x11\n\thas_frame\x18\x12 \x01(\x08\x1az\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0e\n\x06online\x18\x04 \x01(\x08\x12\x11\n\tby_folder\x18\x05 \x01(\x08\x12\x11\n\twaits_for\x18\x06 \x01(\t\x12\r\n\x05since\x18\x07 \x01(\t\"\x89\x01\n\nResultPart\x12\x0e\n\x04json\x18\x01 \x01(\x0cH\x00\x12\x32\n\x07\x63olumns\x18\x02 \x01(\x0b\x32\x1f.kinscore.v1.ResultPart.ColumnsH\x00\x1a/\n\x07\x43olumns\x12\t\n\x01\x61\x18\x01 \x01(\t\x12\t\n\x01\x62\x18\x02 \x01(\t\x12\x0e\n\x06sealed\x18\x03 \x01(\x0c\x42\x06\n\x04\x62ody\"a\n\nSiteStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12\x0f\n\x07\x65xpires\x18\x03 \x01(\t\x12\x11\n\twithdrawn\x18\x04 \x01(\x08\x12\x11\n\tby_folder\x18\x05 \x01(\x08\" \n\x0ePublishRequest\x12\x0e\n\x06roster\x18\x01 \x01(\x0c\"\x1e\n\x0cPublishReply\x12\x0e\n\x06serial\x18\x01 \x01(\x04\"3\n\x05Piece\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04site\x18\x02 \x01(\t\x12\x0e\n\x06remark\x18\x03 \x01(\t\"\x1c\n\tCarriedIn\x12\x0f\n\x07remarks\x18\x01 \x03(\t\"\x1d\n\x0c\x43\x61rryRequest\x12\r\n\x05sites\x18\x01 \x03(\t2\x95\x05\n\x0fOperatorService\x12>\n\x06Submit\x12\x1a.kinscore.v1.SubmitRequest\x1a\x18.kinscore.v1.StudyStatus\x12=\n\x06Status\x12\x19.kinscore.v1.StudyRequest\x1a\x18.kinscore.v1.StudyStatus\x12>\n\x06Result\x12\x19.kinscore.v1.StudyRequest\x1a\x17.kinscore.v1.ResultPart0\x01\x12=\n\x06\x43\x61ncel\x12\x19.kinscore.v1.StudyRequest\x1a\x18.kinscore.v1.StudyStatus\x12>\n\x06Resume\x12\x1a.kinscore.v1.ResumeRequest\x1a\x18.kinscore.v1.StudyStatus\x12\x43\n\x0bListStudies\x12\x18.kinscore.v1.ListRequest\x1a\x18.kinscore.v1.StudyStatus0\x01\x12@\n\tListSites\x12\x18.kinscore.v1.ListRequest\x1a\x17.kinscore.v1.SiteStatus0\x01\x12G\n\rPublishRoster\x12\x1b.kinscore.v1.PublishRequest\x1a\x19.kinscore.v1.PublishReply\x12\x37\n\x07\x43\x61rryIn\x12\x12.kinscore.v1.Piece\x1a\x16.kinscore.v1.CarriedIn(\x01\x12;\n\x08\x43\x61rryOut\x12\x19.kinscore.v1.CarryRequest\x1a\x12.kinscore.v1.Piece0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,19 +41,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTREQUEST']._serialized_start=459
   _globals['_LISTREQUEST']._serialized_end=472
   _globals['_STUDYSTATUS']._serialized_start=475
-  _globals['_STUDYSTATUS']._serialized_end=884
+  _globals['_STUDYSTATUS']._serialized_end=937
   _globals['_STUDYSTATUS_MEMBER']._serialized_start=815
-  _globals['_STUDYSTATUS_MEMBER']._serialized_end=884
-  _globals['_RESULTPART']._serialized_start=887
-  _globals['_RESULTPART']._serialized_end=1024
-  _globals['_RESULTPART_COLUMNS']._serialized_start=969
-  _globals['_RESULTPART_COLUMNS']._serialized_end=1016
-  _globals['_SITESTATUS']._serialized_start=1026
-  _globals['_SITESTATUS']._serialized_end=1104
-  _globals['_PUBLISHREQUEST']._serialized_start=1106
-  _globals['_PUBLISHREQUEST']._serialized_end=1138
-  _globals['_PUBLISHREPLY']._serialized_start=1140
-  _globals['_PUBLISHREPLY']._serialized_end=1170
-  _globals['_OPERATORSERVICE']._serialized_start=1173
-  _globals['_OPERATORSERVICE']._serialized_end=1716
+  _globals['_STUDYSTATUS_MEMBER']._serialized_end=937
+  _globals['_RESULTPART']._serialized_start=940
+  _globals['_RESULTPART']._serialized_end=1077
+  _globals['_RESULTPART_COLUMNS']._serialized_start=1022
+  _globals['_RESULTPART_COLUMNS']._serialized_end=1069
+  _globals['_SITESTATUS']._serialized_start=1079
+  _globals['_SITESTATUS']._serialized_end=1176
+  _globals['_PUBLISHREQUEST']._serialized_start=1178
+  _globals['_PUBLISHREQUEST']._serialized_end=1210
+  _globals['_PUBLISHREPLY']._serialized_start=1212
+  _globals['_PUBLISHREPLY']._serialized_end=1242
+  _globals['_PIECE']._serialized_start=1244
+  _globals['_PIECE']._serialized_end=1295
+  _globals['_CARRIEDIN']._serialized_start=1297
+  _globals['_CARRIEDIN']._serialized_end=1325
+  _globals['_CARRYREQUEST']._serialized_start=1327
+  _globals['_CARRYREQUEST']._serialized_end=1356
+  _globals['_OPERATORSERVICE']._serialized_start=1359
+  _globals['_OPERATORSERVICE']._serialized_end=2020
 # @@protoc_insertion_point(module_scope)

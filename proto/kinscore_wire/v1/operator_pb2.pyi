@@ -162,10 +162,17 @@ class StudyStatus(_message.Message):
         STATE_FIELD_NUMBER: _builtins.int
         REASON_FIELD_NUMBER: _builtins.int
         ONLINE_FIELD_NUMBER: _builtins.int
+        BY_FOLDER_FIELD_NUMBER: _builtins.int
+        WAITS_FOR_FIELD_NUMBER: _builtins.int
+        SINCE_FIELD_NUMBER: _builtins.int
         name: _builtins.str
         state: _builtins.str
         reason: _builtins.str
         online: _builtins.bool
+        by_folder: _builtins.bool
+        waits_for: _builtins.str
+        """What the study needs next from the site, and since when. Both are empty if it needs nothing."""
+        since: _builtins.str
         def __init__(
             self,
             *,
@@ -173,10 +180,13 @@ class StudyStatus(_message.Message):
             state: _builtins.str = ...,
             reason: _builtins.str = ...,
             online: _builtins.bool = ...,
+            by_folder: _builtins.bool = ...,
+            waits_for: _builtins.str = ...,
+            since: _builtins.str = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "online", b"online", "reason", b"reason", "state", b"state"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["by_folder", b"by_folder", "name", b"name", "online", b"online", "reason", b"reason", "since", b"since", "state", b"state", "waits_for", b"waits_for"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -217,7 +227,7 @@ class StudyStatus(_message.Message):
     rho: _builtins.float
     """What it costs each site."""
     has_frame: _builtins.bool
-    """Whether its frame is finished, so that a repeat can use it."""
+    """Whether a repeat can use its frame: one that is finished, and was made with today's statistics."""
     @_builtins.property
     def members(self) -> _containers.RepeatedCompositeFieldContainer[Global___StudyStatus.Member]: ...
     def __init__(
@@ -308,11 +318,13 @@ class SiteStatus(_message.Message):
     ONLINE_FIELD_NUMBER: _builtins.int
     EXPIRES_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
+    BY_FOLDER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     online: _builtins.bool
     expires: _builtins.str
     """When the certificate of an online site expires."""
     withdrawn: _builtins.bool
+    by_folder: _builtins.bool
     def __init__(
         self,
         *,
@@ -320,10 +332,11 @@ class SiteStatus(_message.Message):
         online: _builtins.bool = ...,
         expires: _builtins.str = ...,
         withdrawn: _builtins.bool = ...,
+        by_folder: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires", b"expires", "name", b"name", "online", b"online", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_folder", b"by_folder", "expires", b"expires", "name", b"name", "online", b"online", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -366,3 +379,75 @@ class PublishReply(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PublishReply: _TypeAlias = PublishReply  # noqa: Y015
+
+@_typing.final
+class Piece(_message.Message):
+    """Of a letter. The last piece of one that goes to a site has the other fields too."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    SITE_FIELD_NUMBER: _builtins.int
+    REMARK_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    site: _builtins.str
+    remark: _builtins.str
+    """What the letter holds, or why there is none."""
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+        site: _builtins.str = ...,
+        remark: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "remark", b"remark", "site", b"site"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Piece: _TypeAlias = Piece  # noqa: Y015
+
+@_typing.final
+class CarriedIn(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REMARKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def remarks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What came of it, in sentences."""
+
+    def __init__(
+        self,
+        *,
+        remarks: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["remarks", b"remarks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CarriedIn: _TypeAlias = CarriedIn  # noqa: Y015
+
+@_typing.final
+class CarryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Empty means every site that takes part by folder, or that is offline with letters due."""
+
+    def __init__(
+        self,
+        *,
+        sites: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sites", b"sites"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CarryRequest: _TypeAlias = CarryRequest  # noqa: Y015

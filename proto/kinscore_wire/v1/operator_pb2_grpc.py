@@ -74,6 +74,16 @@ class OperatorServiceStub:
                 request_serializer=kinscore__wire_dot_v1_dot_operator__pb2.PublishRequest.SerializeToString,
                 response_deserializer=kinscore__wire_dot_v1_dot_operator__pb2.PublishReply.FromString,
                 _registered_method=True)
+        self.CarryIn = channel.stream_unary(
+                '/kinscore.v1.OperatorService/CarryIn',
+                request_serializer=kinscore__wire_dot_v1_dot_operator__pb2.Piece.SerializeToString,
+                response_deserializer=kinscore__wire_dot_v1_dot_operator__pb2.CarriedIn.FromString,
+                _registered_method=True)
+        self.CarryOut = channel.unary_stream(
+                '/kinscore.v1.OperatorService/CarryOut',
+                request_serializer=kinscore__wire_dot_v1_dot_operator__pb2.CarryRequest.SerializeToString,
+                response_deserializer=kinscore__wire_dot_v1_dot_operator__pb2.Piece.FromString,
+                _registered_method=True)
 
 
 class OperatorServiceServicer:
@@ -128,6 +138,20 @@ class OperatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CarryIn(self, request_iterator, context):
+        """Hands over the letter that a site wrote into a folder.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CarryOut(self, request, context):
+        """The letters for sites that are not online, one site after the other.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OperatorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -170,6 +194,16 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.PublishRoster,
                     request_deserializer=kinscore__wire_dot_v1_dot_operator__pb2.PublishRequest.FromString,
                     response_serializer=kinscore__wire_dot_v1_dot_operator__pb2.PublishReply.SerializeToString,
+            ),
+            'CarryIn': grpc.stream_unary_rpc_method_handler(
+                    servicer.CarryIn,
+                    request_deserializer=kinscore__wire_dot_v1_dot_operator__pb2.Piece.FromString,
+                    response_serializer=kinscore__wire_dot_v1_dot_operator__pb2.CarriedIn.SerializeToString,
+            ),
+            'CarryOut': grpc.unary_stream_rpc_method_handler(
+                    servicer.CarryOut,
+                    request_deserializer=kinscore__wire_dot_v1_dot_operator__pb2.CarryRequest.FromString,
+                    response_serializer=kinscore__wire_dot_v1_dot_operator__pb2.Piece.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -388,6 +422,60 @@ class OperatorService:
             '/kinscore.v1.OperatorService/PublishRoster',
             kinscore__wire_dot_v1_dot_operator__pb2.PublishRequest.SerializeToString,
             kinscore__wire_dot_v1_dot_operator__pb2.PublishReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CarryIn(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/kinscore.v1.OperatorService/CarryIn',
+            kinscore__wire_dot_v1_dot_operator__pb2.Piece.SerializeToString,
+            kinscore__wire_dot_v1_dot_operator__pb2.CarriedIn.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CarryOut(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/kinscore.v1.OperatorService/CarryOut',
+            kinscore__wire_dot_v1_dot_operator__pb2.CarryRequest.SerializeToString,
+            kinscore__wire_dot_v1_dot_operator__pb2.Piece.FromString,
             options,
             channel_credentials,
             insecure,

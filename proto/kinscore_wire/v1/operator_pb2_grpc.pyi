@@ -40,6 +40,10 @@ class OperatorServiceStub:
     ListStudies: _grpc.UnaryStreamMultiCallable[_operator_pb2.ListRequest, _operator_pb2.StudyStatus]
     ListSites: _grpc.UnaryStreamMultiCallable[_operator_pb2.ListRequest, _operator_pb2.SiteStatus]
     PublishRoster: _grpc.UnaryUnaryMultiCallable[_operator_pb2.PublishRequest, _operator_pb2.PublishReply]
+    CarryIn: _grpc.StreamUnaryMultiCallable[_operator_pb2.Piece, _operator_pb2.CarriedIn]
+    """Hands over the letter that a site wrote into a folder."""
+    CarryOut: _grpc.UnaryStreamMultiCallable[_operator_pb2.CarryRequest, _operator_pb2.Piece]
+    """The letters for sites that are not online, one site after the other."""
 
 @_typing.type_check_only
 class OperatorServiceAsyncStub(OperatorServiceStub):
@@ -53,6 +57,10 @@ class OperatorServiceAsyncStub(OperatorServiceStub):
     ListStudies: _aio.UnaryStreamMultiCallable[_operator_pb2.ListRequest, _operator_pb2.StudyStatus]  # type: ignore[assignment]
     ListSites: _aio.UnaryStreamMultiCallable[_operator_pb2.ListRequest, _operator_pb2.SiteStatus]  # type: ignore[assignment]
     PublishRoster: _aio.UnaryUnaryMultiCallable[_operator_pb2.PublishRequest, _operator_pb2.PublishReply]  # type: ignore[assignment]
+    CarryIn: _aio.StreamUnaryMultiCallable[_operator_pb2.Piece, _operator_pb2.CarriedIn]  # type: ignore[assignment]
+    """Hands over the letter that a site wrote into a folder."""
+    CarryOut: _aio.UnaryStreamMultiCallable[_operator_pb2.CarryRequest, _operator_pb2.Piece]  # type: ignore[assignment]
+    """The letters for sites that are not online, one site after the other."""
 
 class OperatorServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -111,5 +119,21 @@ class OperatorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _operator_pb2.PublishRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_operator_pb2.PublishReply, _abc.Awaitable[_operator_pb2.PublishReply]]: ...
+
+    @_abc_1.abstractmethod
+    def CarryIn(
+        self,
+        request_iterator: _MaybeAsyncIterator[_operator_pb2.Piece],
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.CarriedIn, _abc.Awaitable[_operator_pb2.CarriedIn]]:
+        """Hands over the letter that a site wrote into a folder."""
+
+    @_abc_1.abstractmethod
+    def CarryOut(
+        self,
+        request: _operator_pb2.CarryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_operator_pb2.Piece], _abc.AsyncIterator[_operator_pb2.Piece]]:
+        """The letters for sites that are not online, one site after the other."""
 
 def add_OperatorServiceServicer_to_server(servicer: OperatorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

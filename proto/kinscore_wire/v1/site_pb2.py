@@ -22,62 +22,49 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
-from kinscore_wire.v1 import study_pb2 as kinscore__wire_dot_v1_dot_study__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bkinscore_wire/v1/site.proto\x12\x0bkinscore.v1\x1a\x1ckinscore_wire/v1/study.proto\".\n\rAttendRequest\x12\r\n\x05nonce\x18\x01 \x01(\x0c\x12\x0e\n\x06roster\x18\x02 \x01(\x0c\"\x8d\x01\n\x06Notice\x12\'\n\x07welcome\x18\x01 \x01(\x0b\x32\x14.kinscore.v1.WelcomeH\x00\x12\x0e\n\x04task\x18\x02 \x01(\tH\x00\x12\x10\n\x06roster\x18\x03 \x01(\x0cH\x00\x12\x30\n\x0copen_studies\x18\x04 \x01(\x0b\x32\x18.kinscore.v1.OpenStudiesH\x00\x42\x06\n\x04\x62ody\"\x1e\n\x0bOpenStudies\x12\x0f\n\x07studies\x18\x01 \x03(\t\"C\n\x04Mark\x12\x0f\n\x07\x63ounter\x18\x01 \x01(\x04\x12\x0b\n\x03rho\x18\x02 \x01(\x01\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\x0f\n\x07results\x18\x04 \x01(\x04\"@\n\nSignedMark\x12\x1f\n\x04mark\x18\x01 \x01(\x0b\x32\x11.kinscore.v1.Mark\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"\x11\n\x0fStandingRequest\"D\n\x08Standing\x12%\n\x04mark\x18\x01 \x01(\x0b\x32\x17.kinscore.v1.SignedMark\x12\x11\n\twithdrawn\x18\x02 \x01(\x08\"A\n\x07Welcome\x12\x13\n\x0b\x63\x65rtificate\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\x12\x0e\n\x06roster\x18\x04 \x01(\x0c\"\\\n\x05\x43hunk\x12#\n\x06header\x18\x01 \x01(\x0b\x32\x13.kinscore.v1.Header\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12 \n\x04more\x18\x03 \x03(\x0b\x32\x12.kinscore.v1.Chunk\"\x80\x02\n\x06Header\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12!\n\x04task\x18\x02 \x01(\x0b\x32\x11.kinscore.v1.TaskH\x00\x12!\n\x04\x64one\x18\x03 \x01(\x0b\x32\x11.kinscore.v1.DoneH\x00\x12\'\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x14.kinscore.v1.FailureH\x00\x12\'\n\x05offer\x18\x05 \x01(\x0b\x32\x16.kinscore.v1.LinkOfferH\x00\x12\x0f\n\x05plain\x18\x06 \x01(\tH\x00\x12\x10\n\x06sealed\x18\x07 \x01(\tH\x00\x12%\n\x04mark\x18\x08 \x01(\x0b\x32\x17.kinscore.v1.SignedMarkB\x06\n\x04\x62ody\"\x85\x05\n\x04Task\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0c\n\x04peer\x18\x02 \x01(\t\x12\x10\n\x08\x65xchange\x18\x03 \x01(\t\x12\x14\n\x0c\x66rame_digest\x18\x04 \x01(\t\x12$\n\x06invite\x18\x05 \x01(\x0b\x32\x12.kinscore.v1.TermsH\x00\x12,\n\x07moments\x18\x06 \x01(\x0b\x32\x19.kinscore.v1.Task.MomentsH\x00\x12&\n\x04pool\x18\x07 \x01(\x0b\x32\x16.kinscore.v1.Task.PoolH\x00\x12(\n\x05\x66rame\x18\x08 \x01(\x0b\x32\x17.kinscore.v1.Task.FrameH\x00\x12\x30\n\tsummarise\x18\t \x01(\x0b\x32\x1b.kinscore.v1.Task.SummariseH\x00\x12&\n\x04pair\x18\n \x01(\x0b\x32\x16.kinscore.v1.Task.PairH\x00\x12,\n\x07\x64\x65liver\x18\x0b \x01(\x0b\x32\x19.kinscore.v1.Task.DeliverH\x00\x12,\n\x07\x63onfirm\x18\x0c \x01(\x0b\x32\x19.kinscore.v1.Task.ConfirmH\x00\x1a&\n\x07Moments\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0c\n\x04send\x18\x02 \x01(\x08\x1a$\n\x04Pool\x12\r\n\x05round\x18\x01 \x01(\r\x12\r\n\x05sites\x18\x02 \x03(\t\x1a%\n\x05\x46rame\x12\x0e\n\x06rounds\x18\x01 \x01(\r\x12\x0c\n\x04send\x18\x02 \x01(\x08\x1a\x0b\n\tSummarise\x1a(\n\x04Pair\x12\r\n\x05\x66irst\x18\x01 \x01(\x08\x12\x11\n\tpeer_rows\x18\x02 \x01(\r\x1a\t\n\x07\x44\x65liver\x1a\x1d\n\x07\x43onfirm\x12\x12\n\nsummarised\x18\x01 \x01(\x08\x42\x06\n\x04step\"q\n\x04\x44one\x12\x17\n\x0f\x61waits_approval\x18\x01 \x01(\x08\x12\x14\n\x0c\x66rame_digest\x18\x02 \x01(\t\x12\x10\n\x08snapshot\x18\x03 \x01(\t\x12\x17\n\x0fshows_class_mix\x18\x04 \x01(\x08\x12\x0f\n\x07\x63olumns\x18\x05 \x01(\x0c\"*\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07refused\x18\x02 \x01(\x08\"J\n\tLinkOffer\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\x12\x15\n\rephemeral_key\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"!\n\x0fWithdrawRequest\x12\x0e\n\x06rejoin\x18\x01 \x01(\x08\" \n\rWithdrawReply\x12\x0f\n\x07studies\x18\x01 \x01(\r2\x88\x02\n\x0bSiteService\x12;\n\x06\x41ttend\x12\x1a.kinscore.v1.AttendRequest\x1a\x13.kinscore.v1.Notice0\x01\x12\x32\n\x04Work\x12\x12.kinscore.v1.Chunk\x1a\x12.kinscore.v1.Chunk(\x01\x30\x01\x12\x44\n\x08Withdraw\x12\x1c.kinscore.v1.WithdrawRequest\x1a\x1a.kinscore.v1.WithdrawReply\x12\x42\n\x0b\x41skStanding\x12\x1c.kinscore.v1.StandingRequest\x1a\x15.kinscore.v1.Standingb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bkinscore_wire/v1/site.proto\x12\x0bkinscore.v1\".\n\rAttendRequest\x12\r\n\x05nonce\x18\x01 \x01(\x0c\x12\x0e\n\x06roster\x18\x02 \x01(\x0c\"\x8d\x01\n\x06Notice\x12\'\n\x07welcome\x18\x01 \x01(\x0b\x32\x14.kinscore.v1.WelcomeH\x00\x12\x0e\n\x04task\x18\x02 \x01(\tH\x00\x12\x10\n\x06roster\x18\x03 \x01(\x0cH\x00\x12\x30\n\x0copen_studies\x18\x04 \x01(\x0b\x32\x18.kinscore.v1.OpenStudiesH\x00\x42\x06\n\x04\x62ody\"\x1e\n\x0bOpenStudies\x12\x0f\n\x07studies\x18\x01 \x03(\t\"C\n\x04Mark\x12\x0f\n\x07\x63ounter\x18\x01 \x01(\x04\x12\x0b\n\x03rho\x18\x02 \x01(\x01\x12\x0c\n\x04rows\x18\x03 \x01(\x04\x12\x0f\n\x07results\x18\x04 \x01(\x04\"@\n\nSignedMark\x12\x1f\n\x04mark\x18\x01 \x01(\x0b\x32\x11.kinscore.v1.Mark\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"\x11\n\x0fStandingRequest\"D\n\x08Standing\x12%\n\x04mark\x18\x01 \x01(\x0b\x32\x17.kinscore.v1.SignedMark\x12\x11\n\twithdrawn\x18\x02 \x01(\x08\"A\n\x07Welcome\x12\x13\n\x0b\x63\x65rtificate\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\x12\x0e\n\x06roster\x18\x04 \x01(\x0c\"\\\n\x05\x43hunk\x12#\n\x06header\x18\x01 \x01(\x0b\x32\x13.kinscore.v1.Header\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12 \n\x04more\x18\x03 \x03(\x0b\x32\x12.kinscore.v1.Chunk\"\x80\x02\n\x06Header\x12\x0c\n\x04size\x18\x01 \x01(\x04\x12!\n\x04task\x18\x02 \x01(\x0b\x32\x11.kinscore.v1.TaskH\x00\x12!\n\x04\x64one\x18\x03 \x01(\x0b\x32\x11.kinscore.v1.DoneH\x00\x12\'\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x14.kinscore.v1.FailureH\x00\x12\'\n\x05offer\x18\x05 \x01(\x0b\x32\x16.kinscore.v1.LinkOfferH\x00\x12\x0f\n\x05plain\x18\x06 \x01(\tH\x00\x12\x10\n\x06sealed\x18\x07 \x01(\tH\x00\x12%\n\x04mark\x18\x08 \x01(\x0b\x32\x17.kinscore.v1.SignedMarkB\x06\n\x04\x62ody\"\x9b\x01\n\x04Task\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0c\n\x04peer\x18\x02 \x01(\t\x12\x10\n\x08\x65xchange\x18\x03 \x01(\t\x12\x14\n\x0c\x66rame_digest\x18\x04 \x01(\t\x12$\n\x04pair\x18\n \x01(\x0b\x32\x16.kinscore.v1.Task.Pair\x1a(\n\x04Pair\x12\r\n\x05\x66irst\x18\x01 \x01(\x08\x12\x11\n\tpeer_rows\x18\x02 \x01(\r\"\x06\n\x04\x44one\"*\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07refused\x18\x02 \x01(\x08\"J\n\tLinkOffer\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\x12\x15\n\rephemeral_key\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"!\n\x0fWithdrawRequest\x12\x0e\n\x06rejoin\x18\x01 \x01(\x08\" \n\rWithdrawReply\x12\x0f\n\x07studies\x18\x01 \x01(\r2\x88\x02\n\x0bSiteService\x12;\n\x06\x41ttend\x12\x1a.kinscore.v1.AttendRequest\x1a\x13.kinscore.v1.Notice0\x01\x12\x32\n\x04Work\x12\x12.kinscore.v1.Chunk\x1a\x12.kinscore.v1.Chunk(\x01\x30\x01\x12\x44\n\x08Withdraw\x12\x1c.kinscore.v1.WithdrawRequest\x1a\x1a.kinscore.v1.WithdrawReply\x12\x42\n\x0b\x41skStanding\x12\x1c.kinscore.v1.StandingRequest\x1a\x15.kinscore.v1.Standingb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kinscore_wire.v1.site_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ATTENDREQUEST']._serialized_start=74
-  _globals['_ATTENDREQUEST']._serialized_end=120
-  _globals['_NOTICE']._serialized_start=123
-  _globals['_NOTICE']._serialized_end=264
-  _globals['_OPENSTUDIES']._serialized_start=266
-  _globals['_OPENSTUDIES']._serialized_end=296
-  _globals['_MARK']._serialized_start=298
-  _globals['_MARK']._serialized_end=365
-  _globals['_SIGNEDMARK']._serialized_start=367
-  _globals['_SIGNEDMARK']._serialized_end=431
-  _globals['_STANDINGREQUEST']._serialized_start=433
-  _globals['_STANDINGREQUEST']._serialized_end=450
-  _globals['_STANDING']._serialized_start=452
-  _globals['_STANDING']._serialized_end=520
-  _globals['_WELCOME']._serialized_start=522
-  _globals['_WELCOME']._serialized_end=587
-  _globals['_CHUNK']._serialized_start=589
-  _globals['_CHUNK']._serialized_end=681
-  _globals['_HEADER']._serialized_start=684
-  _globals['_HEADER']._serialized_end=940
-  _globals['_TASK']._serialized_start=943
-  _globals['_TASK']._serialized_end=1588
-  _globals['_TASK_MOMENTS']._serialized_start=1368
-  _globals['_TASK_MOMENTS']._serialized_end=1406
-  _globals['_TASK_POOL']._serialized_start=1408
-  _globals['_TASK_POOL']._serialized_end=1444
-  _globals['_TASK_FRAME']._serialized_start=1446
-  _globals['_TASK_FRAME']._serialized_end=1483
-  _globals['_TASK_SUMMARISE']._serialized_start=1485
-  _globals['_TASK_SUMMARISE']._serialized_end=1496
-  _globals['_TASK_PAIR']._serialized_start=1498
-  _globals['_TASK_PAIR']._serialized_end=1538
-  _globals['_TASK_DELIVER']._serialized_start=1540
-  _globals['_TASK_DELIVER']._serialized_end=1549
-  _globals['_TASK_CONFIRM']._serialized_start=1551
-  _globals['_TASK_CONFIRM']._serialized_end=1580
-  _globals['_DONE']._serialized_start=1590
-  _globals['_DONE']._serialized_end=1703
-  _globals['_FAILURE']._serialized_start=1705
-  _globals['_FAILURE']._serialized_end=1747
-  _globals['_LINKOFFER']._serialized_start=1749
-  _globals['_LINKOFFER']._serialized_end=1823
-  _globals['_WITHDRAWREQUEST']._serialized_start=1825
-  _globals['_WITHDRAWREQUEST']._serialized_end=1858
-  _globals['_WITHDRAWREPLY']._serialized_start=1860
-  _globals['_WITHDRAWREPLY']._serialized_end=1892
-  _globals['_SITESERVICE']._serialized_start=1895
-  _globals['_SITESERVICE']._serialized_end=2159
+  _globals['_ATTENDREQUEST']._serialized_start=44
+  _globals['_ATTENDREQUEST']._serialized_end=90
+  _globals['_NOTICE']._serialized_start=93
+  _globals['_NOTICE']._serialized_end=234
+  _globals['_OPENSTUDIES']._serialized_start=236
+  _globals['_OPENSTUDIES']._serialized_end=266
+  _globals['_MARK']._serialized_start=268
+  _globals['_MARK']._serialized_end=335
+  _globals['_SIGNEDMARK']._serialized_start=337
+  _globals['_SIGNEDMARK']._serialized_end=401
+  _globals['_STANDINGREQUEST']._serialized_start=403
+  _globals['_STANDINGREQUEST']._serialized_end=420
+  _globals['_STANDING']._serialized_start=422
+  _globals['_STANDING']._serialized_end=490
+  _globals['_WELCOME']._serialized_start=492
+  _globals['_WELCOME']._serialized_end=557
+  _globals['_CHUNK']._serialized_start=559
+  _globals['_CHUNK']._serialized_end=651
+  _globals['_HEADER']._serialized_start=654
+  _globals['_HEADER']._serialized_end=910
+  _globals['_TASK']._serialized_start=913
+  _globals['_TASK']._serialized_end=1068
+  _globals['_TASK_PAIR']._serialized_start=1028
+  _globals['_TASK_PAIR']._serialized_end=1068
+  _globals['_DONE']._serialized_start=1070
+  _globals['_DONE']._serialized_end=1076
+  _globals['_FAILURE']._serialized_start=1078
+  _globals['_FAILURE']._serialized_end=1120
+  _globals['_LINKOFFER']._serialized_start=1122
+  _globals['_LINKOFFER']._serialized_end=1196
+  _globals['_WITHDRAWREQUEST']._serialized_start=1198
+  _globals['_WITHDRAWREQUEST']._serialized_end=1231
+  _globals['_WITHDRAWREPLY']._serialized_start=1233
+  _globals['_WITHDRAWREPLY']._serialized_end=1265
+  _globals['_SITESERVICE']._serialized_start=1268
+  _globals['_SITESERVICE']._serialized_end=1532
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,6 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
-from kinscore_wire.v1 import study_pb2 as _study_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -78,7 +77,9 @@ Global___Notice: _TypeAlias = Notice  # noqa: Y015
 
 @_typing.final
 class OpenStudies(_message.Message):
-    """Every study that still waits for the site's answer. The site closes the others that wait for approval."""
+    """Every study that the site still has a part in. Of the others, it erases the keys, and closes those that wait
+    for approval.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -281,7 +282,7 @@ class Header(_message.Message):
     def offer(self) -> Global___LinkOffer: ...
     @_builtins.property
     def mark(self) -> Global___SignedMark:
-        """Comes with the first payload that a site sends in a task. The coordinator stores it, and never relays it."""
+        """Comes with the first payload that a site sends in a pair. The coordinator stores it, and never relays it."""
 
     def __init__(
         self,
@@ -307,89 +308,14 @@ Global___Header: _TypeAlias = Header  # noqa: Y015
 
 @_typing.final
 class Task(_message.Message):
+    """Without a pair, the task's payload is a letter, and so is that of its Done."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
-    class Moments(_message.Message):
-        """Release this round's moments to the site that keeps the frame, or take them as that site."""
-
-        DESCRIPTOR: _descriptor.Descriptor
-
-        ROUND_FIELD_NUMBER: _builtins.int
-        SEND_FIELD_NUMBER: _builtins.int
-        round: _builtins.int
-        send: _builtins.bool
-        def __init__(
-            self,
-            *,
-            round: _builtins.int = ...,
-            send: _builtins.bool = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["round", b"round", "send", b"send"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    @_typing.final
-    class Pool(_message.Message):
-        """Pool the moments taken from these sites, and the aggregator's own."""
-
-        DESCRIPTOR: _descriptor.Descriptor
-
-        ROUND_FIELD_NUMBER: _builtins.int
-        SITES_FIELD_NUMBER: _builtins.int
-        round: _builtins.int
-        @_builtins.property
-        def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
-        def __init__(
-            self,
-            *,
-            round: _builtins.int = ...,
-            sites: _abc.Iterable[_builtins.str] | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["round", b"round", "sites", b"sites"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    @_typing.final
-    class Frame(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        ROUNDS_FIELD_NUMBER: _builtins.int
-        SEND_FIELD_NUMBER: _builtins.int
-        rounds: _builtins.int
-        """How many rounds it has been through."""
-        send: _builtins.bool
-        def __init__(
-            self,
-            *,
-            rounds: _builtins.int = ...,
-            send: _builtins.bool = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["rounds", b"rounds", "send", b"send"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    @_typing.final
-    class Summarise(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        def __init__(
-            self,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    @_typing.final
     class Pair(_message.Message):
+        """Of blind mode, whose two sites must be online together."""
+
         DESCRIPTOR: _descriptor.Descriptor
 
         FIRST_FIELD_NUMBER: _builtins.int
@@ -409,77 +335,19 @@ class Task(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    @_typing.final
-    class Deliver(_message.Message):
-        """The payload is this site's view of the result, as JSON."""
-
-        DESCRIPTOR: _descriptor.Descriptor
-
-        def __init__(
-            self,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    @_typing.final
-    class Confirm(_message.Message):
-        """Asks whether the site can still do its part, just before a partner pays. Nothing is spent.
-        The answer repeats the frame's digest if the site holds that frame.
-        """
-
-        DESCRIPTOR: _descriptor.Descriptor
-
-        SUMMARISED_FIELD_NUMBER: _builtins.int
-        summarised: _builtins.bool
-        """Whether the coordinator has the site's summary, and so counts on the releases stored with it."""
-        def __init__(
-            self,
-            *,
-            summarised: _builtins.bool = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["summarised", b"summarised"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
     STUDY_FIELD_NUMBER: _builtins.int
     PEER_FIELD_NUMBER: _builtins.int
     EXCHANGE_FIELD_NUMBER: _builtins.int
     FRAME_DIGEST_FIELD_NUMBER: _builtins.int
-    INVITE_FIELD_NUMBER: _builtins.int
-    MOMENTS_FIELD_NUMBER: _builtins.int
-    POOL_FIELD_NUMBER: _builtins.int
-    FRAME_FIELD_NUMBER: _builtins.int
-    SUMMARISE_FIELD_NUMBER: _builtins.int
     PAIR_FIELD_NUMBER: _builtins.int
-    DELIVER_FIELD_NUMBER: _builtins.int
-    CONFIRM_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     peer: _builtins.str
-    """The other site of a task for two, and an id that both are given."""
+    """The other site of a pair, and an id that both are given."""
     exchange: _builtins.str
     frame_digest: _builtins.str
-    """The digest of the frame that the task builds on or hands over."""
-    @_builtins.property
-    def invite(self) -> _study_pb2.Terms: ...
-    @_builtins.property
-    def moments(self) -> Global___Task.Moments: ...
-    @_builtins.property
-    def pool(self) -> Global___Task.Pool: ...
-    @_builtins.property
-    def frame(self) -> Global___Task.Frame: ...
-    @_builtins.property
-    def summarise(self) -> Global___Task.Summarise: ...
+    """The digest of the frame that the pair builds on."""
     @_builtins.property
     def pair(self) -> Global___Task.Pair: ...
-    @_builtins.property
-    def deliver(self) -> Global___Task.Deliver: ...
-    @_builtins.property
-    def confirm(self) -> Global___Task.Confirm: ...
     def __init__(
         self,
         *,
@@ -487,22 +355,13 @@ class Task(_message.Message):
         peer: _builtins.str = ...,
         exchange: _builtins.str = ...,
         frame_digest: _builtins.str = ...,
-        invite: _study_pb2.Terms | None = ...,
-        moments: Global___Task.Moments | None = ...,
-        pool: Global___Task.Pool | None = ...,
-        frame: Global___Task.Frame | None = ...,
-        summarise: Global___Task.Summarise | None = ...,
         pair: Global___Task.Pair | None = ...,
-        deliver: Global___Task.Deliver | None = ...,
-        confirm: Global___Task.Confirm | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "deliver", b"deliver", "frame", b"frame", "invite", b"invite", "moments", b"moments", "pair", b"pair", "pool", b"pool", "step", b"step", "summarise", b"summarise"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pair", b"pair"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirm", b"confirm", "deliver", b"deliver", "exchange", b"exchange", "frame", b"frame", "frame_digest", b"frame_digest", "invite", b"invite", "moments", b"moments", "pair", b"pair", "peer", b"peer", "pool", b"pool", "step", b"step", "study", b"study", "summarise", b"summarise"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exchange", b"exchange", "frame_digest", b"frame_digest", "pair", b"pair", "peer", b"peer", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["invite", "moments", "pool", "frame", "summarise", "pair", "deliver", "confirm"]  # noqa: Y015
-    _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
 
@@ -510,30 +369,12 @@ Global___Task: _TypeAlias = Task  # noqa: Y015
 class Done(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    AWAITS_APPROVAL_FIELD_NUMBER: _builtins.int
-    FRAME_DIGEST_FIELD_NUMBER: _builtins.int
-    SNAPSHOT_FIELD_NUMBER: _builtins.int
-    SHOWS_CLASS_MIX_FIELD_NUMBER: _builtins.int
-    COLUMNS_FIELD_NUMBER: _builtins.int
-    awaits_approval: _builtins.bool
-    frame_digest: _builtins.str
-    snapshot: _builtins.str
-    """With a summary: the date of the data, and whether the site's class mix may be shown."""
-    shows_class_mix: _builtins.bool
-    columns: _builtins.bytes
-    """With a pair: the column view, sealed for the study's operator, if both sites allow it."""
     def __init__(
         self,
-        *,
-        awaits_approval: _builtins.bool = ...,
-        frame_digest: _builtins.str = ...,
-        snapshot: _builtins.str = ...,
-        shows_class_mix: _builtins.bool = ...,
-        columns: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaits_approval", b"awaits_approval", "columns", b"columns", "frame_digest", b"frame_digest", "shows_class_mix", b"shows_class_mix", "snapshot", b"snapshot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,8 +7,7 @@ from kinscore_site.site import Site
 from kinscore_site.spending.ledger import LOST_RELEASES, Amounts, State
 from kinscore_site.study.releases import SUMMARY, Releases
 from kinscore_wire.program.service import check_disk
-from kinscore_wire.v1 import study_pb2
-from kinscore_wire.v1.site_pb2 import Done, Task
+from kinscore_wire.v1.letters_pb2 import Request
 
 _DECLINED = "The site's administrator declined the study."
 _MOST_PENDING = 100
@@ -22,12 +21,12 @@ def _check_standing(site: Site, terms: Terms) -> None:
     terms.check(site.config.policy)
 
 
-def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> State:
+def consider(site: Site, catalogue: Catalogue, invite: Request.Invite, *, summarised: bool = False) -> State:
     """Answer an invitation, which the coordinator may send any number of times. Nothing is spent here.
 
     No data is read while the answer is "pending", so nobody learns whether it passes before a person agrees.
     """
-    terms = Terms.read(message, site.trust)
+    terms = Terms.read(invite.terms, site.trust)
     _check_standing(site, terms)
     entry, policy = site.ledger.entry(terms.study), site.config.policy
     if entry and entry.state == "declined":
@@ -38,6 +37,8 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
     agreed = entry is not None and entry.state == "approved"
     # The coordinator with any one member could recover this site's sample, so every member needs approval.
     has_newcomers = site.peers.await_approval(None if agreed else terms.operator, terms.sites)
+    if entry is None and invite.schema and not _is_offered(site, catalogue, terms):
+        site.schemas.ask_for(invite.schema)
     published = site.schemas.waiting(site.config)
     if entry is None and published and terms.is_under(published.parsed()):
         # It has no cost to show until a person has approved its schema.
@@ -48,8 +49,9 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
     state: State = "approved"
     if has_newcomers or (policy.approval == "manual" and (asks_more or not agreed)):
         state = "pending"
-    content = message.SerializeToString(deterministic=True)
-    if entry and (entry.terms, entry.state) == (content, state):
+    content = invite.terms.SerializeToString(deterministic=True)
+    is_known = entry is not None and (entry.terms, entry.state) == (content, state)
+    if is_known and state == "pending":
         return state
     if state == "pending" and (entry is None or entry.state == "closed"):
         waiting = sum(other.state == "pending" for other in site.ledger.entries())
@@ -59,7 +61,14 @@ def consider(site: Site, catalogue: Catalogue, message: study_pb2.Terms) -> Stat
         catalogue.expect_change(catalogue.find(site.config, terms))
         site.ledger.check(_least_cost(site, terms), policy)
     else:
-        site.ledger.check(Releases(site, catalogue, terms).cost(refresh=True), policy)
+        # Refuse now what the site would refuse later, when its partners have paid.
+        check_releases(site, terms, summarised=summarised)
+        check_disk(site.folder)
+        cost = Releases(site, catalogue, terms).cost(refresh=not is_known)
+        site.ledger.check(cost, policy)
+        _check_promises(site, cost, set(invite.others) - {terms.study})
+    if is_known:
+        return state
     site.audit.record(
         "study asked",
         study=terms.study,
@@ -81,19 +90,40 @@ def _least_cost(site: Site, terms: Terms) -> Amounts:
     return Amounts(terms.settings.rho if must_pay else 0.0)
 
 
-def confirm(site: Site, catalogue: Catalogue, task: Task) -> Done:
-    """Refuse now what the site would refuse later, when its partners have paid. Nothing is spent here."""
-    terms, ledger = agreed_terms(site, task.study), site.ledger
-    if SUMMARY not in ledger.steps(terms.study) and (
-        task.confirm.summarised or ledger.is_sealed(terms.study)
-    ):
+def _is_offered(site: Site, catalogue: Catalogue, terms: Terms) -> bool:
+    try:
+        catalogue.find(site.config, terms)
+    except RefusedError:
+        return False
+    return True
+
+
+def _check_promises(site: Site, cost: Amounts, running: set[str]) -> None:
+    """The site holds a key for each study that it has accepted, whose other sites pay on its word."""
+    accepted = filter(None, map(site.ledger.entry, sorted(running & site.keys.studies())))
+    promised = {entry.study: rho for entry in accepted if (rho := _least_cost(site, site.terms(entry)).rho)}
+    try:
+        if cost.rho and promised:
+            site.ledger.check(Amounts(cost.rho + sum(promised.values())), site.config.policy)
+    except RefusedError:
+        raise RefusedError(
+            "What is left of the budget of rho is kept for studies that this site has accepted already."
+        ) from None
+
+
+def check_releases(site: Site, terms: Terms, *, summarised: bool) -> None:
+    """Whether the site has the summary that the coordinator holds of it, or can still make one."""
+    if SUMMARY not in site.ledger.steps(terms.study) and (summarised or site.ledger.is_sealed(terms.study)):
         raise RefusedError(LOST_RELEASES)
-    check_disk(site.folder)
-    ledger.check(Releases(site, catalogue, terms).cost(), site.config.policy)
-    holds = any(
-        name.endswith(f" {task.frame_digest}") for name in ledger.kept_names(terms.frame_study, "frame")
-    )
-    return Done(frame_digest=task.frame_digest if holds else "")
+
+
+def count_results(site: Site, terms: Terms) -> bool:
+    """A masked sample of real rows can be scored against every peer, so its results count as it leaves."""
+    settings = terms.settings
+    counts = (settings.mode, settings.sample) == ("masked", "real")
+    for peer in terms.peers(site.name) if counts else ():
+        site.ledger.open_result(terms.study, peer, settings.effort, site.config.policy)
+    return counts
 
 
 def agreed_terms(site: Site, study: str) -> Terms:

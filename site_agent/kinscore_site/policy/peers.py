@@ -60,7 +60,9 @@ class Peers:
         return holder
 
     def check_key(self, holder: Holder, role: PartyRole) -> None:
-        """Whether or not its certificate is still in force."""
+        """Whether or not its certificate is still in date."""
+        if holder.fingerprint in self._trust.roster.revoked:
+            raise RefusedError(f"The key of {holder.name} is revoked.")
 
         def is_on(roster: Roster) -> bool:
             member = roster.find(holder.name)

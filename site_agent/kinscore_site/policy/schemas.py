@@ -13,6 +13,8 @@ from kinscore_wire.pki.signed import PublishedSchema
 from kinscore_wire.program import files
 
 PUBLISHED, DECIDED = "published-schema.json", "decided-schema.json"
+_ASKED = "asked-schema.json"
+"""An earlier one, which a study of before the site's time uses."""
 
 
 class Schemas:
@@ -26,23 +28,35 @@ class Schemas:
             files.write_private(self._folder / PUBLISHED, signed)
         return newer
 
+    def ask_for(self, signed: bytes) -> None:
+        """Have a person decide on a study's schema that is older than the newest, once."""
+        asked = PublishedSchema.verified(signed, self._authority)
+        if asked.serial < self._serial(PUBLISHED) and not self._decision_on(asked).exists():
+            files.write_private(self._folder / _ASKED, signed)
+
     def waiting(self, config: SiteConfig) -> PublishedSchema | None:
-        """The newest one, unless it was decided on or the site already offers data under it."""
-        published = self._read(PUBLISHED)
-        if published is None or published.serial <= self._serial(DECIDED):
-            return None
+        """One that was asked for, or the newest, unless it was decided on or data is offered under it."""
+        newest = self._read(PUBLISHED) if self._serial(PUBLISHED) > self._serial(DECIDED) else None
+        undecided = filter(None, (self._read(_ASKED), newest))
+        return next((published for published in undecided if not self._is_offered(published, config)), None)
+
+    def decide(self, published: PublishedSchema) -> None:
+        """It no longer waits. Nothing is offered under it without `add_offer`."""
+        if self._read(_ASKED) == published:
+            (self._folder / _ASKED).replace(self._decision_on(published))
+        elif PublishedSchema.unverified(signed := files.read(self._folder / PUBLISHED)) == published:
+            files.write_private(self._folder / DECIDED, signed)
+
+    def _is_offered(self, published: PublishedSchema, config: SiteConfig) -> bool:
         for offer in config.datasets.values():
             # A data set whose schema is unreadable is `site check`'s to report, and holds up no other.
             with suppress(InputError):
                 if Schema.load(self._folder / offer.schema_path).digest() == published.parsed().digest():
-                    return None
-        return published
+                    return True
+        return False
 
-    def decide(self, published: PublishedSchema) -> None:
-        """It no longer waits. Nothing is offered under it without `add_offer`."""
-        signed = files.read(self._folder / PUBLISHED)
-        if PublishedSchema.unverified(signed) == published:
-            files.write_private(self._folder / DECIDED, signed)
+    def _decision_on(self, published: PublishedSchema) -> Path:
+        return self._folder / f"decided-schema-{published.serial}.json"
 
     def _serial(self, name: str) -> int:
         published = self._read(name)

@@ -1,7 +1,6 @@
 """A study's terms as the site reads them, and the policy's answer to them."""
 
 import math
-import re
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Self
@@ -12,6 +11,7 @@ from kinscore.limits import MAX_SITES
 from kinscore.settings import Settings
 from kinscore_site.config import Policy
 from kinscore_wire.codec import settings_from_wire
+from kinscore_wire.letters.keys import STUDY_ID
 from kinscore_wire.pki.certificates import Holder, check_name
 from kinscore_wire.pki.trust import Trust
 from kinscore_wire.purpose import check_purpose
@@ -37,7 +37,7 @@ class Terms:
     @classmethod
     def read(cls, message: study_pb2.Terms, trust: Trust) -> Self:
         """Check the form of every field."""
-        if not all(re.fullmatch(r"[0-9a-z-]{1,64}", name) for name in (message.study, message.frame_study)):
+        if not all(STUDY_ID.fullmatch(name) for name in (message.study, message.frame_study)):
             raise RefusedError("The study's id is malformed.")
         if not 2 <= len(set(message.sites)) == len(message.sites) <= MAX_SITES:
             raise RefusedError(f"A study needs 2 to {MAX_SITES} different sites.")

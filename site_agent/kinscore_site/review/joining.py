@@ -94,7 +94,11 @@ def joining_page(folder: Path, roster_file: Path | None = None) -> Page:
         ("Recipients", _recipients(request.name, roster, authority)),
         (
             "Firewall",
-            [f"Allow outbound TCP to {target}. Open no inbound port. Do not inspect the TLS: it is mutual."],
+            ["None: the site's letters travel in a folder, sealed. Whoever carries it can read none of them."]
+            if config.by_folder
+            else [
+                f"Allow outbound TCP to {target}. Open no inbound port. Do not inspect the TLS: it is mutual."
+            ],
         ),
     ]
 

@@ -95,12 +95,12 @@ class Ledger(LedgerFile):
         self._latest = self.mark()
         if not self._rows("SELECT * FROM place"):
             self.confirm()
-        self._opened_at = self._place()
+        self._opened_at = self.place
 
     @property
     def is_confirmed(self) -> bool:
         """False for a copy of the ledger, or of its folder, until `confirm` is called on it."""
-        return self._value("SELECT confirmed FROM place") in (self._opened_at, self._place())
+        return self._value("SELECT confirmed FROM place") in (self._opened_at, self.place)
 
     def confirm(self) -> None:
         """Take the totals for the site's true ones, for as long as the ledger stays in this place."""
@@ -108,7 +108,7 @@ class Ledger(LedgerFile):
             if not (anchor := self.path.with_name(_ANCHOR)).exists():
                 anchor.touch(0o600)
             self._rows("DELETE FROM place")
-            self._rows("INSERT INTO place VALUES (?)", self._place())
+            self._rows("INSERT INTO place VALUES (?)", self.place)
 
     def doubt(self) -> None:
         self._rows("UPDATE place SET confirmed = ''")
@@ -304,25 +304,22 @@ class Ledger(LedgerFile):
     def keep(self, study: str, kind: Received, name: str, content: bytes) -> None:
         self._rows("INSERT OR REPLACE INTO received VALUES (?, ?, ?, ?)", study, kind, name, content)
 
-    def keep_each(self, study: str, name: str, contents: Mapping[Received, bytes]) -> None:
+    def keep_each(self, study: str, contents: Mapping[tuple[Received, str], bytes]) -> None:
         with self._transaction():
-            for kind, content in contents.items():
+            for (kind, name), content in contents.items():
                 self.keep(study, kind, name, content)
 
     def kept(self, study: str, kind: Received, name: str) -> bytes | None:
         query = "SELECT content FROM received WHERE study = ? AND kind = ? AND name = ?"
         return next((content for (content,) in self._rows(query, study, kind, name)), None)
 
-    def kept_names(self, study: str, kind: Received) -> list[str]:
-        query = "SELECT name FROM received WHERE study = ? AND kind = ?"
-        return [name for (name,) in self._rows(query, study, kind)]
-
     def _grants(self, condition: str) -> Amounts:
         query = f"SELECT total(rho), total(rows), total(results) FROM grants WHERE {condition}"
         ((rho, rows, results),) = self._rows(query)
         return Amounts(rho, int(rows), int(results))
 
-    def _place(self) -> str:
+    @property
+    def place(self) -> str:
         """Two things that no program which copies files can keep.
 
         One that replaces files changes the ledger's inode. One that writes over them changes the time at

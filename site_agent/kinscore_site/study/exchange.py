@@ -1,4 +1,4 @@
-"""A site's end of one task's stream. What leaves is an entry of `disclosures`, and is logged first."""
+"""A site's end of a blind pair's stream. What leaves is an entry of `disclosures`, and is logged first."""
 
 from collections import deque
 
@@ -10,30 +10,23 @@ from kinscore_wire.link.channel import Channel, Message
 from kinscore_wire.link.sealing import Handshake, Link
 from kinscore_wire.pki.certificates import Holder, transcript
 from kinscore_wire.program.audit import Outflow, Outgoing
-from kinscore_wire.v1.site_pb2 import Header, SignedMark, Task
+from kinscore_wire.v1.site_pb2 import Header, Task
 
 _MOST_SET_ASIDE = 16
 """Messages from one sender that may arrive while the site waits for the other."""
 
 
 class Exchange:
-    """What is `put` waits, and leaves in one batch before the site waits for anything."""
-
     def __init__(self, site: Site, terms: Terms, task: Task, channel: Channel) -> None:
         self._site, self._terms, self._task = site, terms, task
         self.channel = channel
         self._outflow = Outflow(site.audit, study=terms.study, operator=terms.operator.name)
         self._link: tuple[Holder, Link] | None = None
         self._marked = False
-        self._unsent: list[Message] = []
-        self._unlogged: list[Outgoing] = []
         self._early: dict[bool, deque[Message]] = {True: deque(), False: deque()}
 
-    async def link(self, *purpose: str, answering: bool = False) -> None:
-        """Open a sealed link to the task's peer. It opens only if both were told the same things.
-
-        One of the two may be `answering`: it awaits the other's offer, and sends its own with what follows.
-        """
+    async def link(self, *purpose: str) -> None:
+        """Open a sealed link to the task's peer. It opens only if both were told the same things."""
         site, terms, task = self._site, self._terms, self._task
         if task.peer == site.name or task.peer not in terms.sites:
             raise RefusedError("The peer is not another site of this study.")
@@ -42,10 +35,8 @@ class Exchange:
             terms.study, task.exchange, terms.schema_digest, settings, task.frame_digest, *purpose
         )
         handshake = Handshake(site.identity.holder, site.identity.key, task.peer, context)
-        offer = Message(Header(offer=handshake.offer))
-        self._unsent += [] if answering else [offer]
+        await self.channel.send(Message(Header(offer=handshake.offer)))
         answer = await self._next(from_peer=True)
-        self._unsent += [offer] if answering else []
         if answer.body != "offer":
             raise ProtocolError("The peer did not offer a link.")
         peer = site.peers.check(site.trust.identify(answer.header.offer.certificate), "site")
@@ -53,42 +44,24 @@ class Exchange:
             raise RefusedError(f"The link was offered by {peer.name}, not by {task.peer}.")
         self._link = peer, handshake.finish(peer, answer.header.offer)
 
-    def note(self, entry: Disclosure, payload: bytes, **details: object) -> None:
-        """Log what leaves inside a header or the task's last message."""
-        reader = self._terms.operator.name if entry.sealed else "coordinator"
-        self._unlogged.append(Outgoing(entry.messages[0], reader, payload, entry.sealed, details))
-
-    def put(self, entry: Disclosure, payload: bytes, kind: str | None = None) -> None:
-        """The entry decides who gets it. `kind` is needed where it has several kinds of message."""
-        kind, to_peer = kind or entry.messages[0], entry.sealed
+    async def send(self, entry: Disclosure, kind: str, payload: bytes) -> None:
+        """The entry decides who gets it."""
+        site, to_peer, logged = self._site, entry.sealed, []
         if to_peer:
             payload = self._linked().seal(kind, payload)
         header = Header(sealed=kind) if to_peer else Header(plain=kind)
         if not self._marked:
-            header.mark.CopyFrom(self._mark())
-        self._unlogged.append(Outgoing(kind, self._task.peer if to_peer else "coordinator", payload, to_peer))
-        self._unsent.append(Message(header, payload))
-
-    def logged(self) -> list[Message]:
-        """Log what waits, and hand it over to be sent."""
-        described, messages, self._unlogged, self._unsent = self._unlogged, self._unsent, [], []
-        self._outflow.note_each(described)
-        return messages
-
-    async def flush(self) -> None:
-        if messages := self.logged():
-            await self.channel.send(*messages)
+            # A pair is counted before it sends, so the mark on its first payload covers all of it.
+            mark, self._marked = site.ledger.mark(), True
+            header.mark.CopyFrom(mark.signed(site.identity))
+            signed = header.mark.SerializeToString()
+            logged.append(Outgoing(SPENDING_MARK.messages[0], "coordinator", signed, details=mark.logged()))
+        logged.append(Outgoing(kind, self._task.peer if to_peer else "coordinator", payload, to_peer))
+        self._outflow.note_each(logged)
+        await self.channel.send(Message(header, payload))
 
     def close(self) -> None:
-        """What still waits never leaves."""
         self._outflow.close()
-
-    def _mark(self) -> SignedMark:
-        """A task pays before it sends, so the mark on its first payload covers all of it."""
-        mark, self._marked = self._site.ledger.mark(), True
-        signed = mark.signed(self._site.identity)
-        self.note(SPENDING_MARK, signed.SerializeToString(), **mark.logged())
-        return signed
 
     async def receive(self, kind: str, *, from_peer: bool) -> bytes:
         message = await self._next(from_peer)
@@ -104,8 +77,6 @@ class Exchange:
 
     async def _next(self, from_peer: bool) -> Message:
         while not self._early[from_peer]:
-            if not self.channel.has_unread:
-                await self.flush()
             message = await self.channel.receive()
             waiting = self._early[message.body in ("offer", "sealed")]
             if len(waiting) >= _MOST_SET_ASIDE:

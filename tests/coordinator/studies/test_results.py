@@ -11,16 +11,16 @@ def test_a_result_is_assembled_again_only_when_what_it_rests_on_has_changed(tmp_
     member, pair = Participant("s", "a", 0), Pair("s", "a", "b")
     monkeypatch.setattr(results, "_assemble", lambda *_: object())
     store = Store(tmp_path)
-    kept = results.Results(store, None)
+    kept = results.Results(store)
 
     async def after(*changed, new=()):
         await store.save(*changed, new=new)
-        return (await kept.assemble(study))[0]
+        return await kept.assemble(study)
 
     async def check():
-        first = await after(new=[study, member, pair])
+        first = await after(new=[study, member, Participant("s", "b", 1), pair])
         assert await after(replace(member, delivered=False)) is first
-        scored = await after(replace(pair, state="done", result="{}"))
+        scored = await after(replace(pair, state="done", result='{"a": "a", "b": "b", "score": 0}'))
         withdrawn = await after(replace(member, state="withdrawn"))
         kept.forget()
         assert len({first, scored, withdrawn, await after()}) == 4

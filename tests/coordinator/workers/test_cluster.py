@@ -21,13 +21,11 @@ import pytest
 from distributed import Client
 
 from kinscore.errors import InputError, KinscoreError, SolverError
-from kinscore.smpc import masked
-from kinscore.study import local, modes
+from kinscore.study import local
 from kinscore.transport import solve as cost
 from kinscore.transport.problem import Costs
 from kinscore_cli.main import main
 from kinscore_coordinator.config import CoordinatorConfig, create_coordinator
-from kinscore_coordinator.studies import pair
 from kinscore_coordinator.workers import cluster, engine, executor
 from kinscore_wire.pki.identity import Identity
 from kinscore_wire.program import files
@@ -59,7 +57,7 @@ def stall_in_the_solver(marker):
 
 
 def forbid_arithmetic():
-    masked.product = modes.solve = pair.assess = None
+    engine.solve = engine.assess = None
 
 
 def stall_once(marker):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from kinscore.smpc.randomness import Stream, new_seed, round_at_random, shuffled
+from kinscore.smpc.randomness import Stream, new_seed, round_at_random
 
 
 def test_a_stream_is_the_keystream_of_aes_256():
@@ -16,15 +16,6 @@ def test_a_stream_goes_on_where_it_stopped():
     drawn = np.concatenate([pieces.draw((size,), np.uint32) for size in (3, 0, 40_001, 5)])
     assert np.array_equal(drawn, Stream(seed).draw((40_009,), np.uint32))
     assert len(np.unique(drawn)) > 40_000
-
-
-def test_numpy_s_seed_reaches_no_shuffle():
-    orders = []
-    for _ in range(2):
-        np.random.seed(0)
-        orders.append(shuffled(100))
-    assert sorted(orders[0]) == list(range(100))
-    assert not np.array_equal(*orders)
 
 
 def test_random_rounding_keeps_whole_numbers_and_the_mean():

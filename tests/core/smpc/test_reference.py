@@ -75,6 +75,14 @@ def test_a_repeated_step_gives_the_same_bytes(unit_rows):
         assert all(np.array_equal(first[name], again[name]) for name in first)
 
 
+def test_the_shuffle_follows_the_sites_secret_and_not_numpy_s_seed(unit_rows):
+    orders = []
+    for _ in range(2):
+        np.random.seed(0)
+        orders.append(du_rounds(bytes(32), unit_rows(100, 3), np.arange(100)).product.classes.tolist())
+    assert sorted(orders[0]) == list(range(100)) and orders[0] != orders[1]
+
+
 def test_any_other_input_gets_another_pad(unit_rows):
     unit, other = unit_rows(30, 5), os.urandom(32)
     runs = [

@@ -9,7 +9,7 @@ from kinscore.errors import InputError, ProtocolError, SolverError
 from kinscore.score.pair import pair_costs
 from kinscore.score.sample import Sample
 from kinscore.settings import Settings
-from kinscore.smpc import local, ring64
+from kinscore.smpc import ring64
 from kinscore.smpc.blind import operations, schedule, sinkhorn, stages
 from kinscore.smpc.blind import protocol as blind
 from kinscore.smpc.party import Role, Send
@@ -21,6 +21,7 @@ from kinscore.transport.problem import Costs
 from kinscore.transport.solve import solve
 from studies.blind_accuracy import APART, hard_cases, opposite_classes, parties, repeated_rows
 from studies.real_sites import sites
+from tests import in_process
 
 A, B, COORDINATOR = Role
 COSTS = Costs(1 / 3, APART / 3)
@@ -28,7 +29,7 @@ HARD = hard_cases(rows=60)
 
 
 def play(a, b, costs=COSTS, observe=None, effort=1):
-    return local.run(parties(a, b, costs, effort), observe)[COORDINATOR]
+    return in_process.run(parties(a, b, costs, effort), observe)[COORDINATOR]
 
 
 def assert_agrees(a, b, costs):
@@ -253,7 +254,7 @@ def not_uniform(monkeypatch, looks_uniform, silenced):
     monkeypatch.setattr(operations.Evaluator, "_swap", watched)
     blank = Sample(np.zeros((32, 8)), np.zeros(32, np.int64))
     three = parties(blank, blank, Costs(1 / 3, np.zeros((4, 8, 8))))
-    local.run(three | {B: dealer(three[B])}, observe)
+    in_process.run(three | {B: dealer(three[B])}, observe)
     found = set()
     for view, pieces in views.items():
         if view[1] == "dealt shares":
@@ -301,4 +302,4 @@ def test_a_site_refuses_a_weight_that_could_overflow():
 
     site = blind.site(A, PairShape(2, 2, 2, 2), np.eye(2), np.arange(2), 1, 1)
     with pytest.raises(ProtocolError, match=r"between 0 and 0\.5"):
-        local.run({A: site, COORDINATOR: faulty()})
+        in_process.run({A: site, COORDINATOR: faulty()})

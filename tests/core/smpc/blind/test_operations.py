@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from kinscore.smpc import local
 from kinscore.smpc.blind.batching import in_parallel
 from kinscore.smpc.blind.formats import Format
 from kinscore.smpc.blind.operations import set_up
 from kinscore.smpc.blind.schedule import Schedule
 from kinscore.smpc.party import Role
 from kinscore.smpc.shape import PairShape
+from tests import in_process
 
 A, B, COORDINATOR = Role
 
@@ -23,7 +23,7 @@ def compute(function, *inputs):
             shared.append((yield from runtime.share(owner, own, values.shape, fraction, 64)))
         return (yield from runtime.reveal((yield from function(runtime, *shared))))
 
-    outcomes = local.run({role: in_parallel([party(role)]) for role in Role})
+    outcomes = in_process.run({role: in_parallel([party(role)]) for role in Role})
     assert outcomes[A] == outcomes[B] == [None]
     return outcomes[COORDINATOR][0]
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from kinscore.errors import ProtocolError
-from kinscore.smpc import local
 from kinscore.smpc.party import MAX_IN_FLIGHT, Receive, Role, Send
+from tests import in_process
 
 
 def talker(peer, sends, receives, kind="note", length=1):
@@ -16,7 +16,7 @@ def talker(peer, sends, receives, kind="note", length=1):
 
 def test_parties_may_run_ahead_only_as_far_as_the_driver_promises():
     def both_send(count):
-        return local.run({Role.A: talker(Role.B, count, count), Role.B: talker(Role.A, count, count)})
+        return in_process.run({Role.A: talker(Role.B, count, count), Role.B: talker(Role.A, count, count)})
 
     assert both_send(MAX_IN_FLIGHT) == {Role.A: "done", Role.B: "done"}
     with pytest.raises(ProtocolError, match="wait for each other"):
@@ -33,4 +33,4 @@ def test_parties_may_run_ahead_only_as_far_as_the_driver_promises():
 )
 def test_a_message_out_of_place_is_an_error(sender, cause):
     with pytest.raises(ProtocolError, match=cause):
-        local.run({Role.A: talker(Role.B, receives=0, **sender), Role.B: talker(Role.A, 0, 1)})
+        in_process.run({Role.A: talker(Role.B, receives=0, **sender), Role.B: talker(Role.A, 0, 1)})

@@ -1,0 +1,150 @@
+"""Sites take part when they can, and no one site's loss strands the others."""
+
+import shutil
+import sqlite3
+import time
+from contextlib import closing, suppress
+from functools import partial
+
+import pytest
+
+from kinscore.errors import ProtocolError
+from kinscore_site.spending import standing
+from kinscore_site.spending.ledger import Amounts
+from kinscore_wire.letters import letter as letters
+from kinscore_wire.letters.keys import STUDY_KEYS
+from kinscore_wire.pki.identity import Identity
+from kinscore_wire.v1.letters_pb2 import Letter
+from tests import tampering
+from tests.commands import command
+from tests.federation import COORDINATOR, until, write_site
+
+PAID = Amounts(rho=0.5)
+
+
+def awaited(fed, study):
+    return {m.name: m.waits_for for m in fed.client.status(study).members if m.waits_for}
+
+
+def hubs(fed):
+    return [entry["site"] for entry in fed.audit(COORDINATOR, "hub appointed")]
+
+
+def test_a_study_finishes_though_no_two_sites_are_ever_online_together(federation):
+    fed = federation().start(COORDINATOR)
+    study = fed.submit()
+    while names := until(lambda: awaited(fed, study) or fed.client.status(study).state != "running"):
+        if names is True:
+            break
+        name = min(names)
+        fed.start(name)
+        until(lambda name=name: name not in awaited(fed, study))
+        fed.kill(name)
+        until(lambda: not fed.online())
+    assert (fed.client.status(study).state, len(fed.client.result(study).pairs)) == ("done", 3)
+    assert [fed.site(name).ledger.spent() for name in "abc"] == [PAID] * 3
+    fed.start("c")
+    until(lambda: fed.audit("c", "result received"))
+    assert [pair.columns is not None for pair in fed.site("c").result().pairs] == [True, True]
+
+
+def test_a_site_that_approves_late_needs_only_the_hub_and_is_not_given_up_meanwhile(federation):
+    fed = federation(coordinator={"patience_seconds": 1})
+    fed.set_policy("c", approval="manual")
+    study, late = fed.start().submit(), fed.site("c")
+    until(lambda: fed.client.status(study).pairs_done == 1)
+    fed.kill("b")
+    fed.kill("c")
+    time.sleep(2.5)
+    said = command("study", "status", study, "--dir", fed.operator)[1]
+    assert "Waits for c since 20" in said and "a person's approval" in said and "Waits for b" not in said
+    late.decide(late.entry(study), "approved")
+    assert fed.start("c").wait(study).state == "done"
+    assert hubs(fed) == ["a"]
+
+
+@pytest.mark.parametrize("step", ["pool", "share"])
+def test_a_hub_that_falls_silent_is_replaced_and_nobody_pays_twice(federation, step):
+    fed = federation(coordinator={"patience_seconds": 1})
+    fed.start(tamper={"a": partial(tampering.at_step_named, step, tampering.die)})
+    study = fed.submit()
+    until(lambda: fed.client.status(study).pairs_done == 1)
+    assert fed.start("a").wait(study).state == "done"
+    assert hubs(fed) == ["a", "b"]
+    assert [fed.site(name).ledger.spent() for name in "abc"] == [PAID] * 3
+
+
+def test_a_newcomer_is_scored_after_the_hub_has_withdrawn_and_no_pair_is_scored_again(federation):
+    fed = federation(["a", "b", "c", "late"]).start()
+    study = fed.run(sites=["a", "b", "c"]).id
+    standing.withdraw(fed.site("a"))
+    (before,) = fed.client.result(study).pairs
+    status = fed.wait(fed.client.resume(study, add=["late"]).id)
+    assert (status.pairs_done, hubs(fed)) == (3, ["a", "b"])
+    assert fed.client.result(study).pairs[0].score == before.score
+    assert [fed.site(name).ledger.spent() for name in ("b", "c", "late")] == [PAID] * 3
+
+
+def test_a_frame_that_only_a_revoked_hub_could_vouch_for_is_pooled_again(federation):
+    fed = federation(by_folder="abc").start()
+    for name in "abc":
+        fed.exchange(name)
+    fed.carry()
+    study = fed.submit()
+    for names in ("abc", "bc", "a"):
+        fed.trip(*names)
+    assert set(awaited(fed, study)) == {"b", "c"}
+    fed.authority.revoke("a")
+    fed.client.publish_roster(fed.authority.roster_path)
+    while fed.client.status(study).state == "running":
+        fed.trip("b", "c")
+    assert (fed.client.status(study).pairs_done, hubs(fed)) == (1, ["a", "b"])
+    assert [fed.site(name).ledger.spent() for name in "bc"] == [PAID] * 2
+
+
+@pytest.mark.parametrize("loser", ["a", "b", COORDINATOR])
+def test_a_lost_study_key_is_replaced_at_no_cost(federation, loser):
+    fed = federation(coordinator={"patience_seconds": 1})
+    fed.start(tamper={"a": partial(tampering.at_step_named, "share", tampering.die)})
+    study = fed.submit(sites=["a", "b"])
+    until(lambda: not fed.processes["a"].is_alive())
+    fed.kill(loser)
+    shutil.rmtree(fed.folders[loser] / STUDY_KEYS)
+    assert fed.start(*{loser, "a"}).wait(study).state == "done"
+    assert [fed.site(name).ledger.spent() for name in "ab"] == [PAID] * 2
+    assert [fed.site(name).result().pairs[0].columns is not None for name in "a"] == [True]
+
+
+def _record_letters(path):
+    write = letters.write
+
+    def recording(*arguments, **address):
+        letter = write(*arguments, **address)
+        tampering.note(path, letter.SerializeToString())
+        return letter
+
+    letters.write = recording
+
+
+def test_after_a_study_no_long_term_key_opens_its_letters_and_no_product_is_left(federation, tmp_path):
+    fed = federation(["a", "b"])
+    write_site(fed.files["b"], seed=4, rows=400)
+    fed.start(tamper={name: partial(_record_letters, tmp_path / f"{name}.letters") for name in fed.folders})
+    assert fed.run(sample="real").state == "done"
+    assert not [key for folder in fed.folders.values() for key in (folder / STUDY_KEYS).iterdir()]
+    keys, opened = [Identity.load(folder).key for folder in (*fed.folders.values(), fed.operator)], set()
+    sealed = [
+        Letter.FromString(x)
+        for name in fed.folders
+        for (x,) in tampering.loaded(tmp_path / f"{name}.letters")
+    ]
+    for letter, key in ((letter, key) for letter in sealed for key in keys):
+        with suppress(ProtocolError):
+            letters.unseal(letter, key)
+            opened.add((letter.address.kind, letter.address.subject.split()[0]))
+    assert opened == {("request", "invite"), ("reply", "deliver")}
+    stored = (fed.folders[COORDINATOR] / "coordinator.sqlite").read_bytes()
+    between_sites = [letter for letter in sealed if letter.address.kind not in ("request", "reply", "card")]
+    assert len(between_sites) > 10 and not any(letter.content[-32:] in stored for letter in between_sites)
+    with closing(sqlite3.connect(fed.folders[COORDINATOR] / "coordinator.sqlite")) as database:
+        assert database.execute("SELECT count(*) FROM letters").fetchall() == [(0,)]
