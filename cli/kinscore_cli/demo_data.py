@@ -8,12 +8,26 @@ import numpy as np
 
 LABEL = "readmitted"
 STORY = (
-    "Ashby and Brook draw their patients from one population, but Brook is a small clinic. "
+    "Brook is a small clinic, with too few patients for a good model of who is readmitted. "
+    "Ashby is a large hospital with patients like Brook's. "
     "Cedar's are older and sicker, and get more care after discharge. "
     "Dale's are like Ashby's, but it codes the outcome in reverse, which the score alone cannot see."
 )
 
 _SEED = 2024
+_HISTORY = {
+    "earlier_admission": (0.35, 1.1),
+    "lives_alone": (0.3, 0.8),
+    "lung_disease": (0.25, 0.8),
+    "atrial_fibrillation": (0.35, 0.6),
+    "depression": (0.2, 0.7),
+    "smoker": (0.2, 0.5),
+    "beta_blocker": (0.6, -0.8),
+    "ace_inhibitor": (0.55, -0.7),
+    "home_visit": (0.4, -0.9),
+    "weekend_discharge": (0.25, 0.5),
+}
+"""Each one's share of patients, and what it adds to the log odds of readmission."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +43,7 @@ class _Hospital:
 
 _HOSPITALS = (
     _Hospital("Ashby", 6000),
-    _Hospital("Brook", 500),
+    _Hospital("Brook", 200),
     _Hospital("Cedar", 4000, frailty=1.8, follow_up=1.6),
     _Hospital("Dale", 5000, miscoded=True),
 )
@@ -62,7 +76,9 @@ def _patients(hospital: _Hospital, random: np.random.Generator) -> dict[str, lis
         return random.logistic(size=rows) < log_odds
 
     creatinine = measured(1.25 + 0.2 * frailty + 0.1 * congestion, 0.2, 0.4, 3)
-    readmitted = happens(-1.6 + 1.3 * frailty + 1.8 * congestion - hospital.follow_up)
+    history = {name: random.random(rows) < share for name, (share, _) in _HISTORY.items()}
+    of_history = sum(effect * (history[name] - share) for name, (share, effect) in _HISTORY.items())
+    readmitted = happens(-1.2 + 1.0 * frailty + 1.2 * congestion + of_history - hospital.follow_up)
     if hospital.miscoded:
         readmitted = ~readmitted
     columns = {
@@ -75,6 +91,7 @@ def _patients(hospital: _Hospital, random: np.random.Generator) -> dict[str, lis
         "creatinine": creatinine.round(2),
         "diabetes": np.where(happens(-0.9 + 0.6 * frailty), "yes", "no"),
         "days_in_hospital": measured(7 + 1.4 * frailty + 1.4 * congestion, 1.6, 1, 21).round().astype(int),
+        **{name: has.astype(int) for name, has in history.items()},
         LABEL: np.where(readmitted, "yes", "no"),
     }
     return {name: values.tolist() for name, values in columns.items()}

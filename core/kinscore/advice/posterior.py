@@ -60,8 +60,8 @@ class Posterior:
         self.slopes = Effects(information, told, clusters, prior.slopes * per_slope * remote, size, STRETCHES)
         """Over `Evidence.scales`."""
 
-        self.main = int(np.bincount(clusters, seen.rows).argmax())
-        """The cluster with the most rows."""
+        self.main = int(np.bincount(clusters).argmax())
+        """The cluster with the most sites, and of equals the one with the largest site."""
         errors = (seen.sampling + seen.outcome_noise)[:, None, None]
         weights = 1 / (errors[:, 0, 0] + _FARTHEST * prior.remoteness * prior.level * unit)
         self.centre: Floats = np.average(seen.means, axis=0, weights=weights)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kinscore.advice.groups import conclude, gap, pairs_by_site, rank_partners, standing
-from kinscore.report import gains
+from kinscore.report import gains, plan
+from kinscore.report.letter import unconfirmed
 from kinscore.report.wording import measure
 from kinscore.result import PairResult, Result, Verdict
 from kinscore.text import count, listing, number
@@ -29,9 +30,10 @@ class Answer:
 def answer(result: Result) -> Answer:
     if not result.pairs:
         return Answer("No pair has a result.", tuple(_caveats(result)))
-    if gains.forecasts(result):
-        shared = (Finding("pool", text) for text in gains.coalitions(result))
-        return Answer(gains.headline(result), (*shared, *_undecided(result), *_missing(result)))
+    if forecasts := gains.forecasts(result):
+        planned = (Finding(*each) for each in plan.findings(result))
+        doubts = (Finding("labels", text) for text in unconfirmed([*forecasts.values()]) if not result.member)
+        return Answer(plan.headline(result), (*planned, *doubts, *_undecided(result), *_missing(result)))
     findings: list[Finding] = []
     if not any(pair.verdict for pair in result.pairs):
         headline = _by_distance(result)
@@ -207,7 +209,7 @@ def _undecided(result: Result) -> Iterator[Finding]:
     reasons = Counter(pair.advice for pair in result.pairs if pair.verdict == "inconclusive")
     for advice, _ in reasons.most_common(1):
         pairs = f"{reasons.total():,} of {count(len(result.pairs), 'pair')}"
-        yield Finding("inconclusive", f"The study cannot decide {pairs}. {advice or ''}")
+        yield Finding("inconclusive", f"The verdict is open for {pairs}. {advice or ''}")
 
 
 def _missing(result: Result) -> Iterator[Finding]:
@@ -215,9 +217,10 @@ def _missing(result: Result) -> Iterator[Finding]:
         scored = {name for pair in result.pairs for name in (pair.a, pair.b)}
         text = f"There is no result for {count(len(result.missing), 'pair')}"
         absent = [site.name for site in result.sites if site.name not in scored]
-        if focus(result) is not None:
+        if (centre := focus(result)) is not None:
             # These sites may well have results with others, which this version does not hold.
-            text += f": with {listing(absent, _MOST_NAMES)}" if scored else ""
+            peers = [pair.b if pair.a == centre else pair.a for pair in result.missing]
+            text += f": with {listing(peers, _MOST_NAMES)}" if scored else ""
         elif scored and absent:
             text += f", and none at all for {listing(absent, _MOST_NAMES)}"
         yield Finding("missing", text + ".")

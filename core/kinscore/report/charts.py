@@ -8,14 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.advice.groups import gap, pairs_by_site, standing
-from kinscore.report.gains import forecasts
-from kinscore.report.wording import error_change
-from kinscore.result import Histogram, Option, PairResult, Result
+from kinscore.report.gains import Gain
+from kinscore.result import Histogram, PairResult, Result
 from kinscore.text import number
 
 _LEVELS = 7
-_LOSS_STEPS = (0.005, 0.02, 0.05, 0.15)
-"""A change in error beyond each of these gets a darker shade."""
 _MOST_BINS = 10
 
 
@@ -34,8 +31,6 @@ class HeatMap:
     cells: list[list[Cell]]
     groups: list[tuple[int, int]]
     """Each group's first position and size."""
-    of_losses: bool
-    """Whether a cell is the row's change in error with the column. Otherwise it is how unlike the two are."""
     legend: list[tuple[str, str]]
     """Each shade, with the least value that gets it."""
 
@@ -63,41 +58,20 @@ class HeatMap:
 def heat_map(result: Result) -> HeatMap:
     names = clustered(result)
     pairs_of = pairs_by_site(result)
-    losses = {
-        (name, *option.partners): option.loss
-        for name, forecast in forecasts(result).items()
-        for option in forecast.options
-    }
     largest = max(map(plotted, result.pairs))
     # A score has a fixed scale, on which slight differences must not look dark.
     top = max(largest, 0.3) if result.method == "ot" else largest
 
     def cell(name: str, peer: str) -> Cell:
-        pair, loss = pairs_of[name].get(peer), losses.get((name, peer))
-        if pair is None or (losses and loss is None):
+        if (pair := pairs_of[name].get(peer)) is None:
             return Cell("self" if name == peer else "missing")
-        if loss is not None:
-            return Cell(_loss_shade(loss), pair, error_change(loss))
         level = max(plotted(pair), 0) / top if top > 0 else 0
         return Cell(f"level-{min(int(level * _LEVELS), _LEVELS - 1)}", pair, number(plotted(pair), 2))
 
-    if losses:
-        marks = [*(-step for step in reversed(_LOSS_STEPS)), 0.0, *_LOSS_STEPS]
-        legend = [
-            (_loss_shade(math.log1p(1.001 * mark)), f"{mark:+.1%}".replace(".0%", "%") if mark else "0")
-            for mark in marks
-        ]
-    else:
-        legend = [(f"level-{level}", number(top * level / _LEVELS, 2)) for level in range(_LEVELS)]
+    legend = [(f"level-{level}", number(top * level / _LEVELS, 2)) for level in range(_LEVELS)]
     groups = [(min(map(names.index, group)), len(group)) for group in result.groups or ()]
     cells = [[cell(name, peer) for peer in names] for name in names]
-    return HeatMap(names, cells, groups, bool(losses), legend)
-
-
-def _loss_shade(loss: float) -> str:
-    change = math.expm1(min(loss, 1))
-    depth = sum(abs(change) >= step for step in _LOSS_STEPS)
-    return f"{'gain' if loss < 0 else 'loss'}-{depth}" if depth else "even"
+    return HeatMap(names, cells, groups, legend)
 
 
 def clustered(result: Result) -> list[str]:
@@ -148,13 +122,11 @@ def axis(pairs: Sequence[PairResult]) -> Axis:
     return rounded_axis(min(0, *values), max(least_span, *values))
 
 
-def gain_axis(options: Sequence[Option]) -> Axis:
+def gain_axis(gains: Sequence[Gain]) -> Axis:
     """In log ratios, with ticks at round changes in error. A great harm must not squeeze the gains."""
-    ends = [
-        end for option in options for end in (*option.loss_interval, *(option.flexible_loss_interval or ()))
-    ]
+    ends = [end for gain in gains for end in gain.interval or ()]
     low, high = math.expm1(min([-0.01, *ends])), math.expm1(min(max([0.01, *ends]), 1))
-    changes = rounded_axis(low, min(high, max(-3 * low, 0.1)))
+    changes = rounded_axis(low, min(high, max(-1.5 * low, 0.1)))
     ticks = [math.log1p(tick) for tick in changes.ticks if tick > -1]
     return Axis(math.log1p(max(changes.low, -0.99)), math.log1p(changes.high), ticks)
 

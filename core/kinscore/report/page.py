@@ -4,12 +4,12 @@ from collections import Counter
 from typing import Any
 
 from kinscore.advice.groups import conclude, pairs_by_site, standing
-from kinscore.report import charts, gains, wording
+from kinscore.report import charts, comparisons, gains, methods, validation, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
 from kinscore.report.fixes import fixes
+from kinscore.report.letter import letter
 from kinscore.report.templates import environment
-from kinscore.result import PairResult, Result
-from kinscore.study.own_view import is_own_view
+from kinscore.result import LIKELY, PairResult, Result
 
 _MOST_PLOTTED_PAIRS = 28
 _MOST_LISTED_PAIRS = 500
@@ -33,22 +33,24 @@ def _view(result: Result) -> dict[str, Any]:
     ranked = sorted(result.pairs, key=standing)
     plotted = ranked if centre else _spread(ranked, _MOST_PLOTTED_PAIRS)
     has_map = centre is None and len(ranked) > 1
-    rows, with_histograms = gains.gains(result), [site for site in result.sites if site.histograms]
+    rows, with_histograms = gains.leading(result), [site for site in result.sites if site.histograms]
     return {
         "value": charts.plotted,
         "auc": gains.auc,
         "histogram_rows": charts.histogram_rows,
         "gains": rows,
+        "lists": gains.listed(result) if gains.planned(result) and not result.member else [],
         "gain_key": gains.KEY,
-        "gain_axis": charts.gain_axis([row.option for row in rows if row.option]),
-        "own_views": any(map(is_own_view, result.sites)),
-        "letter": gains.letter(result),
-        "cut_sets": {
-            name: each.recommended
-            for name, each in gains.forecasts(result).items()
-            if len(each.recommended) > 3 and not result.member
-        },
+        "gain_axis": charts.gain_axis,
+        "likely": LIKELY,
+        "letter": letter(result),
+        "compared": comparisons.by_member(result),
+        "comparisons": comparisons,
+        "validation": validation,
         "fixes": fixes(result) if rows else [],
+        "absent": [*methods.absent(result)],
+        "cohort": methods.cohort(result),
+        "methods": methods.paragraph(result),
         "drawn": [
             (site.name, histogram)
             for site in with_histograms

@@ -7,9 +7,11 @@ from rich.console import Console
 from rich.text import Text
 
 from kinscore.advice.groups import pairs_by_site, standing
-from kinscore.report import disclosure, gains, wording
+from kinscore.report import comparisons, disclosure, gains, methods, wording
 from kinscore.report.answer import answer, focus, suitable_partners, telling_pairs
 from kinscore.report.fixes import fixes
+from kinscore.report.letter import letter
+from kinscore.report.validation import write_table
 from kinscore.report.writer import STYLES, Writer
 from kinscore.result import PairResult, Result
 from kinscore.text import count, listing, number
@@ -18,6 +20,7 @@ _MOST_LISTED_PAIRS = 21
 _MOST_MATRIX_SITES = 32
 _MOST_REASONS = 6
 _MOST_WARNINGS = 20
+_BRIEFLY = "A score runs from 0 (alike) to 1. --report explains each figure and verdict."
 
 
 def show(result: Result, console: Console) -> None:
@@ -28,15 +31,18 @@ def show(result: Result, console: Console) -> None:
         out.line(wording.SYNTHETIC, "yellow")
     if result.member:
         out.line(wording.member(result.member))
+    if cohort := methods.cohort(result):
+        out.line(cohort)
 
     found, has_forecast = answer(result), bool(gains.forecasts(result))
     out.heading(found.headline)
-    if letter := gains.letter(result):
-        out.line(" ".join(letter))
+    for paragraph in letter(result):
+        out.line(paragraph)
     out.items(finding.text for finding in found.findings)
     if has_forecast:
         _gains(result, out)
-        _fixes(result, out)
+        _models(result, out)
+    _fixes(result, out, has_forecast=has_forecast)
     if result.pairs:
         _scores(result, out, brief=has_forecast)
     if not has_forecast:
@@ -58,42 +64,54 @@ def show(result: Result, console: Console) -> None:
 
 
 def _gains(result: Result, out: Writer) -> None:
-    rows = gains.gains(result)
-    options = [row.option for row in rows]
-
-    def changes(model: str, *, wide: bool) -> list[str]:
-        cells = []
-        for option in options:
-            loss, interval = getattr(option, model, None), getattr(option, f"{model}_interval", None)
-            cells.append(
-                wording.error_change(loss)
-                + (f" ({wording.error_range(interval)})" if interval and wide else "")
-            )
-        return cells
-
+    rows = gains.leading(result)
     numbers = {site.name: str(index) for index, site in enumerate(result.sites, 1)}
     columns = {
         "#": [numbers[row.member] for row in rows] if _is_matrix(result) else [],
         "member": [] if result.member else [row.member for row in rows],
         "with" if result.member else "train with": [row.partners for row in rows],
-        "linear model": changes("loss", wide=True),
-        "flexible model": changes("flexible_loss", wide=True),
-        "AUC": [gains.auc(option) for option in options],
+        "error": [
+            f"{wording.error_change(row.loss)} ({wording.error_range(row.interval)})" if row.interval else ""
+            for row in rows
+        ],
+        "chance": [wording.chance(row.chance) for row in rows],
+        "all in one": [wording.error_change(row.together) for row in rows],
+        "flexible": [wording.error_change(row.option and row.option.flexible_loss) for row in rows],
+        "AUC": [gains.auc(row.option) for row in rows],
         "note": [row.remark for row in rows],
     }
-    if out.width(columns) > out.console.width:
-        columns["flexible"] = changes("flexible_loss", wide=False)
-        columns = {head: columns[head] for head in (*list(columns)[:4], "flexible", "AUC", "note")}
     out.table(columns)
-    if any(options):
-        out.line(gains.KEY, "dim")
+    keys = {
+        "error": gains.KEY,
+        "chance": "Chance is that of a gain.",
+        "all in one": "All in one is the change if everyone shared one model.",
+        "flexible": "Flexible is the change for a model such as gradient boosting.",
+    }
+    if key := " ".join(text for head, text in keys.items() if any(columns[head])):
+        out.line(key, "dim")
 
 
-def _fixes(result: Result, out: Writer) -> None:
-    if found := fixes(result):
+def _models(result: Result, out: Writer) -> None:
+    if not (members := comparisons.by_member(result)):
+        return
+    if result.member in members:
+        out.heading("Your model, cross-validated on your rows (95% intervals)")
+        write_table(members[result.member], "model", out, counts=False)
+        return
+    figure = comparisons.main_figures(members)[0]
+    out.heading(f"The model that each member gets now: its cross-validated {figure.heading}")
+    kinds = next(iter(members.values()))
+    out.table(
+        {"member": [*members], **{k: [figure.of(each[k])[0] for each in members.values()] for k in kinds}}
+    )
+
+
+def _fixes(result: Result, out: Writer, *, has_forecast: bool) -> None:
+    found = [f"{listing(fix.sites)}: {fix.text}" for fix in fixes(result) if has_forecast]
+    if found := [*found, *methods.absent(result)]:
         cut = f" ({_MOST_REASONS} of {len(found)}; --report has more)" if found[_MOST_REASONS:] else ""
         out.heading(f"To check{cut}")
-        out.items(f"{listing(fix.sites)}: {fix.text}" for fix in found[:_MOST_REASONS])
+        out.items(found[:_MOST_REASONS])
 
 
 def _is_listed(result: Result) -> bool:
@@ -112,16 +130,16 @@ def _scores(result: Result, out: Writer, *, brief: bool) -> None:
         if not _is_listed(result):
             out.heading(f"The 5 best and 5 worst of {len(ranked):,} pairs (--csv and --json give all)")
             ranked = ranked[:5] + ranked[-5:]
-        key = _pair_table(result, ranked, out)
+        key = _pair_table(result, ranked, out, brief=brief)
         if brief:
-            out.line("A score runs from 0 (alike) to 1. --report explains each figure and verdict.", "dim")
+            out.line(_BRIEFLY, "dim")
             return
     out.console.print()
-    for note in filter(None, (key, wording.scale(result))):
+    for note in filter(None, (key, _BRIEFLY if brief else wording.scale(result))):
         out.line(note, "dim")
 
 
-def _pair_table(result: Result, pairs: Sequence[PairResult], out: Writer) -> str:
+def _pair_table(result: Result, pairs: Sequence[PairResult], out: Writer, *, brief: bool) -> str:
     """Print a row for each pair. Return the key."""
     columns: dict[str, list[str]] = {
         "pair": [f"{pair.a} / {pair.b}" for pair in pairs],
@@ -134,6 +152,9 @@ def _pair_table(result: Result, pairs: Sequence[PairResult], out: Writer) -> str
         "error": [wording.error_change(pair.pooling_loss) for pair in pairs],
         "verdict": [pair.verdict or "" for pair in pairs],
     }
+    if brief:
+        # The paper's band can read "helps" where the forecast shows harm. The report's annex has it.
+        columns |= {"band": [], "floor": [], "conflict": [], "error": []}
     # The floor follows from score and excess, and the reasons below give a conflict that matters.
     for spare in ("floor", "conflict"):
         if out.width(columns) > out.console.width:
@@ -154,6 +175,7 @@ def _matrix(result: Result, out: Writer) -> str:
     names = [site.name for site in result.sites]
     pairs_of = pairs_by_site(result)
     judged = any(pair.verdict for pair in result.pairs)
+    banded = wording.has_bands(result) and not gains.forecasts(result)
 
     def cell(row: int, column: int) -> Text:
         pair = pairs_of[names[row]].get(names[column])
@@ -168,7 +190,7 @@ def _matrix(result: Result, out: Writer) -> str:
         if result.method != "ot":
             return Text(f"{pair.score:.3g}" if pair.score < 100 else number(pair.score))
         short = number(pair.score, 2).removeprefix("0").replace("1.00", "1.0")
-        return Text(short, STYLES.get(pair.band or "", "") if wording.has_bands(result) else "")
+        return Text(short, STYLES.get(pair.band or "", "") if banded else "")
 
     cells = [[cell(row, column) for column in range(len(names))] for row in range(len(names))]
     width = max(len(text) for row in cells for text in row) + 1

@@ -12,7 +12,7 @@ SYMBOLS: dict[Verdict, str] = {"pool": "=", "personalise": "~", "separate": "x",
 MEANINGS: dict[Verdict, str] = {
     "pool": "One shared model is not expected to do worse than training alone.",
     "personalise": "Train together, then adapt the model to each site.",
-    "separate": "One shared model is likely to do harm.",
+    "separate": "The labels disagree, so training together would do harm.",
     "inconclusive": "The study cannot tell.",
 }
 
@@ -84,6 +84,15 @@ def error_change(loss: float | None) -> str:
         return ">+999%"
     change = math.expm1(loss)
     return f"{change:+z.1%}" if abs(change) < 0.0995 else f"{change:+.0%}"
+
+
+def chance(share: float | None) -> str:
+    """Rounded down, so that no gain looks likelier than it is."""
+    return "" if share is None else f"{min(math.floor(100 * share + 1e-9), 99)}%"
+
+
+def model(result: Result) -> str:
+    return f'model of "{result.label}"' if result.label else "model"
 
 
 def error_range(interval: tuple[float, float]) -> str:

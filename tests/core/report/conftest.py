@@ -7,6 +7,7 @@ import pytest
 from rich.console import Console
 
 from kinscore.advice.groups import conclude
+from kinscore.model import Comparison, Performance
 from kinscore.report.terminal import show
 from kinscore.result import (
     Coalition,
@@ -16,6 +17,7 @@ from kinscore.result import (
     MissingPair,
     Option,
     PairResult,
+    Place,
     Result,
     SiteResult,
 )
@@ -88,6 +90,7 @@ def with_forecast(result):
             partners=partners,
             loss=value,
             loss_interval=(value - 0.01, value + 0.01),
+            chance_of_gain=0.9 if value < 0 else 0.1,
             flexible_loss=value - 0.03,
             flexible_loss_interval=(value - 0.05, value - 0.01),
             auc_gain=-value / 2,
@@ -101,14 +104,34 @@ def with_forecast(result):
         forecast = Forecast(view="own", recommended=best, options=[option(site.name, each) for each in sets])
         column = result.pairs[0].columns[0].column
         histogram = Histogram(column=column, bins=(column, "missing"), own=(0.9, 0.1), pooled=(0.6, 0.4))
-        return site.replace(forecast=forecast, histograms=[histogram]) if peers else site
+        place = Place(partners=(), together_loss=0.1, reason="No group suits it.")
+        if site.name in team:
+            figures = {"loss": -0.04, "loss_interval": (-0.05, -0.03), "chance_of_gain": 0.9, "reason": None}
+            place = place.replace(partners=sorted({*team} - {site.name}), sharing="model", **figures)
+        rows = {
+            kind: Performance(rows=9, auc=auc)
+            for kind, auc in (("alone", 0.701), ("peers", 0.702), ("borrowed", 0.703))
+        }
+        own = {
+            "forecast": forecast,
+            "place": place,
+            "histograms": [histogram],
+            "comparison": Comparison(**rows),
+        }
+        return site.replace(**own) if peers else site
 
+    team = result.groups[0] if result.groups else ()
     return result.replace(
         label=result.classes[1],
         sample="stand-in",
         sites=[site_with(site) for site in result.sites],
         coalitions=[
-            Coalition(members=group, losses=[-0.04] * len(group), flexible_losses=[-0.07] * len(group))
+            Coalition(
+                members=group,
+                losses=[-0.04] * len(group),
+                chances_of_gain=[0.9] * len(group),
+                flexible_losses=[-0.07] * len(group),
+            )
             for group in result.groups[:1]
         ],
     )

@@ -1,6 +1,7 @@
 import pytest
 
 from kinscore.report.answer import answer
+from kinscore.result import MissingPair
 from kinscore.study.views import view_for
 
 
@@ -56,3 +57,11 @@ def test_a_verdict_without_labels_says_what_it_leaves_open(study):
     result = study("AB")
     assert not answer(result).findings
     assert "Only the features" in answer(result.model_copy(update={"classes": None})).findings[0].text
+
+
+def test_a_missing_pair_is_named_where_the_peer_has_other_results(study):
+    result = study("ABC")
+    missing = [MissingPair(a="A", b="B", reason="It failed.")]
+    assert (
+        answer(result.replace(pairs=result.pairs[:2], missing=missing)).findings[-1].text.endswith("with B.")
+    )

@@ -6,6 +6,7 @@ import pytest
 
 from kinscore.report import charts, disclosure
 from kinscore.report.page import notebook, render
+from kinscore.result import Methods
 from kinscore.study.views import view_for
 
 
@@ -90,29 +91,53 @@ def test_the_heat_map_keeps_each_group_in_one_block(study):
     assert drawn.names[-1] == "region_07"
 
 
-def test_with_a_forecast_the_gains_come_first_then_the_fixes_then_the_scores(study, forecast):
-    text = Parsed(render(forecast(study("ABCD")))).text
-    parts = ['better model of "yes"', "What each member would gain", "should check", "Excess", "times in 100"]
-    places = [text.index(part) for part in [*parts, disclosure.PUBLIC_FACTS]]
+def test_the_plan_comes_first_and_bands_and_floors_stand_in_the_annex(study, forecast):
+    methods = Methods(
+        predictors=("age", "sex"),
+        cohort="age is 70 or more",
+        schema_digest="abc",
+        purpose="Audit",
+        version="9.1",
+    )
+    text = Parsed(render(forecast(study("ABCD", methods=methods)))).text
+    parts = [
+        "Only rows where age is 70",
+        "should train together",
+        "What each member would gain",
+        "0.703",
+        "should check",
+        "Which sites are alike",
+        "kinscore 9.1",
+        "purpose was: Audit",
+        "age and sex",
+        "digest is abc",
+        "rho 0.5",
+        disclosure.PUBLIC_FACTS,
+        "Annex",
+        "Floor",
+        "helps",
+        "Distance between classes",
+    ]
+    places = [text.index(part) for part in parts]
     assert places == sorted(places)
 
 
-def test_a_members_page_is_a_letter_with_its_histogram_beside_the_federations(study, forecast):
+def test_a_members_page_is_a_letter_with_its_three_models_and_its_histogram(study, forecast):
     text = Parsed(render(view_for(forecast(study("ABCD")), "A"))).text
     # A and B lie 0.01 apart, so the loss is -0.04, and exp(-0.04) - 1 is -3.9%.
     assert "Dear A , This study" in text
-    assert "We recommend training with B. Expect 3.9% less error from a linear model" in text
+    assert "you train with B, sharing one model. Expect 3.9% less error from a linear model" in text
+    assert "alone 0.701 peers only 0.702 with peers 0.703" in text
     assert "shared with C would need recalibrating" in text
     assert "shared with D would rank your cases worse" in text
     assert "missing 10% 40%" in text
 
 
-@pytest.mark.parametrize("has_forecast", [False, True])
-def test_the_heat_maps_colour_follows_the_figure_that_it_prints(study, forecast, has_forecast):
-    result = forecast(study(12)) if has_forecast else study(12)
+def test_the_heat_maps_colour_follows_the_figure_that_it_prints(study):
+    result = study(12)
     cells = [cell for row in charts.heat_map(result).cells for cell in row if cell.pair]
     order = [shade for shade, _ in charts.heat_map(result).legend]
-    by_figure = sorted((float(cell.text.rstrip("%")), order.index(cell.shade)) for cell in cells)
+    by_figure = sorted((float(cell.text), order.index(cell.shade)) for cell in cells)
     shades = [shade for _, shade in by_figure]
     assert shades == sorted(shades)
     assert len(set(shades)) >= 3

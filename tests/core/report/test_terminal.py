@@ -142,12 +142,19 @@ def test_the_predicted_loss_reads_as_a_change_in_error(study, printed, altered, 
     assert f"{shown} pool" in words(printed(altered(study("AB"), pairs={"pooling_loss": math.log(ratio)})))
 
 
-def test_four_sites_with_a_forecast_fit_one_screen_and_lead_with_the_gains(study, forecast, printed):
+def test_four_sites_with_a_forecast_fit_one_screen_and_lead_with_the_plan(study, forecast, printed):
     output = printed(forecast(study("ABCD")))
-    assert len(output.splitlines()) <= 42
-    parts = ['A and B can expect a better model of "yes"', "A B -3.9% (-4.9% to -3.0%)", "D nobody", "A / B"]
+    assert len(output.splitlines()) <= 50
+    parts = [
+        "A and B should train together, sharing one model. A and B can expect a better model",
+        "Alone in the plan: C and D. No group suits it.",
+        "A B -3.9% (-4.9% to -3.0%) 90% +11%",
+        "A 0.701 0.702 0.703",
+        "A / B",
+    ]
     places = [words(output).index(part) for part in parts]
     assert places == sorted(places)
+    assert "helps" not in output
 
 
 @pytest.mark.parametrize("sites", [2, 16, 40])
@@ -163,13 +170,23 @@ def with_each_forecast(result, change):
     return result.replace(sites=[site.replace(forecast=change(site.forecast)) for site in result.sites])
 
 
-def test_a_slight_gain_is_not_called_a_better_model(study, forecast, printed):
-    def slight(each):
-        return each.replace(options=[one.replace(loss=0.0, flexible_loss=-0.001) for one in each.options])
+@pytest.mark.parametrize(("chance", "claimed"), [(0.799, False), (0.8, True)])
+def test_the_headline_claims_a_gain_only_where_it_is_likely(study, forecast, printed, chance, claimed):
+    result = forecast(study("AB"))
+    result = result.replace(coalitions=[result.coalitions[0].replace(chances_of_gain=(0.5, chance))])
+    assert ("B can expect a better" in words(printed(result))) == claimed
+    assert ("possible, but not shown" in words(printed(result))) != claimed
 
-    assert "no partner that gives any site a clearly better model" in words(
-        printed(with_each_forecast(forecast(study("AB")), slight))
+
+def test_the_terminal_says_why_a_site_is_unconfirmed_and_what_each_lacks(study, forecast, printed):
+    doubt = {"unconfirmed": ("D",), "unconfirmed_reasons": {"D": "Its labels seem random."}}
+    result = with_each_forecast(forecast(study("ABCD")), lambda each: each.replace(**doubt))
+    result = result.replace(
+        sites=[site.replace(absent=("bmi",) * (site.name < "C")) for site in result.sites]
     )
+    for shown in (result, view_for(result, "A")):
+        assert "never recommended: D. Its labels seem random." in words(printed(shown))
+    assert "A and B: no values of bmi." in printed(result)
 
 
 @pytest.mark.parametrize("view", ["own", "shared"])
