@@ -64,7 +64,7 @@ def draft(
     """Write a commented schema from your data, for a person to review."""
     from kinscore.data.draft import drafting
     from kinscore.data.match.proposal import propose_mapping
-    from kinscore.data.questions import by_entry
+    from kinscore.data.questions import as_checks
 
     refuse_to_replace([out], force)
     site = load_mapping(mapping)
@@ -83,7 +83,7 @@ def draft(
         for name, source in found.items()
     ]
     schema, notes = drafting.draft(profiles, shared=True)
-    schema = schema.asking(by_entry(notes.questions)).model_copy(update={"draft": True})
+    schema = schema.asking(as_checks(notes.questions)).model_copy(update={"draft": True})
     needy = [each for each in profiles if notes.questions_of(each) or notes.has_private(each)]
     names = (f".{at}" * (len(profiles) > 1) for at in range(1, len(profiles) + 1))
     paths = (
@@ -186,6 +186,7 @@ def check(
 ) -> None:
     """List all that is wrong with your data under a schema. Nothing is sent and no budget is spent."""
     from kinscore.data import check as checking
+    from kinscore.data.questions import from_checks
     from kinscore.data.schema import Schema
     from kinscore.data.schema.spelling import counted
 
@@ -194,6 +195,7 @@ def check(
     typer.echo(f"Schema digest: {agreed.digest()} ({counted(len(layout.features), 'feature')})")
     if agreed.cohort:
         typer.echo(plain(f"Only rows take part where {agreed.cohort_in_words}."))
+    tell("Question", from_checks(agreed.checks), err=False)
     failed = False
     for name, source in sources(files, query, url).items():
         checkup = checking.check(name, source, agreed, site)

@@ -12,7 +12,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from kinscore.api.reading import DRAFTED, taken_form, taken_guesses
+from kinscore.api.reading import DRAFTED, taken_checks, taken_form, taken_guesses
 from kinscore.data.draft.drafting import draft, profile
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.pace import Pace, refuse_other_units
@@ -101,6 +101,9 @@ class Simulation:
             else:
                 warnings += (warning for _, taken in surveys.values() for warning in taken)
                 mappings = {name: mapping for name, (mapping, _) in surveys.items()}
+                # Whoever simulates holds all the files, so a draft reaches no one else.
+                warnings += taken_checks(schema, agents)
+                schema = schema.as_reviewed()
             pairs = math.comb(len(agents), 2)
             remark(expected_traffic(schema.layout(), self.settings, pairs))
             address = f"127.0.0.1:{coordinator.receive()}"

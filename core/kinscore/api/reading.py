@@ -14,7 +14,7 @@ from kinscore.data.draft.profiles import Profile
 from kinscore.data.form.guessing import guess_under
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.pace import Pace, refuse_other_units
-from kinscore.data.questions import Question
+from kinscore.data.questions import Question, from_checks
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source, site_name
 from kinscore.data.survey.settling import settle_under
@@ -74,6 +74,7 @@ def read_sites(
     else:
         given = schema if isinstance(schema, Schema) else Schema.load(schema)
         schema = given.narrowed(label, drop, no_label, time, horizon)
+        warnings += taken_checks(schema, sources)
         for name, source in sources.items():
             site_mappings[name], taken = taken_form(
                 name, source, schema, site_mappings.get(name), private=private, as_given=as_given
@@ -105,6 +106,13 @@ def taken_guesses(profiles: Sequence[Profile], notes: Notes) -> list[StudyWarnin
         *_taken(asked, private),
         *(StudyWarning(code="draft", sites=everyone, text=text) for text in texts),
     ]
+
+
+def taken_checks(schema: Schema, sites: Iterable[str]) -> list[StudyWarning]:
+    """The same for a draft that is given as the schema, with its questions still open."""
+    return _taken(
+        [(tuple(sites), "The schema: ", each) for each in from_checks(schema.checks)], private=False
+    )
 
 
 def taken_form(

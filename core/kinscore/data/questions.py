@@ -1,10 +1,12 @@
 """What a draft guessed from cell values, and only a person can confirm."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kinscore.data.schema.spelling import counted, quoted
 from kinscore.errors import InputError
+
+_UNSAFE = "Nothing is scored until this is settled."
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ def by_entry(questions: Iterable[Question]) -> dict[str | None, str]:
     for question in questions:
         texts.setdefault(question.entry, []).append(question.check)
     return {entry: " ".join(dict.fromkeys(each)) for entry, each in texts.items()}
+
+
+def as_checks(questions: Iterable[Question]) -> dict[str | None, str]:
+    """For a schema, whose file must keep which guesses are not safe."""
+    return by_entry(each if each.safe else replace(each, text=f"{each.text} {_UNSAFE}") for each in questions)
+
+
+def from_checks(checks: Mapping[str | None, str]) -> list[Question]:
+    return [Question(entry, text, safe=_UNSAFE not in text) for entry, text in checks.items()]
 
 
 def refuse_open(origin: str, questions: Sequence[Question]) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import kinscore
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError
 from kinscore_cli.commands import embed, federation, schema
@@ -100,3 +101,14 @@ def test_a_draft_is_private_says_so_and_leaves_stray_words_to_the_site_s_mapping
     for command in ("invite b --coordinator hub:1", "publish"):
         with pytest.raises(InputError, match=r"a\.toml is a draft"):
             run(federation.app, f"{command} --schema a.toml --dir authority")
+
+
+def test_a_draft_s_open_question_is_told_again_by_compare_or_stops_it(tmp_path):
+    rows = "".join(f"{at % 17},{at % 2},{at % 3 // 2},{100 + 7 * at}\n" for at in range(60))
+    (tmp_path / "c.csv").write_text("age,censor,relapse,days\n" + rows)
+    run(schema.app, "draft c.csv --label relapse --drop days --out safe.toml")
+    run(schema.app, "draft c.csv --label censor --time days --horizon 300 --out unsafe.toml")
+    sites = {"a": "c.csv", "b": "c.csv"}
+    assert "looks like a further outcome" in str(kinscore.compare(sites, schema="safe.toml").warnings)
+    with pytest.raises(InputError, match="Which is it here"):
+        kinscore.compare(sites, schema="unsafe.toml")

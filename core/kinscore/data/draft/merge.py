@@ -7,7 +7,7 @@ from kinscore.data.draft.alignment import Aligned, aligned_columns, in_common_te
 from kinscore.data.draft.codes import kept_apart
 from kinscore.data.pace import SUSPECT
 from kinscore.data.parse.durations import time_unit
-from kinscore.data.questions import Question, by_entry
+from kinscore.data.questions import by_entry, from_checks
 from kinscore.data.schema import Schema
 from kinscore.data.schema.columns import Embedding, label_rules
 from kinscore.data.schema.documents import Part
@@ -81,7 +81,7 @@ def merge(drafts: Mapping[str, Schema]) -> tuple[Schema, list[str]]:
         merged | {"draft": any(draft.draft for draft in drafts.values())}, "The merged schema"
     )
     schema.layout()
-    checks = (Question(entry, text) for draft in drafts.values() for entry, text in draft.checks.items())
+    checks = (each for draft in drafts.values() for each in from_checks(draft.checks))
     return schema.asking(by_entry(checks)), conflicts
 
 

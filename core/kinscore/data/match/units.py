@@ -249,7 +249,8 @@ def _convert(source: str, target: str, grams_per_mole: float | None) -> Conversi
         zero, one = (
             quantity(at, source).to(target, *["chemistry"][: len(options)], **options) for at in (0, 1)
         )
-    except pint.PintError:
+    except (pint.PintError, ZeroDivisionError):
+        # The context of chemistry also has conversions that invert a number.
         return None
     scale, offset = (float(f"{value:.9g}") for value in (one.magnitude - zero.magnitude, zero.magnitude))
     return Conversion(scale, offset, f"from {shown(source)} to {shown(target)}")

@@ -294,6 +294,10 @@ class Schema(Document, Entry):
         rest = [text if name is None else f"Column {quoted(name)}: {text}" for name, text in left.items()]
         return self.model_copy(update=parts | {"check": " ".join(rest) or self.check})
 
+    def as_reviewed(self) -> Self:
+        """With no question, and no mark of a draft. A dump has no `check`."""
+        return self.model_validate(self.model_dump(exclude={"draft"}))
+
     @property
     def checks(self) -> dict[str | None, str]:
         """The open questions, as `asking` takes them."""
