@@ -21,6 +21,7 @@ _GROUPS = vocabulary.groups(vocabulary.CATEGORIES)
 _MOST_CODES = 200
 _RARE = 0.05
 _UNKNOWN_CODE = re.compile(r"-\d+|9+|9+[78]")
+_CONCEPT_ID = re.compile(r"\d{4,}")
 _BELOW = re.compile(r"\b(under|below|less than|up to)\b", re.IGNORECASE)
 _ABOVE = re.compile(r"\b(over|above|more than|or more|and over|plus)\b|\+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
@@ -155,10 +156,12 @@ def guess_codes(
     own = in_order(code for code in counts if code not in missing)
     # Where the schema lists only "yes", "no" is rightly "other".
     is_opposite = len(own) == 2 and len(categories) == len(left) == 1 and not free and bool(_answers(own, ()))
-    # Beside words that are spelt as the schema's, a further word is a further category.
-    is_further = column.is_native and bool(meant) and not any(is_numeral(value_key(code)) for code in left)
+    # Beside words or concept ids that are the schema's own, a further one is a further category.
+    are_ids = all(_CONCEPT_ID.fullmatch(code) for code in left)
+    are_words = not any(is_numeral(value_key(code)) for code in left)
+    is_further = column.is_native and bool(meant) and (are_ids or are_words)
     left_rows = sum(counts[code] for code in left)
-    if left and is_further and spare_share and left_rows < _RARE * rows:
+    if left and is_further and spare_share and left_rows < max(_RARE, spare_share * are_ids) * rows:
         guess.reasons.append(f'{listed(left)} will count as "other".')
     elif left and len(own) == len(categories) and all(is_numeral(value_key(code)) for code in own):
         found = {code: name for code, name in zip(own, categories, strict=True) if code != name}
