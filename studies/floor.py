@@ -11,7 +11,6 @@ from itertools import cycle, islice, product
 
 import numpy as np
 
-from kinscore.privacy.release import column_release
 from kinscore.score.columns import column_view
 from kinscore.settings import Settings
 from kinscore.study import local
@@ -112,9 +111,8 @@ def times_ten(a, b, index, widen):
 
 
 def reasons(a, b, rho):
-    frame, own = local.build_frame([a, b], Settings(rho=rho), rounds=2)
-    first, second = (column_release(site, frame, rho, made) for site, made in zip((a, b), own, strict=True))
-    return column_view(a.layout, frame, a.name, first, b.name, second)
+    first, second = local.prepare([a, b], Settings(rho=rho, rows=2))
+    return column_view(a.layout, first.frame, a.name, first.columns, b.name, second.columns)
 
 
 def units(_runs, _modes):

@@ -1,138 +1,150 @@
-"""A lower bound on the privacy loss of the real releases: `python -m studies.noise_audit`.
+"""A lower bound on the privacy loss of every query: `python -m studies.noise_audit`.
 
-Two data sets differ in one row, chosen to move a release as far as it can. An auditor who knows both picks a
-linear test and a threshold on its own simulation. Then the real release runs many times on each data set.
-Clopper-Pearson limits on how often the test fires bound a Renyi divergence from below, and rho-zCDP says that
-the divergence of order alpha is at most alpha rho. The bound assumes nothing about the noise's shape.
+The real steps run on two data sets that differ in one person, chosen to move the query as far as it can. Both
+get the same answers to all earlier queries. What they then hand the sampler is noised many times over, and a
+test that was fixed beforehand tries to tell them apart. Clopper-Pearson limits on how often it fires bound a
+Renyi divergence from below, and rho-zCDP says that the divergence of order alpha is at most alpha rho. The
+bound assumes nothing about the noise's shape.
 """
 
 import argparse
-import math
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 from scipy.stats import beta, norm
 
-from kinscore.estimate.columns import ColumnMoments
-from kinscore.estimate.frame import FRAME_ROUNDS, Frame, basis_width
 from kinscore.privacy import noise
-from kinscore.privacy.accounting import shares
-from kinscore.privacy.class_sums import release_classes
-from kinscore.privacy.directions import release_wide_scatter
-from kinscore.privacy.histograms import release_histograms
-from kinscore.privacy.matching import release_matching
-from kinscore.privacy.release import release_moments
+from kinscore.privacy.budget import Budget
+from kinscore.privacy.queries import MATCHING, QUERIES, shares
 from kinscore.rows import Feature, Layout
-from kinscore.score.sample import unit_rows
-from kinscore.symmetric import pack
+from kinscore.settings import Settings
+from kinscore.study import local, steps
 from studies.real_sites import Held, table
 
 RHO = 0.5
 CONFIDENCE = 0.99
-COLUMNS, ROWS, SCALE = 6, 2000, 0.05
-LAYOUT = Layout(tuple(Feature(f"x{i}", f"x{i}", "number") for i in range(COLUMNS)), ("no", "yes"))
-OPPOSITE = ([0.0] * 6, [1.0] * 6)
-"""The corners of the box move sums furthest."""
-ORTHOGONAL = ([1.0, 0.5, 1.0, 0.5, 1.0, 0.5], [0.5, 0.0, 0.5, 0.0, 0.5, 0.0])
-"""Rows at right angles move squares and scatters furthest."""
-STEPS = {
-    "round 0": ((0,), OPPOSITE),
-    "round 1": ((1,), ORTHOGONAL),
-    "round 2": ((2,), ORTHOGONAL),
-    "round 3": ((3,), ORTHOGONAL),
-    "classes": ((FRAME_ROUNDS,), ORTHOGONAL),
-    "everything": (tuple(range(FRAME_ROUNDS + 1)), ORTHOGONAL),
+NUMBERS, ROWS = 5, 60
+FEATURES = (
+    *(Feature(f"x{i}", f"x{i}", "number") for i in range(NUMBERS)),
+    Feature("x4 (missing)", "x4", "missing"),
+    *(Feature(f"ward={ward}", "ward", "category") for ward in "abc"),
+)
+LAYOUTS = {
+    "classes": Layout(FEATURES, ("a", "b", "c")),
+    "value": Layout(FEATURES, ("low", "mid", "high"), label_cells=16, label_bounds=(0.0, 1.0)),
+    "event": Layout(FEATURES, ("no", "yes"), horizon=1.0),
+    "no label": Layout(FEATURES, ("all",), labelled=False),
 }
-"""The releases of every study, by their rounds."""
-ADDED = ("histograms", "scatter without a label", "matching")
-MATCHED = 20
+SETTINGS = Settings(rows=20)
+CHANGES = ("added", "removed", "replaced")
 
 
-def neighbours(extremes):
-    """The first row differs, in its class too."""
-    rng = np.random.default_rng(0)
-    x, y = 0.5 + SCALE * rng.standard_normal((ROWS, COLUMNS)), np.arange(ROWS) % 2
-    return [
-        Held("site", LAYOUT, np.vstack([row, x[1:]]), np.concatenate([[label], y[1:]]))
-        for label, row in enumerate(extremes)
-    ]
+def people(layout, rows, seed, *, extreme=False):
+    """Ordinary ones, or ones whose numbers lie at their bounds or in the middle."""
+    rng, features = np.random.default_rng(seed), len(layout.features)
+    x, value = 0.5 + 0.05 * rng.standard_normal((rows, features)), 0.1 + 0.02 * rng.standard_normal(rows)
+    if extreme:
+        x = rng.choice([0, 0.5, 1], (rows, features))
+        value = np.where(
+            np.arange(rows) % 4, 0.1 + 0.03 * rng.standard_normal(rows), rng.integers(2, size=rows)
+        )
+    if layout.features == FEATURES:
+        missing = rng.random(rows) < 0.2
+        x[missing, NUMBERS - 1] = np.nan
+        x[:, NUMBERS:] = np.column_stack([missing, np.eye(3)[rng.integers(3, size=rows)]])
+    site = Held("site", layout, x, rng.integers(len(layout.classes), size=rows))
+    if layout.horizon:
+        return replace(site, time=np.where(site.y, rng.random(rows), 6 * rng.random(rows)))
+    value = np.clip(value, 0, 1)
+    return (
+        replace(site, y=np.minimum(value * 16, 15).astype(int), value=value) if layout.label_bounds else site
+    )
 
 
-def frames():
-    """What the site is handed before each step. The guarantee holds for any frame, so these are fixed."""
-    moments = ColumnMoments(*np.outer([0.5, 0, SCALE**2, 0], np.ones(COLUMNS)))
-    blank = Frame(LAYOUT, 1, moments, np.zeros((COLUMNS, 0)), np.zeros(0, dtype=np.int64))
-    later = range(1, FRAME_ROUNDS + 1)
-    return [None, *(replace(blank, rounds=r, basis=np.eye(COLUMNS, basis_width(LAYOUT, r))) for r in later)]
+@dataclass(frozen=True)
+class Draw:
+    """What the sampler was handed, and what it gave."""
+
+    sums: np.ndarray
+    sensitivity: float
+    rho: float
+    answer: tuple
 
 
-def released(dataset, steps, rho, given):
-    """Every noised number that leaves the site in these steps."""
-    parts = []
-    for step in steps:
-        if step < FRAME_ROUNDS:
-            parts += release_moments(dataset, given[step], step, rho).to_arrays().values()
-        else:
-            found = release_classes(dataset, given[step], rho)
-            parts += [found.counts, found.means, pack(found.covariances), pack(found.axes)]
-    return np.concatenate([np.ravel(part) for part in parts])
+def draws(dataset, frame, settings, earlier=None):
+    """Each query's draw at a site that joins this frame, and what it sends. `earlier` has the answers."""
+    made, asking, spend, add_noise = {}, [], Budget.spend, noise.add_noise
+
+    def spending(budget, query, *terms):
+        asking.append(query)
+        return spend(budget, query, *terms)
+
+    def drawing(sums, sensitivity, rho):
+        answer = earlier[asking[-1]].answer if earlier else add_noise(sums, sensitivity, rho)
+        made[asking[-1]] = Draw(sums, sensitivity, rho, answer)
+        return answer[0].copy(), answer[1]
+
+    # The matching's bound holds for each deal of the rows. In this one the first row takes part.
+    in_order = SimpleNamespace(choice=lambda rows, count, replace: np.arange(count))
+    with (
+        noise.rehearsal(0),
+        mock.patch.object(Budget, "spend", spending),
+        mock.patch.object(noise, "add_noise", drawing),
+        mock.patch.object(noise, "generator", lambda: in_order),
+    ):
+        known = local.with_known_classes(dataset, settings)
+        return made, steps.finish(known, frame, None, settings, None)
 
 
-def of_stand_ins(name):
-    """A release that stand-ins add, at a cost of `RHO`, and the neighbours that move it furthest."""
-    frame = frames()[2]
-    if name == "histograms":
-        return lambda site: release_histograms(site, frame, RHO)[0].ravel(), neighbours(OPPOSITE)
-    if name == "scatter without a label":
-        frame = replace(frame, layout=replace(LAYOUT, classes=("all",), labelled=False))
-        return lambda site: release_wide_scatter(site, frame, RHO)[0], neighbours(ORTHOGONAL)
-    # Every row has a twin, until one is replaced by its opposite. All rows are matched.
-    twins, y = np.ones((MATCHED, COLUMNS)), np.zeros(MATCHED, dtype=np.int64)
-    pair = [Held("site", LAYOUT, np.vstack([row, twins[1:]]), y) for row in OPPOSITE]
-    stand_ins = unit_rows(np.random.default_rng(0).standard_normal(twins.shape))
-    return lambda site: np.array([release_matching(site, frame, stand_ins, RHO).of_rows]), pair
+def frame_for(layout, settings):
+    with noise.rehearsal(1):
+        return local.build_frame([local.with_known_classes(people(layout, 400, 1), settings)], settings)[0]
 
 
-def of_every_study(name):
-    """One of `STEPS` at the budget that makes its stated cost `RHO`, and its neighbours."""
-    steps, extremes = STEPS[name]
-    share, given = shares(LAYOUT), frames()
-    parts = (*share.rounds, share.rough_classes + share.fine_classes)
-    rho = RHO / math.fsum(parts[step] for step in steps)
-    return lambda site: released(site, steps, rho, given), neighbours(extremes)
+def farthest(query, base, frame, settings):
+    """Of many odd people, the two whose terms lie furthest apart, and the one whose term is longest."""
+    odd = people(base.layout, 300, 2, extreme=True)
+    if query is MATCHING:
+        stranger = replace(
+            base.part([0]), x=np.where(np.arange(len(FEATURES)) < NUMBERS, 1 - base.x[:1], base.x[:1])
+        )
+        return base.part([0]), stranger, stranger
+    with mock.patch.object(Budget, "measure", autospec=True, side_effect=Budget.measure) as measure:
+        draws(base, frame, settings)
+    (summed,) = (call.args[3] for call in measure.call_args_list if call.args[1] is query)
+    terms = np.array([summed.total(next(odd.part([i]).batches())) for i in range(odd.rows)])
+    first, second = np.unravel_index(squareform(pdist(terms)).argmax(), (odd.rows,) * 2)
+    return odd.part([first]), odd.part([second]), odd.part([np.linalg.norm(terms, axis=1).argmax()])
+
+
+def neighbours(query, layout=None):
+    """For each change, the query's draws before and after it, in a study that gives the query `RHO`."""
+    layout = layout or next(each for each in LAYOUTS.values() if query in shares(each, SETTINGS))
+    settings = SETTINGS.model_copy(update={"rho": RHO / shares(layout, SETTINGS)[query]})
+    frame, base = frame_for(layout, settings), people(layout, ROWS, 0)
+    if query is MATCHING:
+        base = replace(base.part([0] * ROWS), x=np.tile([0.9] * NUMBERS + [0, 1, 0, 0], (ROWS, 1)))
+    without = draws(base, frame, settings)[0]
+    first, second, longest = (
+        draws(person.joined(base), frame, settings, without)[0][query]
+        for person in farthest(query, base, frame, settings)
+    )
+    return {
+        "added": (without[query], longest),
+        "removed": (longest, without[query]),
+        "replaced": (first, second),
+    }
 
 
 @contextmanager
 def halved_noise():
     real = noise.add_noise
-    with mock.patch.object(noise, "add_noise", lambda sums, reach, *rest: real(sums, reach / 2, *rest)):
+    with mock.patch.object(noise, "add_noise", lambda sums, reach, rho: real(sums, reach / 2, rho)):
         yield
-
-
-def rehearsed(release, dataset, runs):
-    """The auditor's own simulation. Both data sets get the same draws, so their difference is clean."""
-    rng = np.random.default_rng(1)
-
-    def add_noise(sums, sensitivity, rho, rows):
-        deviation = noise.deviation(sensitivity, rho)
-        return sums + deviation * rng.standard_normal(sums.shape), deviation
-
-    with mock.patch.object(noise, "add_noise", add_noise):
-        return np.array([release(dataset) for _ in range(runs)])
-
-
-def linear_test(first, second):
-    """Fisher's discriminant, on a shrunk correlation matrix, scaled to a standard deviation of 1."""
-    spread = first.std(axis=0)
-    noised = spread > 1e-9 * (1 + np.abs(first).max(axis=0))
-    trust = len(first) / (len(first) + noised.sum())
-    correlation = trust * np.corrcoef(first[:, noised].T) + (1 - trust) * np.eye(noised.sum())
-    weights = np.zeros(len(spread))
-    gap = (second - first).mean(axis=0)
-    weights[noised] = np.linalg.solve(correlation, gap[noised] / spread[noised]) / spread[noised]
-    return weights / (first @ weights).std()
 
 
 def least_rho(hits, false_hits, runs):
@@ -147,32 +159,35 @@ def least_rho(hits, false_hits, runs):
     return float(np.max(divergence / alpha))
 
 
-def audit(name, runs, rehearsals=400):
-    """The lower bound for one of `STEPS` or of `ADDED`."""
-    release, pair = of_every_study(name) if name in STEPS else of_stand_ins(name)
-    first, second = (rehearsed(release, dataset, rehearsals) for dataset in pair)
-    weights = linear_test(first, second)
-    # Thresholds are fixed before any real run. This one is near the best for shifts of 1 to 2.
-    threshold = ((first + second) @ weights).mean() / 2 + norm.ppf(0.6)
-    false_hits, hits = (sum(release(dataset) @ weights > threshold for _ in range(runs)) for dataset in pair)
-    return least_rho(hits, false_hits, runs)
+def audit(before, after, runs):
+    """The lower bound from two draws' inputs, or None where the change cannot move the query."""
+    gap = after.sums - before.sums
+    if not gap.any():
+        return None
+
+    def seen(draw, times):
+        noised = (noise.add_noise(draw.sums, draw.sensitivity, draw.rho)[0] for _ in range(times))
+        return np.array([(each - before.sums) @ gap for each in noised])
+
+    # The threshold is fixed on runs that are not counted. This one is near the best for shifts of 1 to 2.
+    threshold = gap @ gap / 2 + norm.ppf(0.6) * seen(before, 20).std()
+    return least_rho(*(np.sum(seen(draw, runs) > threshold) for draw in (after, before)), runs)
 
 
-def lines(names, runs):
-    for name in names:
-        honest = audit(name, runs)
+def lines(runs):
+    for query in QUERIES:
+        pairs = neighbours(query)
+        honest = [audit(*pairs[change], runs) for change in CHANGES]
         with halved_noise():
-            halved = audit(name, runs)
-        yield [name, f"{RHO:g}", f"{honest:.2f}", f"{halved:.2f}"]
+            halved = [audit(*pairs[change], runs) for change in CHANGES]
+        yield [query.name, *("no effect" if bound is None else f"{bound:.2f}" for bound in honest + halved)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="on each of the two data sets")
-    parser.add_argument("--releases", nargs="+", choices=[*STEPS, *ADDED], default=[*STEPS, *ADDED])
-    arguments = parser.parse_args()
-    header = ["release", "stated rho", "lower bound", "with the noise halved"]
-    table(header, lines(arguments.releases, arguments.runs))
+    parser.add_argument("--runs", type=int, default=500, help="on each of the two data sets")
+    header = [f"query, at rho {RHO}", *CHANGES, *(f"{change}, noise halved" for change in CHANGES)]
+    table(header, lines(parser.parse_args().runs))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,19 @@ FEDERATIONS = tuple(
     f"federations/{name}"
     for name in ("benefits", "covid", "crashes", "flights", "houses", "meps", "salaries", "smoking", "votes")
 )
-DRAFTED = {"gusto": "day30", "lending": "Class", **dict.fromkeys(FEDERATIONS, "y")}
+INSTITUTIONS = tuple(
+    f"institutions/{name}"
+    for name in (
+        "icu",
+        "malaria_children",
+        "sba_banks",
+        "stroke",
+        "stroke_hospitals",
+        "stroke_survival",
+        "warfarin",
+    )
+)
+DRAFTED = {"gusto": "day30", "lending": "Class", **dict.fromkeys(FEDERATIONS + INSTITUTIONS, "y")}
 """These take a drafted schema, as `simulate` does. The others have one in examples/."""
 
 
@@ -33,18 +45,27 @@ class Held:
     x: np.ndarray
     y: np.ndarray
     value: np.ndarray | None = None
+    time: np.ndarray | None = None
+    absent = ()
 
     @property
     def rows(self):
         return len(self.y)
 
     def batches(self):
-        yield Rows(self.x, self.y, np.arange(self.rows), self.value)
+        yield Rows(self.x, self.y, np.arange(self.rows), self.value, self.time)
 
     def part(self, rows, name=None):
         """These rows alone, by index or by mask."""
-        value = None if self.value is None else self.value[rows]
-        return replace(self, name=name or self.name, x=self.x[rows], y=self.y[rows], value=value)
+        return replace(self, name=name or self.name, **{key: a[rows] for key, a in self._arrays().items()})
+
+    def joined(self, other):
+        return replace(
+            self, **{key: np.concatenate([a, vars(other)[key]]) for key, a in self._arrays().items()}
+        )
+
+    def _arrays(self):
+        return {key: a for key, a in vars(self).items() if isinstance(a, np.ndarray)}
 
     def split(self, share, rng):
         order = rng.permutation(self.rows)
@@ -59,7 +80,10 @@ def sites(folder, names=None):
     paths = {site_name(path).removeprefix("processed."): path for path in paths if path.suffix != ".md"}
     paths = {name: paths[name] for name in names or paths}
     if folder in DRAFTED:
-        schema, _ = draft([profile(name, path, label=DRAFTED[folder]) for name, path in paths.items()])
+        timed = {"time": "time", "horizon": 150} if folder.endswith("survival") else {}
+        schema, _ = draft(
+            [profile(name, path, label=DRAFTED[folder], **timed) for name, path in paths.items()]
+        )
     else:
         schema = Schema.load(ROOT / "examples" / f"{folder}.toml")
     forms = {name: taken_form(name, path, schema, None)[0] for name, path in paths.items()}
@@ -70,7 +94,8 @@ def held(dataset):
     batches = list(dataset.batches())
     x, y = np.concatenate([batch.x for batch in batches]), np.concatenate([batch.y for batch in batches])
     value = np.concatenate([batch.value for batch in batches]) if dataset.layout.label_bounds else None
-    return Held(dataset.name, dataset.layout, x, y, value)
+    time = np.concatenate([batch.time for batch in batches]) if dataset.layout.horizon else None
+    return Held(dataset.name, dataset.layout, x, y, value, time)
 
 
 def table(header, lines):

@@ -1,29 +1,24 @@
 """Private studies of the real sites, each beside the open one: the material of the accuracy tables."""
 
 import math
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
-from unittest import mock
 
 import numpy as np
 
-from kinscore.privacy import matching, noise
 from kinscore.result import PairResult
 from kinscore.score.pair import assess
 from kinscore.score.summary import Summary
 from kinscore.settings import Settings
 from kinscore.study import local
-from studies.real_sites import FEDERATIONS, sites
+from studies.real_sites import FEDERATIONS, INSTITUTIONS, sites
 
-FOLDERS = ("gusto", "lending", "heart", "weather", "brca", "images", *FEDERATIONS)
-HELD_OUT = tuple(f"federations/{name}" for name in ("crashes", "meps", "salaries", "votes"))
-"""No constant and no share of rho was chosen on these."""
-TUNED_ON = tuple(folder for folder in FOLDERS if folder not in HELD_OUT)
+FITTED_ON = ("gusto", "lending", "heart", "weather", "brca", "images", *FEDERATIONS)
+FOLDERS = (*INSTITUTIONS, *FITTED_ON)
 OPEN = Settings(mode="open", rho=math.inf, sample="real", seed=0)
 MOST_PAIRS = 16
-SPLITS = 5
+VARIANTS = 5
 
 
 @dataclass(frozen=True)
@@ -40,20 +35,25 @@ class Trial:
 @dataclass(frozen=True)
 class Case:
     folder: str
-    split: int | None = None
-    """If given, the study is of two random halves of the folder's first site."""
+    kind: str = "whole"
+    """Or "cut", for the first five sites cut to 300 rows, or "halves", for two halves of the first."""
+    seed: int = 0
     labelled: bool = True
 
     def datasets(self):
-        found = list(sites(self.folder).values())
-        if self.split is not None:
-            found = found[0].split(0.5, np.random.default_rng(self.split))
+        found, rng = list(sites(self.folder).values()), np.random.default_rng(self.seed)
+        if self.kind == "halves":
+            found = found[0].split(0.5, rng)
+        elif self.kind == "cut":
+            found = [site.part(np.sort(rng.permutation(site.rows)[:300])) for site in found[:5]]
         return found if self.labelled else [unlabelled(site) for site in found]
 
 
 def unlabelled(site):
-    layout = replace(site.layout, classes=("all",), labelled=False, label_cells=0, label_bounds=None)
-    return replace(site, layout=layout, y=0 * site.y, value=None)
+    layout = replace(
+        site.layout, classes=("all",), labelled=False, label_cells=0, label_bounds=None, horizon=None
+    )
+    return replace(site, layout=layout, y=0 * site.y, value=None, time=None)
 
 
 def chosen_pairs(count, most):
@@ -64,7 +64,10 @@ def chosen_pairs(count, most):
 
 def scored(datasets, settings, most):
     """The summaries, transports and result of each chosen pair. Every site takes part in the frame."""
-    pairs = chosen_pairs(len(datasets), most)
+    pairs, datasets = (
+        chosen_pairs(len(datasets), most),
+        [local.with_known_classes(d, settings) for d in datasets],
+    )
     frame, own = local.build_frame(datasets, settings)
     joined = {i: local.join(datasets[i], frame, own[i], settings) for i in np.unique(pairs)}
     for a, b in ((joined[i], joined[j]) for i, j in pairs):
@@ -78,26 +81,10 @@ def exact(case, most):
     return [result for *_, result in scored(case.datasets(), OPEN, most)]
 
 
-def trials(folder, settings, runs, *, halves=False, labelled=True, most=MOST_PAIRS):
+def trials(folder, settings, runs, kind="whole", *, labelled=True, most=MOST_PAIRS):
     found = []
     for run in range(runs):
-        case = Case(folder, run % SPLITS if halves else None, labelled)
+        case = Case(folder, kind, 0 if kind == "whole" else run % VARIANTS, labelled)
         pairs = zip(scored(case.datasets(), settings, most), exact(case, most), strict=True)
         found += [Trial(*private, opened) for private, opened in pairs]
     return found
-
-
-@contextmanager
-def numpy_noise(seed):
-    """Gaussian noise of the same size from NumPy: quick and repeatable, and no protection at all."""
-    rng = np.random.default_rng(seed)
-
-    def add_noise(sums, sensitivity, rho, rows):
-        deviation = noise.deviation(sensitivity, rho) if sums.size and math.isfinite(rho) else 0.0
-        return sums + deviation * rng.standard_normal(sums.shape), deviation
-
-    def choose(rows, count):
-        return rng.choice(rows, count, replace=False)
-
-    with mock.patch.object(noise, "add_noise", add_noise), mock.patch.object(matching, "choose", choose):
-        yield

@@ -26,6 +26,7 @@ class Site:
     y: np.ndarray
     layout: Layout = LAYOUT
     batch: int = 128
+    absent: tuple = ()
 
     @property
     def rows(self):

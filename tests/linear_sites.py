@@ -26,6 +26,7 @@ class LinearSite:
     x: np.ndarray
     y: np.ndarray
     value: np.ndarray | None = None
+    absent = ()
 
     @property
     def rows(self):
@@ -54,8 +55,8 @@ def seeded_noise(seed=0):
     """The product's scale, but the same draws on every run."""
     rng = np.random.default_rng(seed)
 
-    def add_noise(sums, sensitivity, rho, rows):
-        deviation = noise.deviation(sensitivity, rho) if sums.size and math.isfinite(rho) else 0.0
+    def add_noise(sums, sensitivity, rho):
+        deviation = noise.deviation(sensitivity, rho) if math.isfinite(rho) else 0.0
         return rng.normal(sums, deviation), deviation
 
     return mock.patch.object(noise, "add_noise", add_noise)

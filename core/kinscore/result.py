@@ -196,7 +196,7 @@ class Coalition(Record):
 
 
 class Histogram(Record):
-    """Both sets of shares add up to 1. They are those of the model that the stand-ins came from."""
+    """Both sets of shares add up to 1. The site's own are exact, and the pooled ones noised."""
 
     column: str
     bins: tuple[str, ...]

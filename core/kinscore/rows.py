@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from kinscore.arrays import Floats, Ints
 
@@ -57,6 +60,10 @@ class Rows:
     event: Ints | None = None
     """For a time-to-event label: when follow-up ended, and 1 where the event ended it. As read, `y` is 0
     also for a row censored before the horizon. `kinscore.privacy.censoring` leaves such rows out."""
+
+    def __getitem__(self, chosen: slice | NDArray[np.bool_]) -> "Rows":
+        parts: dict[str, Any] = {name: a[chosen] for name, a in vars(self).items() if a is not None}
+        return Rows(**parts)
 
 
 class Dataset(Protocol):

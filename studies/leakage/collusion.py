@@ -8,13 +8,14 @@ the likelier candidate, which no other test can beat.
 
 import math
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 from scipy.stats import norm
 
 from kinscore.estimate.frame import FRAME_ROUNDS
-from kinscore.privacy import matching, noise
+from kinscore.privacy import noise
 from kinscore.study import steps
 
 
@@ -34,9 +35,11 @@ def best_allowed(rho):
 
 def frames_of(datasets, settings):
     """The frame before each round, and the finished one. The guarantee holds for any, so they stay fixed."""
-    frames = [None]
+    frames, released = [None], [None] * len(datasets)
     for round in range(FRAME_ROUNDS):
-        released = [steps.release_round(dataset, frames[-1], round, settings) for dataset in datasets]
+        released = [
+            steps.release_round(d, frames[-1], r, settings) for d, r in zip(datasets, released, strict=True)
+        ]
         frames.append(steps.pool_round(datasets[0].layout, frames[-1], round, released, settings))
     return frames
 
@@ -77,13 +80,18 @@ def _run(dataset, frames, settings, chosen, answers):
         sums.append(asked.copy())
         return noised.copy(), deviation
 
+    def deal(rows, count, replace):
+        return np.append(chosen, np.arange(len(chosen), rows))[:count]
+
     with (
         mock.patch.object(noise, "add_noise", add_noise),
-        mock.patch.object(matching, "choose", lambda rows, count: chosen[:count]),
+        mock.patch.object(noise, "generator", lambda: SimpleNamespace(choice=deal)),
     ):
-        own = [steps.release_round(dataset, frames[round], round, settings) for round in range(FRAME_ROUNDS)]
+        own = None
+        for frame in frames[:-1]:
+            own = steps.release_round(dataset, frame, own, settings)
         made = steps.finish(dataset, frames[-1], own, settings, lambda: np.sort(chosen[: settings.rows]))
-    sent = [*(each.to_arrays() for each in (*own, made.summary, made.columns)), vars(made.sample)]
+    sent = [*(each.to_arrays() for each in (own, made.summary, made.columns)), vars(made.sample)]
     return [array.tobytes() for arrays in sent for array in arrays.values()], sums
 
 

@@ -54,7 +54,7 @@ def test_the_hospitals_that_record_alike_come_out_closest(shared_data, request):
     close, *far = compare(files, schema=request.config.rootpath / "examples" / "heart.toml").pairs
     assert close.score < min(pair.score for pair in far)
     assert far[0].verdict != "pool"
-    assert (far[0].columns[0].column, "not to record" in far[0].columns[0].hint) == ("chol", True)
+    assert (far[0].columns[0].column, "nearly always" in far[0].columns[0].hint) == ("chol", True)
 
 
 def test_paths_frames_and_arrays_give_one_score(tmp_path):

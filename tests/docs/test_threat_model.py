@@ -24,7 +24,10 @@ def table():
             filter(None, [entry.sample and f"{entry.sample} rows", entry.mode and f"`{entry.mode}`"])
         )
         sealed = ("yes" if entry.sealed else "no") if entry.messages else ""
-        cells = [entry.what, when, readers(entry.readers), sealed, entry.protection, entry.limit]
+        protection = entry.protection
+        if entry.queries:
+            protection += f" ([queries](privacy.md#the-queries): {', '.join(entry.queries)})"
+        cells = [entry.what, when, readers(entry.readers), sealed, protection, entry.limit]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join([*lines, ""])
 

@@ -87,10 +87,13 @@ def test_a_ledger_shows_what_was_spent_granted_and_asked(stored, version, name):
 def test_a_site_shows_its_own_view_of_a_result_that_it_kept(stored, version, name):
     _, study, _, site = name.split("-")
     shown = stored[version].json(site, "site", "result", stored[version].studies[study])
-    # The own view's forecast is worked out anew, from the stored releases.
+    # The own view's forecast is worked out anew, from the stored releases. Its own histograms are now exact.
     released = printed(version, name)
-    assert differences(released, shown, PROSE | {"forecast", "text"}) == []
+    assert differences(released, shown, PROSE | {"forecast", "warning_details", "histograms"}) == []
+    codes = [{each["code"] for each in result.get("warning_details", ())} for result in (released, shown)]
+    assert codes[0] <= codes[1] <= codes[0] | {"outside-rho"}
     for before, now in zip(released["sites"], shown["sites"], strict=True):
+        assert differences(before.get("histograms"), now.get("histograms"), {"own", "pooled"}) == []
         assert ("forecast" in before) == ("forecast" in now) == ("model" in now)
 
 

@@ -1,26 +1,32 @@
 import math
 
+import numpy as np
 import pytest
 from scipy.stats import norm
 
-from studies.noise_audit import ADDED, RHO, audit, halved_noise, least_rho
+from kinscore.privacy import noise
+from kinscore.privacy.queries import COUNT, MEANS, QUERIES
+from studies.noise_audit import CHANGES, RHO, audit, halved_noise, least_rho, neighbours
 
 
-def test_the_real_release_stays_under_its_rho():
-    assert audit("everything", runs=80, rehearsals=25) < RHO
+@pytest.mark.parametrize("query", QUERIES, ids=lambda query: query.name)
+def test_the_audit_passes_each_query_and_catches_half_its_noise(query):
+    pairs = neighbours(query)
+    for change in CHANGES[: 2 if query is COUNT else 3]:
+        before, after = pairs[change]
+        assert 0.7 < np.linalg.norm(after.sums - before.sums) / before.sensitivity <= 1 + 1e-9
+        with noise.rehearsal(0):
+            assert audit(before, after, 400) < RHO
+            with halved_noise():
+                assert audit(before, after, 1000) > RHO
 
 
-def test_the_audit_passes_the_real_noise_and_catches_half_of_it():
-    assert audit("round 0", runs=250, rehearsals=80) < RHO
+def test_the_same_holds_for_opendps_sampler():
+    # Each fails by chance in under one run in 10,000: its counts would be off by over 4 standard deviations.
+    before, after = neighbours(MEANS)["replaced"]
+    assert audit(before, after, 100) < RHO
     with halved_noise():
-        assert audit("round 0", runs=800, rehearsals=80) > RHO
-
-
-@pytest.mark.parametrize("name", ADDED)
-def test_the_audit_passes_each_release_of_stand_ins_and_catches_too_little_noise(name):
-    assert audit(name, runs=60, rehearsals=25) < RHO
-    with halved_noise(), halved_noise(), halved_noise():
-        assert audit(name, runs=60, rehearsals=25) > RHO
+        assert audit(before, after, 500) > RHO
 
 
 @pytest.mark.parametrize("shift", [0.5, 1.0, 2.0])

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from kinscore.decision.follow_up import FollowUp
 from kinscore.result import PairResult
+from kinscore.score.follow_up import FollowUp
 
 
 def within_follow_up(pair: PairResult, sites: Mapping[str, FollowUp | None]) -> PairResult:

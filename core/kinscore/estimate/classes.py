@@ -1,194 +1,190 @@
-"""From a site's noised class statistics to its class Gaussians in the label space.
-
-Each estimate is drawn towards the one above it, as far as its count and its noise require: a class towards
-its site, and the site towards the pooled data, which the frame made a standard Gaussian.
-"""
+"""A site's classes in the label space: the posterior of their statistics, and their Gaussians."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.score.gaussians import Gaussians
-from kinscore.symmetric import at_least, bounded, diagonals, packed_size, unpack
+from kinscore.estimate.damping import kept_shares
+from kinscore.estimate.frame import Frame
+from kinscore.estimate.moments import mix_of
+from kinscore.estimate.shrinkage import shrunk
+from kinscore.estimate.site import Estimate
+from kinscore.privacy.clipping import clip
+from kinscore.privacy.measurement import Measurement
+from kinscore.privacy.scaling import projected
+from kinscore.privacy.sums import CLASS_LIFT
+from kinscore.symmetric import at_least, bounded, pack, packed_size, unpack
 
 RIDGE = 0.05
 _PRIOR_ROWS = 10
 """A covariance from this many rows weighs as much as the one above it."""
-_LONG_TAILS = 1.2
+LONG_TAILS = 1.2
 """How much more a covariance of real rows varies between samples than one of Gaussian rows."""
+_MEANS, _COVARIANCES = (0.002, 0.003), (0.005, 0.003)
+"""The typical squared error of the earlier estimate in one entry: common to all classes, and in each."""
 
-Deviation: TypeAlias = Any
-"""A float, or in `ClassStatistics.stacked` an array that broadcasts against the counts."""
+
+@dataclass(frozen=True, eq=False)
+class ClassPrior:
+    """What the rounds tell of the classes. `axes` whitens it, so that one ball suits every direction."""
+
+    means: Floats
+    covariance: Floats
+    axes: Floats
+    """The symmetric matrix that takes these coordinates to the label space."""
+
+    @classmethod
+    def of(cls, frame: Frame, site: Estimate) -> Self:
+        basis = projected(frame.basis.T, frame.layout).T
+        within = basis.T @ site.within @ basis
+        least = min(RIDGE + math.sqrt(site.moments.covariance_noise), 1.0)
+        axes = bounded(within, least, power=0.5)
+        inverse = np.linalg.inv(axes)
+        return cls((site.mean + site.offsets) @ basis @ inverse, inverse @ within @ inverse, axes)
 
 
 @dataclass(frozen=True, eq=False)
 class ClassStatistics:
-    """Unshrunk estimates, in the coordinates in which the noise is the same in every direction.
+    """Each class's count, and the posterior of the mean and covariance of its rows, in a prior's coordinates.
 
-    The arrays of estimates may carry a leading axis of simulated replicates.
+    Means and covariances may carry leading axes of replicates.
     """
 
     counts: Floats
     means: Floats
     covariances: Floats
     axes: Floats
-    """The symmetric matrix that takes these coordinates to the label space."""
-    count_noise: Deviation
-    sum_noise: Deviation
-    scatter_noise: Deviation
-    """Standard deviations on a class's sums. An estimate's is that over the class's count."""
-
-    @classmethod
-    def stacked(cls, table: Sequence[Sequence[Self]]) -> Self:
-        """All as one, to be simulated at once. The table's two axes come before that of replicates."""
-        fields = (
-            np.array([[vars(each)[name] for each in row] for row in table]) for name in vars(table[0][0])
-        )
-        counts, means, covariances, axes, *noises = (field[:, :, None] for field in fields)
-        return cls(counts, means, covariances, axes, *(noise[..., None] for noise in noises))
+    doubts: Floats
+    """For each class, the posterior standard deviation of an entry of its mean, and of its covariance."""
+    count_noise: float = 0.0
+    scatter_noise: float = 0.0
+    """Standard deviations, on a class's count and on its sum of squares."""
 
     @property
     def dimensions(self) -> int:
         return int(self.axes.shape[-1])
 
     @property
-    def sizes(self) -> Floats:
-        return divisors(self.counts, self.count_noise)
-
-    @property
     def mix(self) -> Floats:
-        """Each class's share of the rows, from the noised counts."""
-        counts = np.maximum(self.counts, 0)
-        return counts / counts.sum() if counts.any() else np.full(len(counts), 1 / len(counts))
+        return mix_of(self.counts)
 
-    def noise_energy(self, sizes: Floats) -> tuple[Floats, Floats]:
-        """The expected squared norm of the noise on the mean, and on the covariance, of classes so large."""
-        k = self.dimensions
-        on_scatter = packed_size(k) * self.scatter_noise**2 + k * self.count_noise**2
-        return k * (self.sum_noise / sizes) ** 2, on_scatter / sizes**2
+    def moments(self) -> tuple[Floats, Floats]:
+        """The means and covariances that the score compares, in the label space.
 
-    def sampling_energy(self, sizes: Floats) -> tuple[Floats, Floats]:
-        """The same for the sampling error, with a class's own covariance as the unit."""
-        k = self.dimensions
-        return k / sizes, 2 * _LONG_TAILS * packed_size(k) / sizes
-
-    def gaussians(self) -> Gaussians:
-        k = self.dimensions
-        if not k:
-            return Gaussians(self.means, self.covariances)
-        rows = np.maximum(self.counts.sum(axis=-1, keepdims=True), 1)
-        counts = np.clip(self.counts, 0, rows)
-        pooled, sizes = bounded(self.axes, 0, power=-2), self.sizes
-        variance = np.trace(pooled, axis1=-2, axis2=-1)[..., None]
-        pooled = pooled.reshape(*variance.shape, k * k)
-        on_means, on_covariances = self.noise_energy(sizes)
-        # A class speaks for its site in proportion to its precision, which without noise is its count.
-        weights = (counts + 1e-9) / (1 + on_covariances / self.sampling_energy(sizes)[1].clip(1e-300))
-        weights /= weights.sum(axis=-1, keepdims=True)
-
-        means = _shrink(
-            self.means,
-            on_means,
-            weights,
-            np.zeros(k),
-            (2 * variance, 2 * variance),
-            (np.ones_like(rows), counts / (counts + 1)),
-        )
-        covariances = _shrink(
-            self.covariances.reshape(*self.counts.shape, k * k),
-            on_covariances,
-            weights,
-            pooled,
-            (np.sum(pooled**2, axis=-1), 0.2 * packed_size(k)),
-            (rows / (rows + _PRIOR_ROWS), counts / (counts + _PRIOR_ROWS)),
-        ).reshape(self.covariances.shape)
-        # A variance is never taken to be below the standard deviation of its noise.
-        least, axes = np.minimum(self.scatter_noise / rows, 0.5), self.axes[..., None, :, :]
-        covariances = axes @ at_least(covariances, least) @ axes
-        return Gaussians(means @ self.axes, covariances + RIDGE * np.eye(k))
-
-    def simulated(self, truth: Gaussians, counts: Floats, draws: Floats) -> Self:
-        """What this site's release would give for classes of these sizes, drawn from `truth`.
-
-        `draws` are standard normals of shape (replicates, classes, `draws_needed`). They only describe the
-        noise, after it was drawn, and protect nothing.
+        A small class gives a poor estimate. So each is drawn towards its site's, and the site's covariance
+        towards that of the pooled rows, which is the identity.
         """
-        k, size, classes = self.dimensions, packed_size(self.dimensions), counts.shape[-1]
-        on_count, on_mean, of_mean, on_scatter, of_scatter = np.split(
-            draws, np.cumsum([1, k, k, size]), axis=-1
-        )
+        if not self.dimensions:
+            return self.means, self.covariances
+        counts = np.maximum(self.counts, 0)
+        rows, weights = max(counts.sum(), 1), (counts + 1e-9) / np.sum(counts + 1e-9)
+        means, identity = self.means @ self.axes, np.eye(self.dimensions)
+        site = (weights @ means)[..., None, :]
+        means = site + (means - site) * (counts / (counts + 1))[:, None]
+        covariances = self.axes @ self.covariances @ self.axes
+        site = np.einsum("c,...cij->...ij", weights, covariances)[..., None, :, :]
+        covariances = (covariances - site) * (counts / (counts + _PRIOR_ROWS))[:, None, None]
+        covariances += identity + (site - identity) * rows / (rows + _PRIOR_ROWS)
         inverse = np.linalg.inv(self.axes)
-        root = inverse[..., None, :, :] @ bounded(truth.covariances - RIDGE * np.eye(k), 0, power=0.5)
-        # `count_noise` is what is left once the counts add up, so the draws themselves are larger.
-        drawn_noise = self.count_noise * math.sqrt(classes / max(classes - 1, 1))
-        noised_counts = summing_to(
-            counts.sum(axis=-1, keepdims=True), counts + drawn_noise * on_count[..., 0]
-        )
-        sizes = divisors(noised_counts, self.count_noise)
-        sampled = np.maximum(counts, 1)[..., None]
-        means = truth.means @ inverse + (root @ of_mean[..., None])[..., 0] / np.sqrt(sampled)
-        covariances = root @ (np.eye(k) + unpack(of_scatter * np.sqrt(2 * _LONG_TAILS / sampled))) @ root.mT
-        covariances += unpack(on_scatter * (self.scatter_noise / sizes)[..., None])
-        diagonals(covariances)[:] -= on_count * (self.count_noise / sizes)[..., None]
-        means += on_mean * (self.sum_noise / sizes)[..., None]
-        return replace(self, counts=noised_counts, means=means, covariances=covariances)
+        covariances = self.axes @ at_least(inverse @ covariances @ inverse, np.zeros(1)) @ self.axes
+        return means, covariances + RIDGE * identity
 
     @property
-    def draws_needed(self) -> int:
-        return 1 + 2 * (self.dimensions + packed_size(self.dimensions))
+    def doubt(self) -> Floats:
+        """For each class, about the Bhattacharyya distance from its estimate to its rows' own Gaussian."""
+        k = self.dimensions
+        return np.asarray(self.doubts**2 @ [k / 8, packed_size(k) / 16])
 
 
-def summing_to(rows: Floats | float, counts: Floats) -> Floats:
-    """The nearest counts that add up to the site's rows, which are public."""
-    summed: Floats = counts + (rows - counts.sum(axis=-1, keepdims=True)) / counts.shape[-1]
-    return summed
-
-
-def divisors(counts: Floats, count_noise: Deviation) -> Floats:
-    """Noised counts that add up to the rows, made safe to divide by."""
-    sizes: Floats = np.minimum(np.maximum(counts, count_noise), counts.sum(axis=-1, keepdims=True))
-    return np.maximum(sizes, 1.0)
-
-
-def trust(gaps: Floats, noise: Floats | float, most_signal: Floats | float) -> Floats:
-    """James and Stein's weight: the share of each gap's squared norm that noise does not explain.
-
-    A gap beyond `most_signal` is not plausible, so a wild draw of large noise earns no trust.
-    """
-    signal = np.clip(np.vecdot(gaps, gaps) - noise, 0, most_signal)
-    weight: Floats = (signal + 1e-300) / (signal + noise + 1e-300)
-    return weight[..., None]
-
-
-def _kept(gaps: Floats, noise: Floats, most_signal: Floats | float) -> Floats:
-    """The factor that leaves a gap its true length, on average.
-
-    `trust` gives the nearest estimate, but one that is too short, and distances would come out too small.
-    Its root does not. The second factor takes the gap to 0 once noise drowns every plausible signal.
-    """
-    return np.sqrt(trust(gaps, noise, most_signal) * (most_signal / (most_signal + noise))[..., None])
-
-
-def _shrink(
-    estimates: Floats,
-    noise: Floats,
-    weights: Floats,
-    prior: Floats,
-    most_signal: tuple[Floats, Floats | float],
-    by_count: tuple[Floats, Floats],
-) -> Floats:
-    """Shrink each class's estimate in two levels. Each pair holds the site's figure, then the classes'."""
-    site = weights[..., None, :] @ estimates
-    site_noise = np.sum(weights**2 * noise, axis=-1, keepdims=True)
-    gap_noise = np.maximum(site_noise + (1 - 2 * weights) * noise, 0)
-    site_gap, gaps = site - prior, estimates - site
-    shrunk: Floats = (
-        prior
-        + site_gap * (_kept(site_gap, site_noise, most_signal[0]) * by_count[0][..., None])
-        + gaps * (_kept(gaps, gap_noise, most_signal[1]) * by_count[1][..., None])
+def without_label(rows: float, noise: float) -> ClassStatistics:
+    return ClassStatistics(
+        np.array([rows]), np.zeros((1, 0)), np.zeros((1, 0, 0)), np.zeros((0, 0)), np.zeros((1, 2)), noise
     )
-    return shrunk
+
+
+def fit_classes(
+    prior: ClassPrior, seen: Measurement, counts: tuple[Floats, float], pilot: Floats
+) -> ClassStatistics:
+    """`seen` holds each class's scatter about the prior's mean. `counts` comes with its noise.
+
+    Clipping takes most from directions with long tails, such as that of a rare gap. `pilot` holds stand-ins,
+    as the query would see them before it clips. What clipping takes from those is added back.
+    """
+    radius, scatters = float(seen.view["radius"][0]), unpack(seen.sums.reshape(len(prior.means), -1))
+    sizes = np.maximum(counts[0], max(counts[1], 1.0))[:, None]
+    of_shift, of_covariance = _kept(
+        scatters[:, 1:, 1:].sum(axis=0) / max(counts[0].sum(), sizes.max()), radius
+    )
+    per_sum = 1 / (CLASS_LIFT * radius * of_shift)
+    shifts = scatters[:, 0, 1:] * per_sum / sizes
+    spreads = (scatters[:, 1:, 1:] / of_covariance - counts[0][:, None, None] * prior.covariance) / sizes[
+        ..., None
+    ]
+    if len(pilot):
+        clipped = clip(pilot, radius)
+        kept = _kept(clipped.T @ clipped / len(pilot), radius)
+        shifts += (pilot - clipped / kept[0]).mean(axis=0)
+        spreads += (pilot.T @ pilot - clipped.T @ clipped / kept[1]) / len(pilot)
+    noise = (counts[1], seen.noise * per_sum / math.sqrt(2), seen.noise / of_covariance)
+    return with_gaps(prior, counts[0], (shifts, spreads), noise)
+
+
+def _kept(covariance: Floats, radius: float) -> tuple[float, float]:
+    """What stayed of a shift and of a covariance, if clipping left this one."""
+    variance = clipped = float(np.clip(np.trace(covariance), 0, radius**2))
+    for _ in range(3):
+        of_shift, _, of_covariance = kept_shares(variance, radius)
+        variance = clipped / of_covariance
+    return of_shift, of_covariance
+
+
+def with_gaps(
+    prior: ClassPrior, counts: Floats, gaps: tuple[Floats, Floats], noise: tuple[float, float, float]
+) -> ClassStatistics:
+    """From the seen gaps of means and second moments, and the noise on counts, sums and sums of squares."""
+    sizes = np.maximum(counts, max(noise[0], 1.0))[:, None]
+    shifts, mean_doubt = _two_levels(gaps[0], (noise[1] / sizes) ** 2, 1 / sizes, _MEANS)
+    sampling = 2 * LONG_TAILS / (sizes + _PRIOR_ROWS)
+    spreads, doubt = _two_levels(pack(gaps[1]), (noise[2] / sizes) ** 2, sampling, _COVARIANCES)
+    covariances = prior.covariance + unpack(spreads) - shifts[:, :, None] * shifts[:, None, :]
+    return ClassStatistics(
+        counts,
+        prior.means + shifts,
+        at_least(covariances, np.minimum(doubt, 0.5)),
+        prior.axes,
+        np.column_stack([mean_doubt, doubt]),
+        noise[0],
+        noise[2],
+    )
+
+
+def _two_levels(
+    gaps: Floats, noise: Floats, sampling: Floats, typical: tuple[float, float]
+) -> tuple[Floats, Floats]:
+    """Shrink what all classes share, and then each one's rest. Also each class's standard deviation."""
+    precisions = 1 / (noise + sampling + typical[1])
+    common, common_doubt = shrunk(
+        np.sum(precisions * gaps, axis=0) / precisions.sum(), 1 / precisions.sum(), typical[0]
+    )
+    own, doubt = shrunk(gaps - common, noise, typical[1], sampling)
+    return common + own, np.sqrt(np.mean(doubt + common_doubt * (noise * precisions) ** 2, axis=1))
+
+
+def with_classes(frame: Frame, site: Estimate, classes: ClassStatistics) -> Estimate:
+    """The site's estimate, once its classes were measured in the label space."""
+    basis, mix = projected(frame.basis.T, frame.layout).T, classes.mix
+    seen, means = basis.T @ site.covariance @ basis, classes.means @ classes.axes
+    loadings = np.linalg.solve(seen + RIDGE * np.eye(len(seen)), basis.T @ site.covariance)
+    offsets = means - mix @ means
+    found = (
+        classes.axes @ np.tensordot(mix, classes.covariances, 1) @ classes.axes + offsets.T * mix @ offsets
+    )
+    return replace(
+        site,
+        moments=replace(site.moments, mix=mix),
+        covariance=bounded(site.covariance + loadings.T @ (found - seen) @ loadings, 0),
+        offsets=site.offsets + (offsets - site.offsets @ basis) @ loadings,
+    )

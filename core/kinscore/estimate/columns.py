@@ -1,73 +1,27 @@
-"""A layout as arrays, and estimates of each feature's mean and variance."""
+"""Each feature's mean and variance, from the first two rounds. It serves one site, or the sum of many."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinscore.arrays import Floats, Ints
+from kinscore.arrays import Floats
 from kinscore.errors import ProtocolError
-from kinscore.rows import Layout
+from kinscore.estimate.damping import kept_shares
+from kinscore.estimate.shrinkage import gain
+from kinscore.privacy.measurement import Measurement, Measurements, usable_count
+from kinscore.privacy.queries import BOUNDS, MEANS, SQUARES
+from kinscore.privacy.scaling import Columns as Columns
+from kinscore.privacy.scaling import columns_of as columns_of
+from kinscore.privacy.sums import box_weights
 
 LARGEST_FIGURE = 1e30
 """No honest release comes near this, and its fourth power is still a float."""
-
-
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """Every array but `flagged` and `flags` has one entry for each feature."""
-
-    low: Floats
-    span: Floats
-    is_number: NDArray[np.bool_]
-    block: Ints
-    """The categories of one column share a block. Every other feature is a block of its own."""
-    flagged: Ints
-    """The numbers that may be missing."""
-    flags: Ints
-    """Their `missing` features, in the same order."""
-
-    @property
-    def count(self) -> int:
-        """The schema's columns."""
-        return int(self.block[-1]) + 1 - len(self.flags)
-
-    @property
-    def is_category(self) -> NDArray[np.bool_]:
-        is_category = ~self.is_number
-        is_category[self.flags] = False
-        return is_category
-
-    def block_sums(self, values: Floats) -> Floats:
-        """For each feature, the sum of `values` over its block."""
-        return np.bincount(self.block, values).astype(np.float64)[self.block]
-
-    def present_share(self, mean: Floats) -> Floats:
-        """For each feature, the share of rows that record it."""
-        share = np.ones(len(mean))
-        share[self.flagged] = np.clip(1 - mean[self.flags], 0, 1)
-        return share
-
-
-@lru_cache(maxsize=8)
-def columns_of(layout: Layout) -> Columns:
-    features = layout.features
-    numbers = {feature.column: i for i, feature in enumerate(features) if feature.kind == "number"}
-    flags = [i for i, f in enumerate(features) if f.kind == "missing" and f.column in numbers]
-    starts = [
-        i == 0 or not (f.kind == features[i - 1].kind == "category" and f.column == features[i - 1].column)
-        for i, f in enumerate(features)
-    ]
-    return Columns(
-        low=np.array([feature.low for feature in features], dtype=np.float64),
-        span=np.array([feature.high - feature.low for feature in features], dtype=np.float64),
-        is_number=np.array([feature.kind == "number" for feature in features]),
-        block=np.cumsum(starts, dtype=np.int64) - 1,
-        flagged=np.array([numbers[features[i].column] for i in flags], dtype=np.int64),
-        flags=np.array(flags, dtype=np.int64),
-    )
+CLIPPING_BIAS = 0.5
+"""What clipping leaves in a mean, in standard deviations, over the share of a shift that it takes."""
+_VARIANCE_BIAS = 4.0
+"""The same in a variance, as a share of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,20 +57,95 @@ class ColumnMoments:
         mean = np.clip(mean, 0, 1)
         return mean / np.maximum(columns.block_sums(mean), 1)
 
-    def refined(self, fine: "ColumnMoments") -> "ColumnMoments":
-        """Weigh these unclipped estimates against later ones, which have less noise but were clipped."""
-        variance = np.clip(fine.variance, 0, 1 / 4)
-        mean = _weigh(self.mean, self.mean_noise, fine.mean, fine.mean_noise, 0.02 * np.sqrt(variance))
-        spread = _weigh(
-            self.variance, self.variance_noise, fine.variance, fine.variance_noise, 0.15 * variance
-        )
-        return ColumnMoments(*mean, *spread)
+    def two_valued(self, columns: Columns) -> NDArray[np.bool_]:
+        """A number with bounds 1 apart is taken for a yes or no, unless its variance is clearly too small."""
+        share = np.clip(self.mean, 0, 1)
+        noise = np.hypot(self.variance_noise, (1 - 2 * share) * self.mean_noise)
+        return np.asarray((columns.span == 1) & (self.variance + 3 * noise >= 0.99 * share * (1 - share)))
 
 
-def _weigh(
-    rough: Floats, rough_noise: Floats, fine: Floats, fine_noise: Floats, fine_bias: Floats
+def fit_columns(columns: Columns, measurements: Measurements) -> ColumnMoments:
+    """Round 0 was not clipped. Round 1 has less noise, but was."""
+    rows = usable_count(measurements.values())
+    found = _in_box(columns, measurements[BOUNDS], rows)
+    if MEANS not in measurements:
+        return found
+    fine, clipped = _in_ball(columns, measurements[MEANS], measurements.get(SQUARES), rows)
+    if not measurements[BOUNDS].noise:
+        return fine
+    variance, shift = np.clip(fine.variance, 0, 1 / 4), fine.mean - measurements[MEANS].view["centre"]
+    bias = CLIPPING_BIAS * clipped * np.sqrt(variance + 16 * shift**2)
+    # Where round 0 is clearly above round 1, clipping cut off a long tail.
+    lost = np.maximum(
+        found.variance - fine.variance - 2 * np.hypot(found.variance_noise, fine.variance_noise), 0
+    )
+    found = ColumnMoments(
+        *_weighed(found.mean, found.mean_noise, fine.mean, np.hypot(fine.mean_noise, bias)),
+        *_weighed(
+            found.variance,
+            found.variance_noise,
+            fine.variance,
+            np.hypot(fine.variance_noise, _VARIANCE_BIAS * clipped * variance + lost),
+        ),
+    )
+    # The mean of a yes or no fixes its variance, and has far less noise.
+    share, known = np.clip(found.mean, 0, 1), found.two_valued(columns)
+    return replace(
+        found,
+        variance=np.where(known, share * (1 - share), found.variance),
+        variance_noise=np.where(known, found.mean_noise * np.abs(1 - 2 * share), found.variance_noise),
+    )
+
+
+def _weighed(
+    first: Floats, first_error: Floats, second: Floats, second_error: Floats
 ) -> tuple[Floats, Floats]:
-    if not rough_noise.any():
-        return fine, fine_noise
-    weight = rough_noise**2 / np.maximum(rough_noise**2 + fine_noise**2 + fine_bias**2, 1e-300)
-    return rough + weight * (fine - rough), np.hypot((1 - weight) * rough_noise, weight * fine_noise)
+    weight = gain(first_error**2, second_error**2)
+    return first + weight * (second - first), first_error * np.sqrt(1 - weight)
+
+
+def _in_box(columns: Columns, box: Measurement, rows: float) -> ColumnMoments:
+    numbers, weights = columns.is_number, box_weights(columns)
+    first, first_noise = box.sums[: len(numbers)] / weights, box.noise / weights
+    absent, absent_noise, second = np.zeros((3, len(numbers)))
+    absent[columns.flagged], absent_noise[columns.flagged] = first[columns.flags], first_noise[columns.flags]
+    second[numbers] = (rows - absent[numbers]) / 4 - box.sums[len(numbers) :] / 2
+    second_noise = np.hypot(box.noise / 2, absent_noise / 4)
+    return _from_sums(columns, rows, numbers / 2, (first, first_noise), (second, second_noise))
+
+
+def _in_ball(
+    columns: Columns, means: Measurement, squares: Measurement | None, rows: float
+) -> tuple[ColumnMoments, float]:
+    """Also the share of a shift that clipping took."""
+    centre, scale = means.view["centre"], means.view["scale"]
+    kept = kept_shares(columns.count + len(columns.flags) / 2, float(means.view["radius"][0]))[0]
+    second, second_noise = np.zeros((2, len(centre)))
+    if squares:
+        second[columns.is_number], second_noise[columns.is_number] = squares.sums, squares.noise
+    first = (means.sums * scale / kept, means.noise * scale / kept)
+    return _from_sums(columns, rows, centre, first, (second * scale**2, second_noise * scale**2)), 1 - kept
+
+
+def _from_sums(
+    columns: Columns, rows: float, origin: Floats, first: tuple[Floats, Floats], second: tuple[Floats, Floats]
+) -> ColumnMoments:
+    """From the sums of (value - origin) and of its square, each with its noise."""
+    present_noise = np.zeros(len(origin))
+    present_noise[columns.flagged] = first[1][columns.flags]
+    present = rows * columns.present_share(origin + first[0] / rows)
+    present = np.maximum(present, np.clip(2 * present_noise, 1, rows))
+    shift, square = first[0] / present, second[0] / present
+    shift_noise = np.hypot(first[1], np.clip(shift, -1, 1) * present_noise) / present
+    square_noise = np.hypot(second[1], np.clip(square, 0, 1) * present_noise) / present
+    mean = origin + shift
+    share = np.clip(mean, 0, 1)
+    # The square of a noised shift is too large by the noise's variance.
+    variance = square - np.clip(shift**2 - shift_noise**2, 0, 1)
+    variance_noise = np.hypot(square_noise, 2 * np.minimum(np.hypot(shift, shift_noise), 1) * shift_noise)
+    return ColumnMoments(
+        mean,
+        shift_noise,
+        np.where(columns.is_number, variance, share * (1 - share)),
+        np.where(columns.is_number, variance_noise, shift_noise),
+    )

@@ -1,50 +1,71 @@
-"""The frame: the scale, and the label space, that all sites of a study share."""
+"""The frame: the scale, the label space and the pooled estimates that all sites of a study share."""
 
-import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, Ints, expect, nest, unnest
 from kinscore.errors import ProtocolError
-from kinscore.estimate.columns import LARGEST_FIGURE, ColumnMoments, Columns, columns_of
+from kinscore.estimate.columns import LARGEST_FIGURE, ColumnMoments
+from kinscore.privacy.queries import FRAME_ROUNDS as FRAME_ROUNDS
+from kinscore.privacy.scaling import (
+    Columns,
+    Scaling,
+    columns_of,
+    corners,
+    label_values,
+    outputs,
+    scatter_width,
+)
 from kinscore.rows import Layout, Rows
 
-FRAME_ROUNDS = 4
+FORMAT = 2
 LABEL_DIMENSIONS = 5
+MOST_AXES = 48
+BINS = 13
 LEAST_SCALE = 1 / 20
 """Of a column's public range. Without it, near-constant columns decide the score."""
 LEAST_FLAG_SCALE = 1 / 5
 """For categories and missingness, where a scale of 1/20 would let one rare value outweigh 400 columns."""
-FARTHEST = 4.0
-"""How many scales a feature may lie from the centre, on its way into the label space."""
-WIDEST_COVARIANCE = 128
-_CANDIDATE_DIMENSIONS = 8
-_FORMAT = 1
+LEAST_LABEL_SCALE = 1e-3
 
 
-def basis_width(layout: Layout, rounds: int) -> int:
-    """How many directions a frame holds after so many rounds."""
-    if not layout.labelled or rounds < FRAME_ROUNDS - 1:
-        return 0
-    return min(len(layout.features), LABEL_DIMENSIONS if rounds == FRAME_ROUNDS else _CANDIDATE_DIMENSIONS)
+def basis_width(layout: Layout) -> int:
+    return min(len(layout.features), LABEL_DIMENSIONS) * layout.labelled
 
 
-@lru_cache(maxsize=2)
-def public_basis(layout: Layout) -> Floats | None:
-    """Orthonormal random directions for wide data, fixed by the features' names. None for narrow data."""
-    if len(layout.features) <= WIDEST_COVARIANCE:
-        return None
-    # A hash gives the same signs under every version of NumPy, which its generators do not promise.
-    names = (f"{feature.column}\0{feature.kind}\0{feature.name}".encode() for feature in layout.features)
-    digests = b"".join(hashlib.shake_128(name).digest(WIDEST_COVARIANCE // 8) for name in names)
-    signs = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(-1, WIDEST_COVARIANCE) * 2.0 - 1.0
-    left, _, right = np.linalg.svd(signs, full_matrices=False)
-    basis: Floats = left @ right
-    return basis
+@dataclass(frozen=True, eq=False)
+class Population:
+    """What a typical site is like. Rows are winsorised, and projected if they are wide."""
+
+    mean: Floats
+    """Of the features, in their ranges. It has less noise than the centre, which was fixed earlier."""
+    covariance: Floats
+    """Within a site."""
+    mix: Floats
+    offsets: Floats
+    """Each class's mean, less that of its site."""
+    noise: Floats
+    """One figure: the standard deviation of the noise on an entry of the covariance, before shrinking."""
+
+
+@dataclass(frozen=True, eq=False)
+class PooledModel:
+    """A rough linear model of all sites' rows. It only anchors each site's gradient."""
+
+    axes: Floats
+    """Takes winsorised rows to unnamed directions, which are uncorrelated over the pooled rows."""
+    variances: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms:
+    shares: Floats
+    """For each number, each bin's share of all rows."""
+    noise: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +75,17 @@ class Frame:
     layout: Layout
     rounds: int
     moments: ColumnMoments
-    """The pooled means and variances, as estimated. `centre` and `scale` make them safe to use."""
+    """The pooled means and variances after round 1. `centre` and `scale` make them safe to use."""
     basis: Floats
-    """Takes winsorised rows to the label space: one row for each feature."""
+    """Takes winsorised rows to the label space: one row for each feature. Empty until the last round."""
     cell_classes: Ints
     """The class of each cell of a continuous label; empty for any other label."""
-    pooled: Mapping[str, Arrays] = field(default_factory=dict)
-    """Each `Statistic` of the rounds so far, by name. A frame of version 1 has none."""
+    target_centre: Floats = field(default_factory=lambda: np.zeros(0))
+    target_scale: float = 1.0
+    """Of a continuous label, both are in its public range."""
+    population: Population | None = None
+    model: PooledModel | None = None
+    histograms: Histograms | None = None
 
     @cached_property
     def columns(self) -> Columns:
@@ -100,82 +125,101 @@ class Frame:
         doubt = np.minimum(columns.block_sums(doubt) / self.scale**2, 1)
         return float(np.average(doubt, weights=1 / columns.block_sums(np.ones(len(doubt)))))
 
+    @cached_property
+    def scaling(self) -> Scaling:
+        return Scaling(self.layout, self.centre, self.scale, self.cell_classes)
+
     def standardise(self, x: Floats) -> Floats:
-        """Centre and scale rows. A missing number is filled with the centre."""
-        z = x - self.columns.low
-        z /= self.columns.span * self.scale
-        z -= self.centre / self.scale
-        z[np.isnan(z)] = 0
-        return z
+        return self.scaling.standardise(x)
 
     def winsorise(self, x: Floats) -> Floats:
-        """Standardised rows for the label space.
-
-        Two or three extreme rows could otherwise make a principal direction of their own. A site without
-        such rows has no variance along it, and all its classes would seem far from the other site's.
-        """
-        z = self.standardise(x)
-        return np.clip(z, -FARTHEST, FARTHEST, out=z)
+        return self.scaling.winsorise(x)
 
     def classes(self, y: Ints) -> Ints:
-        return self.cell_classes[y] if self.layout.label_cells else y
+        return self.scaling.classes(y)
 
     @property
     def axes(self) -> Floats:
-        """Takes winsorised rows to the unnamed directions of the forecast."""
-        return self.pooled["pooled_model"]["axes"]
-
-    @property
-    def target_centre(self) -> Floats:
-        centre: Floats = np.clip(self.pooled["label_centre"]["mean"], -1, 1)
-        return centre
-
-    @property
-    def target_scale(self) -> float:
-        return (
-            float(np.clip(self.pooled["label_scale"]["scale"][0], 1e-3, 1))
-            if self.layout.label_bounds
-            else 1.0
-        )
+        assert self.model
+        return self.model.axes
 
     def targets(self, batch: Rows) -> Floats:
         """Each row's label as numbers to predict, less the pooled mean. A continuous one is also scaled."""
-        from kinscore.privacy.targets import centred
-
-        return centred(batch, self)
+        if self.layout.label_bounds:
+            return (label_values(batch, self.layout)[:, None] - self.target_centre) / self.target_scale
+        return np.asarray(corners(len(self.layout.classes))[batch.y] - self.target_centre)
 
     def to_arrays(self) -> Arrays:
         return {
-            "format": np.array([_FORMAT], dtype=np.int64),
+            "format": np.array([FORMAT], dtype=np.int64),
             "rounds": np.array([self.rounds], dtype=np.int64),
             "moments": self.moments.stacked(),
             "basis": self.basis,
             "cell_classes": self.cell_classes,
-            **nest(self.pooled),
+            "target": np.append(self.target_centre, self.target_scale),
+            **nest({name: vars(part) for name in _PARTS if (part := getattr(self, name))}),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, layout: Layout) -> Self:
-        arrays, pooled = unnest(arrays)
         header = dict.fromkeys(("format", "rounds"), (np.int64, (1,)))
         expect({name: arrays[name] for name in header if name in arrays}, header, "A frame's header")
+        if arrays["format"][0] == 1:
+            arrays = _from_format_1(arrays, layout)
         version, rounds = int(arrays["format"][0]), int(arrays["rounds"][0])
-        if version != _FORMAT:
-            raise ProtocolError(f"The frame has format {version}, and this kinscore reads {_FORMAT}.")
+        if version != FORMAT:
+            raise ProtocolError(f"The frame has format {version}, and this kinscore reads {FORMAT}.")
         if not 1 <= rounds <= FRAME_ROUNDS:
             raise ProtocolError(f"A frame has 1 to {FRAME_ROUNDS} rounds, not {rounds}.")
-        features = len(layout.features)
-        shapes = {
-            "moments": (np.float64, (4, features)),
-            "basis": (np.float64, (features, basis_width(layout, rounds))),
-            "cell_classes": (np.int64, (layout.label_cells,)),
-        }
-        expect(arrays, {**header, **shapes}, "A frame")
-        cell_classes = arrays["cell_classes"]
+        floats = _shapes(layout, rounds, set(unnest(arrays)[1]))
+        shapes = {name: (np.float64, shape) for name, shape in floats.items()}
+        expect(arrays, {**header, **shapes, "cell_classes": (np.int64, (layout.label_cells,))}, "A frame")
+        cell_classes, (*centre, scale) = arrays["cell_classes"], arrays["target"].tolist()
         if np.any((cell_classes < 0) | (cell_classes >= len(layout.classes))):
             raise ProtocolError("The frame names a class that the schema lacks.")
         # Whether a sum overflows must not depend on a site's rows.
-        if np.any(np.abs(arrays["basis"]) > LARGEST_FIGURE):
-            raise ProtocolError("The frame's label space is out of range.")
+        if scale < LEAST_LABEL_SCALE or any(np.any(np.abs(arrays[name]) > LARGEST_FIGURE) for name in floats):
+            raise ProtocolError("The frame holds a figure that is out of range.")
         moments = ColumnMoments.from_stacked(arrays["moments"], "A frame")
-        return cls(layout, rounds, moments, arrays["basis"], cell_classes, pooled)
+        parts: dict[str, Any] = {name: _PARTS[name](**part) for name, part in unnest(arrays)[1].items()}
+        return cls(layout, rounds, moments, arrays["basis"], cell_classes, np.array(centre), scale, **parts)
+
+
+_PARTS = {"population": Population, "model": PooledModel, "histograms": Histograms}
+
+
+def _shapes(layout: Layout, rounds: int, parts: set[str]) -> dict[str, tuple[int, ...]]:
+    features, width, axes = len(layout.features), scatter_width(layout), min(len(layout.features), MOST_AXES)
+    optional = {
+        "population/mean": (features,),
+        "population/covariance": (width, width),
+        "population/mix": (len(layout.classes),),
+        "population/offsets": (len(layout.classes), width),
+        "population/noise": (1,),
+        "model/axes": (features, axes),
+        "model/variances": (axes,),
+        "model/weights": (axes, outputs(layout)),
+        "histograms/shares": (int(columns_of(layout).is_number.sum()), BINS),
+        "histograms/noise": (1,),
+    }
+    return {
+        "moments": (4, features),
+        "basis": (features, basis_width(layout) * (rounds == FRAME_ROUNDS)),
+        "target": (outputs(layout) + 1,),
+        **{name: shape for name, shape in optional.items() if name.partition("/")[0] in parts},
+    }
+
+
+def _from_format_1(stored: Arrays, layout: Layout) -> Arrays:
+    """It had four rounds and no population. A finished one still gives a site its own view and its export."""
+    plain, groups = unnest(stored)
+    if plain["rounds"][0] != 4:
+        raise ProtocolError("An older release of kinscore left this frame unfinished. Submit a new study.")
+    centre = np.clip(stored.get("label_centre/mean", np.zeros(outputs(layout))), -1, 1)
+    scale = np.clip(stored.get("label_scale/scale", 1.0), LEAST_LABEL_SCALE, 1)
+    parts = {"model": groups["pooled_model"]} if "pooled_model" in groups else {}
+    if (counted := groups.get("histograms", {})).keys() == {"sums", "noise", "rows"}:
+        rows = np.maximum(counted["rows"], 1)
+        parts["histograms"] = {"shares": counted["sums"] / rows, "noise": counted["noise"] / rows}
+    header = {"format": np.array([FORMAT]), "rounds": np.array([FRAME_ROUNDS])}
+    return {**plain, **header, "target": np.append(centre, scale), **nest(parts)}

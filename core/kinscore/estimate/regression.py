@@ -1,31 +1,20 @@
 """How a site's labels depart from the pooled model, along the frame's unnamed directions."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, expect
 from kinscore.errors import ProtocolError
-from kinscore.estimate.frame import Frame
+from kinscore.estimate.frame import MOST_AXES, Frame
+from kinscore.privacy.measurement import MOST_ROWS
+from kinscore.privacy.scaling import corners as corners
+from kinscore.privacy.scaling import outputs as outputs
 from kinscore.rows import Dataset, Layout
 
-_LEAST_SPREAD = 1e-8
+LEAST_SPREAD = 1e-8
 _LARGEST_FIGURE = 1e12
-
-
-def outputs(layout: Layout) -> int:
-    return 1 if layout.label_bounds else len(layout.classes) - 1
-
-
-@lru_cache(maxsize=4)
-def corners(classes: int) -> Floats:
-    """Helmert's contrasts: a row for each class, as far from the others as one-hot codes are."""
-    steps = np.arange(1, classes)
-    contrasts = np.eye(classes, classes - 1, -1) * steps - np.triu(np.ones((classes, classes - 1)))
-    unit: Floats = contrasts / np.sqrt(steps * (steps + 1))
-    return unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +27,7 @@ class Regression:
     """Both are the frame's: the pooled variance along each direction, and the pooled model."""
     mean: Floats
     covariance: Floats
-    """The site's own where there is no noise, and otherwise the pooled one."""
+    """The site's own. Under noise it is shrunk towards the federation's."""
     outcome: Floats
     """The mean target, which for classes gives away the class mix."""
     gradient: Floats
@@ -63,7 +52,7 @@ class Regression:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, layout: Layout) -> Self:
-        what, count, q = "A forecast release", min(len(layout.features), 48), outputs(layout)
+        what, count, q = "A forecast release", min(len(layout.features), MOST_AXES), outputs(layout)
         numbers = dict.fromkeys(("spread", "mean_noise", "outcome_noise", "gradient_noise", "blur"), (1,))
         vectors = {
             "variances": (count,),
@@ -77,10 +66,10 @@ class Regression:
         expect(arrays, {"rows": (np.int64, (1,)), **floats}, what)
         rows, covariance = int(arrays["rows"][0]), arrays["covariance"]
         if not (
-            1 <= rows <= 2**36
+            1 <= rows <= MOST_ROWS
             and all(np.all(np.abs(arrays[name]) <= _LARGEST_FIGURE) for name in floats)
             and all(arrays[name][0] >= 0 for name in numbers)
-            and arrays["spread"][0] >= _LEAST_SPREAD
+            and arrays["spread"][0] >= LEAST_SPREAD
             and np.all(arrays["variances"] > 0)
             and np.allclose(covariance, covariance.T)
             and np.linalg.eigvalsh(covariance)[0] > -1e-6
@@ -93,20 +82,21 @@ class Regression:
 
 def exact_regression(dataset: Dataset, frame: Frame) -> Regression:
     """Without noise or clipping: for an open study, and for a site's own eyes."""
-    model = frame.pooled["pooled_model"]
-    weights, count = model["weights"], len(model["weights"])
+    assert frame.model
+    weights, count = frame.model.weights, len(frame.model.weights)
     points = ((frame.winsorise(b.x) @ frame.axes, frame.targets(b)) for b in dataset.batches())
     blocks = (np.hstack([np.ones((len(z), 1)), z, t - z @ weights]) for z, t in points)
-    moments = np.sum([block.T @ block for block in blocks], axis=0) / dataset.rows
+    empty = np.zeros((1 + count + weights.shape[1],) * 2)
+    moments = sum((block.T @ block for block in blocks), empty) / max(dataset.rows, 1)
     mean = moments[0, 1:]
     central = moments[1:, 1:] - np.outer(mean, mean)
     return Regression(
-        dataset.rows,
-        model["variances"],
+        max(dataset.rows, 1),
+        frame.model.variances,
         weights,
         mean[:count],
         central[:count, :count],
         mean[count:] + mean[:count] @ weights + (0 if frame.layout.label_bounds else frame.target_centre),
         central[:count, count:],
-        max(float(np.trace(central[count:, count:])), _LEAST_SPREAD),
+        max(float(np.trace(central[count:, count:])), LEAST_SPREAD),
     )

@@ -5,8 +5,8 @@ be so with chance G(T), and one with an event at t with chance G(t). Weights of 
 Rotnitzky, 1992). Keeping an event with chance G(T) / G(t) does the same without weights: what is left is a
 fair sample of the site, as if none of it had been censored. Every later release reads it as any two classes.
 
-Given the noised curve, each row has a priority that follows from its own values, and the curve says how many
-rows are kept. So replacing a row replaces at most one kept row, and no later sensitivity changes.
+Given the noised curve, a row's own values decide whether it is kept. So adding, removing or replacing a
+person adds, removes or replaces at most one kept row, and no later sensitivity changes.
 """
 
 import hashlib
@@ -14,19 +14,20 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinscore.arrays import Arrays, Floats, Ints, expect
-from kinscore.estimate.columns import columns_of
-from kinscore.privacy import noise
+from kinscore.arrays import Arrays, Floats, Ints
+from kinscore.hashing import levels, mix
+from kinscore.privacy import noise, sums
+from kinscore.privacy.budget import Budget
+from kinscore.privacy.measurement import usable_count
+from kinscore.privacy.queries import CENSORING, COUNT
+from kinscore.privacy.scaling import columns_of
 from kinscore.rows import TIME_MARGIN, Dataset, Layout, Rows
-from kinscore.score.sample import levels, mix
 
-SENSITIVITY = math.sqrt(2)
-"""Each row counts in one cell. Replacing it takes 1 from a cell, and adds 1 to another."""
 LEAST_FOLLOWED = 0.2
 """Below this G(T), follow-up is too short. It is a cap of 5 on the weights."""
 _CLEAR_OF_NOISE = 3
@@ -38,7 +39,7 @@ _STEP_ERROR = 1 / 8
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A site's noised counts, on equal steps up to the horizon. They add up to its rows, which are public."""
+    """A site's noised counts, on equal steps up to the horizon. `rows` is noised too."""
 
     events: Floats
     censored: Floats
@@ -68,12 +69,10 @@ class Curve:
 
     @property
     def kept(self) -> int:
-        """How many rows stand for the site. Too few keep both classes in proportion, but too many would add
-        events alone. So the noise's standard deviation is taken off."""
+        """About how many rows stand for the site."""
         if self.reach < 1:
             return self.rows
-        expected = self._followed[-1] + self.events @ self.chances
-        return int(np.clip(round(expected - self.noise * math.sqrt(2)), 2, self.rows))
+        return min(max(round(self._followed[-1] + self.events @ self.chances), 2), self.rows)
 
     @cached_property
     def chances(self) -> Floats:
@@ -88,32 +87,34 @@ class Curve:
         return np.concatenate([self.chances, np.zeros(steps), [1]])[_cells(batch, layout, steps)]
 
     def to_arrays(self) -> Arrays:
-        return {"counts": np.stack([self.events, self.censored]), "noise": np.array([self.noise])}
+        return {
+            "counts": np.stack([self.events, self.censored]),
+            "scalars": np.array([self.rows, self.noise]),
+        }
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, rows: int) -> Self:
-        steps = arrays["counts"].shape[-1]
-        expect(arrays, {"counts": (np.float64, (2, steps)), "noise": (np.float64, (1,))}, "A censoring curve")
-        return cls(arrays["counts"][0], arrays["counts"][1], rows, float(arrays["noise"][0]))
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        rows, deviation = arrays["scalars"].tolist()
+        return cls(arrays["counts"][0], arrays["counts"][1], int(rows), deviation)
 
 
-def grid_steps(rows: int, rho: float) -> int:
+def grid_steps(rows: float, rho: float) -> int:
     """As many as make the noise on a sum over all steps equal to the error from their width."""
     if math.isinf(rho):
         return _EXACT_STEPS
-    balanced = (_STEP_ERROR * rows / noise.deviation(SENSITIVITY, rho)) ** (2 / 3)
+    balanced = (_STEP_ERROR * rows / noise.deviation(math.sqrt(2), rho)) ** (2 / 3)
     return int(np.clip(round(balanced), 2, _MOST_STEPS))
 
 
-def release_curve(dataset: Dataset, rho: float) -> Curve:
-    """Count each row by how and when its follow-up ended, at a cost of `rho`. Each call spends anew."""
-    steps = grid_steps(dataset.rows, rho)
-    counts = np.zeros(2 * steps + 1)
-    for batch in dataset.batches():
-        counts += np.bincount(_cells(batch, dataset.layout, steps), minlength=len(counts))
-    counts, deviation = noise.add_noise(counts, SENSITIVITY, rho, dataset.rows)
-    counts = counts + (dataset.rows - counts.sum()) / len(counts)
-    return Curve(counts[:steps], counts[steps:-1], dataset.rows, deviation)
+def measure_curve(dataset: Dataset, budget: Budget) -> Curve:
+    """Count each row by how and when its follow-up ended."""
+    count = budget.measure(COUNT, dataset, sums.count())
+    steps = grid_steps(usable_count([count]), budget.rho(CENSORING))
+    by_cell = sums.cells(lambda batch: _cells(batch, dataset.layout, steps), 1, 2 * steps + 1)
+    found = budget.measure(CENSORING, dataset, by_cell)
+    rows = round(usable_count([count, found]))
+    counts = found.sums + (rows - found.sums.sum()) / len(found.sums)
+    return Curve(counts[:steps], counts[steps:-1], rows, found.noise)
 
 
 def _shares_of_horizon(batch: Rows, layout: Layout) -> Floats:
@@ -137,17 +138,15 @@ class AtHorizon:
 
     source: Dataset
     curve: Curve
-    name: str
-    layout: Layout = field(repr=False)
-    rows: int
-    fingerprint: str
-    altered_share: float
-    warnings: tuple[str, ...] = field(repr=False)
     chosen: NDArray[np.bool_] = field(repr=False)
 
     @property
-    def absent(self) -> tuple[str, ...]:
-        return self.source.absent
+    def rows(self) -> int:
+        return int(self.chosen.sum())
+
+    def __getattr__(self, name: str) -> Any:
+        """All else is the source's."""
+        return getattr(object.__getattribute__(self, "source"), name)
 
     def batches(self) -> Iterator[Rows]:
         start = 0
@@ -158,26 +157,18 @@ class AtHorizon:
 
 
 def at_horizon(dataset: Dataset, curve: Curve) -> AtHorizon:
-    """The `curve.kept` rows that come first. It spends nothing, and gives the same rows on every call."""
-    keys, chances = [], []
+    """The rows whose lot is within their chance. It spends nothing, and gives the same rows on every call."""
+    keys, chances = [np.zeros(0, np.uint64)], [np.zeros(0)]
     for batch in dataset.batches():
         keys.append(_keys(batch, dataset.layout, exact=curve.noise > 0))
         chances.append(curve.weights(batch, dataset.layout))
-    # A row whose class is unknown comes last. It is kept only if noise asks for more rows than there are.
     priority = _lots(np.concatenate(keys)) / np.maximum(np.concatenate(chances), 1e-30)
-    chosen = np.zeros(dataset.rows, dtype=bool)
-    chosen[np.argsort(priority, kind="stable")[: curve.kept]] = True
-    return AtHorizon(
-        dataset,
-        curve,
-        dataset.name,
-        dataset.layout,
-        curve.kept,
-        dataset.fingerprint,
-        dataset.altered_share,
-        dataset.warnings,
-        chosen,
-    )
+    chosen = (priority <= 1) | (curve.reach < 1)
+    if not curve.noise:
+        # With nothing to hide, the count need not be left to chance.
+        chosen[:] = False
+        chosen[np.argsort(priority, kind="stable")[: curve.kept]] = True
+    return AtHorizon(dataset, curve, chosen)
 
 
 def _keys(batch: Rows, layout: Layout, *, exact: bool) -> NDArray[np.uint64]:

@@ -11,9 +11,14 @@ import numpy as np
 
 from kinscore.arrays import Floats
 from kinscore.errors import KinscoreError
+from kinscore.privacy.measurement import MOST_ROWS
 
 _GRID = 2.0**24
 """Grid steps to one sensitivity. OpenDP draws integers more than three times as fast as floats."""
+_ROUNDING_SCALE = 4.0
+"""In grid steps. A discrete Gaussian is a continuous one, rounded at random with a scale of this much more
+(to within 1e-130 of each probability). So the continuous Gaussian's exact epsilon holds for it."""
+LONGEST_SUM = 2**12
 _rehearsal: ContextVar[np.random.Generator | None] = ContextVar("rehearsal", default=None)
 
 
@@ -50,25 +55,26 @@ def _integer_vectors() -> tuple[Any, Any]:
     return domains.vector_domain(domains.atom_domain(T="i64")), metrics.l2_distance(T="f64")
 
 
-def grid_sensitivity(size: int, rows: int) -> float:
+def grid_sensitivity(size: int) -> float:
     """How far apart, in grid steps, the rounded sums of two neighbours can lie.
 
-    A float sum of n terms is off by at most n^2 2^-53 times the largest term's norm, in any order of
-    addition, and no term is longer than the sensitivity. Rounding moves each entry by half a step.
+    A float sum of `LONGEST_SUM` terms is off by at most that many times 2^-53 of the sum of their norms.
+    Kahan's sum of such sums adds next to nothing, and no term is longer than the sensitivity. Rounding moves
+    each entry by half a step. The bound must not use the site's count, or the noise's scale would tell it.
     """
-    return _GRID * (1 + 1e-9 + 4 * rows**2 * 2.0**-53) + math.sqrt(size)
+    return _GRID * (1 + 4 * LONGEST_SUM * MOST_ROWS * 2.0**-53) + math.sqrt(size)
 
 
-def add_noise(sums: Floats, sensitivity: float, rho: float, rows: int) -> tuple[Floats, float]:
-    """Release `sums` over `rows` rows at a cost of `rho`; also return the noise's standard deviation."""
+def add_noise(sums: Floats, sensitivity: float, rho: float) -> tuple[Floats, float]:
+    """Release `sums` at a cost of `rho`; also return the noise's standard deviation."""
     if not np.isfinite(sums).all():
         raise KinscoreError("A statistic is not finite, so it was not released. Check the schema's bounds.")
-    if math.isinf(rho) or sums.size == 0:
+    if math.isinf(rho):
         return sums, 0.0
     if rng := _rehearsal.get():
         return rng.normal(sums, deviation(sensitivity, rho)), deviation(sensitivity, rho)
-    distance = grid_sensitivity(sums.size, rows)
-    scale = distance / math.sqrt(2 * rho) * (1 + 1e-9)
+    distance = grid_sensitivity(sums.size)
+    scale = math.hypot(deviation(distance, rho), _ROUNDING_SCALE) * (1 + 1e-9)
     mechanism = measurement(scale)
     if mechanism.map(distance) > rho:
         raise KinscoreError("By OpenDP's map a release would cost more than its share, so it was not made.")

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Collection, Iterable
-from statistics import NormalDist
 
+from kinscore.privacy import accounting
 from kinscore.result import Result, SiteResult
 from kinscore.study.disclosures import READERS, Disclosure, Reader, leaving
 from kinscore.text import listing
 
 PUBLIC_FACTS = (
-    "Outside rho are only the schema, absent columns, the number of usable rows, the data's date and whether "
-    "it changed, the times of messages, and whether a site passed its checks and took part."
+    "Outside rho are only the schema, absent columns, the data's date and whether it changed, the times of "
+    "messages, and whether a site passed its checks and took part."
 )
 REAL_ROW_LIMITS: tuple[str, ...] = (
     "Rho covers the noised statistics only. What is computed from the real sample is exact: cosines, the "
-    "sample's classes, floors and the result.",
+    "row count, the sample's classes, floors and the result.",
     "Exact values add up over studies. So a site reuses one sample for each snapshot of its data, "
     "and its policy caps the rows exposed and the results opened.",
     "Collusion breaks it. The coordinator with one site of a pair can recover the other's sample, "
@@ -26,18 +26,14 @@ _ROTATION = (
 
 
 def best_guess(rho: float) -> int:
-    """Of 100 guesses between two equally likely rows, how many the best guesser gets right, rounded up.
-
-    Every release is a Gaussian mechanism, and together they move by sqrt(2 rho) standard deviations when a
-    row is replaced. `docs/threat-model.md` has the argument.
-    """
-    return math.ceil(100 * NormalDist().cdf(math.sqrt(rho / 2)))
+    """Of 100 guesses whether a person is there, at even odds, how many the best gets right, rounded up."""
+    return math.ceil(100 * accounting.best_guess(rho))
 
 
 def odds(rho: float) -> str:
     return (
-        "even if all other parties collude and know every other row, they can tell whether a row is one "
-        f"person's or someone else's at most {best_guess(rho)} times in 100, where a coin gets 50"
+        "even if all other parties collude and know every other row, they can tell whether a person is in "
+        f"a site's data at most {best_guess(rho)} times in 100, where a coin gets 50"
     )
 
 
@@ -58,7 +54,7 @@ def guarantee(result: Result) -> str:
             "and put a sample of real rows into the secure computation."
         )
     return (
-        f"Apart from public facts such as its row count, all that left a site follows from statistics noised "
+        f"Apart from public facts such as the schema, all that left a site follows from statistics noised "
         f"at {budget}: {odds(max(spent))}."
     )
 

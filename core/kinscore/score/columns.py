@@ -1,12 +1,17 @@
 """Which columns differ most between two sites, from their noised moments."""
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kinscore.arrays import Floats, Ints
+from kinscore.arrays import Arrays, Floats, Ints, expect
+from kinscore.errors import ProtocolError
+from kinscore.estimate.columns import ColumnMoments
 from kinscore.estimate.frame import Frame
-from kinscore.privacy.release import ColumnRelease
+from kinscore.privacy.measurement import MOST_ROWS
 from kinscore.result import ColumnDifference
 from kinscore.rows import Layout
 from kinscore.score.hints import Hint, SiteColumns, hint_for
@@ -16,6 +21,31 @@ _LEAST_SIZE = 0.05
 _LEAST_VARIANCE = 1e-6
 _HINT_FROM = 0.4
 _UNIT_PRIORITY = 3
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnRelease:
+    """One site's noised column moments. It names columns, so it crosses the coordinator only sealed."""
+
+    rows: int
+    moments: ColumnMoments
+    absent: NDArray[np.bool_]
+    """The features of the columns that the site declares it lacks."""
+
+    def to_arrays(self) -> Arrays:
+        rows, absent = np.array([self.rows], dtype=np.int64), self.absent.astype(np.uint8)
+        return {"rows": rows, "moments": self.moments.stacked(), "absent": absent}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, layout: Layout) -> Self:
+        what, features = "A column release", len(layout.features)
+        # One that an older release stored declares nothing.
+        arrays = {"absent": np.zeros(features, np.uint8), **arrays}
+        shapes = {"rows": (np.int64, (1,)), "moments": (np.float64, (4, features))}
+        expect(arrays, {**shapes, "absent": (np.uint8, (features,))}, what)
+        if not 1 <= (rows := int(arrays["rows"][0])) <= MOST_ROWS:
+            raise ProtocolError(f"{what} claims {rows} rows.")
+        return cls(rows, ColumnMoments.from_stacked(arrays["moments"], what), arrays["absent"] > 0)
 
 
 def column_view(
@@ -47,11 +77,10 @@ def column_view(
 
     found = []
     for name, column in index.items():
-        size = float(sizes[column])
-        if size >= _LEAST_SIZE:
-            hint = Hint(None)
-            if size >= _HINT_FROM:
-                hint = hint_for(layout, np.flatnonzero(owner == column), first, second, frame.centre)
+        size, features = float(sizes[column]), np.flatnonzero(owner == column)
+        declared = a.absent[features[0]] != b.absent[features[0]]
+        if declared or size >= _LEAST_SIZE:
+            hint = hint_for(layout, features, first, second) if declared or size >= _HINT_FROM else Hint(None)
             # Pooled scales cap a size near 2, so a wrong unit would only tie with any large, real shift.
             rank = -round(size * (_UNIT_PRIORITY if hint.is_unit else 1), 9)
             found.append((rank, name, ColumnDifference(column=name, size=size, hint=hint.text)))
@@ -83,6 +112,7 @@ def _site(name: str, release: ColumnRelease, frame: Frame) -> SiteColumns:
     spread_noise = np.sqrt(variance + moments.variance_noise) - spread
     return SiteColumns(
         name,
+        release.absent,
         present,
         mean,
         np.sqrt(moments.mean_noise**2 + sampling),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.score.fitted import FITTED, Fitted
 from kinscore.score.sample import Sample
 from kinscore.settings import Settings
 from kinscore.transport.problem import Costs
@@ -17,6 +16,8 @@ FEWEST_ROWS = 8
 _ROWS_SPLIT = 1000
 """A smaller sample is split several times, for about the same work."""
 _MOST_SPLITS = 4
+_CONFLICT_EXPONENT = 0.4
+"""How the conflict's floor grows as samples shrink."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,10 @@ class Floor:
     conflict: float
     """What holding different classes at distance 1 adds to `cost`."""
 
-    def at(self, own_rows: int, rows_a: int, rows_b: int, fitted: Fitted = FITTED) -> tuple[float, float]:
+    def at(self, own_rows: int, rows_a: int, rows_b: int) -> tuple[float, float]:
         """The cost and the conflict between samples of these sizes, from a sample of `own_rows`."""
         sparser = (1 / rows_a + 1 / rows_b) * own_rows / 4
-        return self.cost * sparser**self.exponent, self.conflict * sparser**fitted.conflict_exponent
+        return self.cost * sparser**self.exponent, self.conflict * sparser**_CONFLICT_EXPONENT
 
 
 def splits(sample_rows: int) -> int:

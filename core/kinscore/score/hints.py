@@ -4,12 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinscore.arrays import Floats, Ints
 from kinscore.rows import Feature, Layout
 
 _LEAST_UNIT_RATIO = 1.7
 _GLARING_RATIO = 4
+_CONVERSIONS = (2.2, 2.54, 3.28, 4.18)
+"""Pounds, inches, feet and joules. From 6 upwards, nearly every ratio is close to some conversion."""
+_SHORT_SCALE = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +21,8 @@ class SiteColumns:
     """One site's features, in ranges. An `error` is a standard deviation, from noise and sampling."""
 
     name: str
+    absent: NDArray[np.bool_]
+    """As the site declares."""
     present: Floats
     mean: Floats
     mean_error: Floats
@@ -31,49 +37,33 @@ class Hint:
     """Whether the gap is too glaring for a difference between populations."""
 
 
-def hint_for(layout: Layout, features: Ints, a: SiteColumns, b: SiteColumns, centre: Floats) -> Hint:
-    """For the column that these features encode. `centre` is the pooled mean of every feature."""
+def hint_for(layout: Layout, features: Ints, a: SiteColumns, b: SiteColumns) -> Hint:
+    """For the column that these features encode."""
+    for site in (a, b):
+        if site.absent[features[0]]:
+            return Hint(f"{site.name} does not record it")
     for i in features:
         feature = layout.features[i]
         if feature.kind == "missing" or feature.name == f"{feature.column} (missing)":
             seldom, often = sorted((a, b), key=lambda site: site.mean[i])
             if often.mean[i] - seldom.mean[i] > max(0.4, 2 * math.hypot(a.mean_error[i], b.mean_error[i])):
-                extent = "seems not to record it" if often.mean[i] > 0.85 else "leaves it out far more often"
-                return Hint(f"{often.name} {extent}")
+                how = "nearly always" if often.mean[i] > 0.85 else "far more often"
+                return Hint(f"{often.name} leaves it out {how}")
     numbers = [int(i) for i in features if layout.features[i].kind == "number"]
     if not numbers:
-        for site, other in ((a, b), (b, a)):
-            error = float(np.linalg.norm(site.mean_error[features]))
-            if site.mean[features].sum() < min(0.02 + 2 * error, other.mean[features].sum() / 4):
-                return Hint(f"{site.name} seems not to record it, or uses other codes")
         return Hint(_coding(a.mean[features], b.mean[features]))
     if len(numbers) > 1:
         return Hint(None)
     i, feature = numbers[0], layout.features[numbers[0]]
-    filled = [site for site in (a, b) if _may_be_filled(i, site, centre[i])]
-    for site in filled:
-        other = b if site is a else a
-        if other.spread[i] - site.spread[i] > 2 * math.hypot(site.spread_error[i], other.spread_error[i]):
-            return Hint(f"{site.name} seems not to record it")
     if _is_flag(feature, i, a, b):
         mirrored = abs(a.mean[i] + b.mean[i] - 1) < abs(a.mean[i] - b.mean[i]) / 4
         return Hint("its two shares are mirrored: swapped codes?" if mirrored else None)
-    if feature.high - feature.low in (2, 3):
-        # Three or four codes, which have no unit.
-        return Hint(_constant(i, a, b))
     unit = _at_bound(i, a, b) or _unit(feature, i, a, b)
-    if unit and filled:
-        # Noise hides the spreads, which would tell the two causes apart.
-        site = min(filled, key=lambda site: abs(site.mean[i] - 0.5))
-        return Hint(f"{site.name} may not record it, or use another unit", unit.is_unit)
+    span = feature.high - feature.low
+    # A short scale or a few codes have no unit. A measurement with such bounds can be off by a large factor.
+    if unit and float(span).is_integer() and span <= _SHORT_SCALE and (span <= 3 or not unit.is_unit):
+        unit = None
     return unit or Hint(_constant(i, a, b))
-
-
-def _may_be_filled(i: int, site: SiteColumns, centre: float) -> bool:
-    """Without a flag, a missing number counts first as the middle of its range, then as the pooled mean."""
-    slack = 3 * site.mean_error[i]
-    is_between = min(centre, 0.5) - slack <= site.mean[i] <= max(centre, 0.5) + slack
-    return bool(is_between and site.spread[i] <= 3 * site.spread_error[i] + abs(centre - 0.5) / 10)
 
 
 def _is_flag(feature: Feature, i: int, a: SiteColumns, b: SiteColumns) -> bool:
@@ -115,6 +105,9 @@ def _unit(feature: Feature, i: int, a: SiteColumns, b: SiteColumns) -> Hint | No
     # The root of a small, noised variance has a long tail, so the allowance is generous.
     doubt = 4 * (small.spread_error[i] + error * large.spread[i] / abs(high))
     if abs(small.spread[i] - expected) > 0.35 * expected + doubt:
+        return None
+    ratio, slack = abs(high) / max(abs(low), 1e-12), 0.12 + error / max(abs(low), 1e-12)
+    if ratio < 6 and all(abs(math.log(ratio / each)) > slack for each in _CONVERSIONS):
         return None
     factor = f"about {float(f'{abs(high / low):.2g}'):g}" if abs(low) > 4 * error else "several"
     glaring = abs(high) > _GLARING_RATIO * abs(low)

@@ -62,16 +62,13 @@ def assess(
     distances = class_distances(a.gaussians, b.gaussians)
     feature_share, label_share = cost_shares(layout, settings)
     alike = baseline(a, b, feature_share, label_share)
-    pair = scored(name_a, name_b, alike.as_real(transports[0]), distances, layout, settings)
-    excess, label_cost = alike.excess(transports[0]), transports[0].label_cost
-    interval = alike.excess_interval(excess, label_cost)
-    pair = pair.replace(
-        floor=pair.score - excess, excess=excess, excess_interval=(interval.low, interval.high)
-    )
+    pair = scored(name_a, name_b, alike.corrected(transports[0]), distances, layout, settings)
+    excess, interval = alike.excess(transports[0]), alike.excess_interval(transports[0])
+    pair = pair.replace(floor=pair.score - excess, excess=excess, excess_interval=interval)
     if label_share == 0:
         return pair
     conflict = alike.conflict(transports[0], transports[-1])
-    swapped = _swapped(a, b) if alike.conflict_interval(conflict, label_cost)[0] > 0 else []
+    swapped = _swapped(a, b) if alike.is_clear(conflict, transports[0]) else []
     return pair.replace(
         label_conflict=max(conflict, 0.0),
         swapped_classes=tuple((layout.classes[i], layout.classes[j]) for i, j in swapped),

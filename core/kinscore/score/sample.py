@@ -8,14 +8,10 @@ from numpy.typing import NDArray
 from kinscore.arrays import Floats, Ints
 from kinscore.errors import InputError
 from kinscore.estimate.frame import Frame
+from kinscore.hashing import LEVELS, ROUNDING_POINT, Keys, levels, mix
+from kinscore.privacy.scaling import directions_of
+from kinscore.privacy.scaling import unit_rows as unit_rows
 from kinscore.rows import Dataset, Rows
-
-_Keys = NDArray[np.uint64]
-_LEVELS = 2.0**20
-_ROUNDING_POINT = 0.381966
-"""Where a level ends. Unlike 0 or 1/2, no tidy value falls on it, so a change of units moves none across."""
-_NEGLIGIBLE_NORM = 1e-9
-"""What rounding leaves of a row at the frame's centre. It has no direction."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,17 +21,6 @@ class Sample:
     unit: Floats
     """Rows in the frame, of norm 1 or 0."""
     classes: Ints
-
-
-def unit_rows(x: Floats, negligible: float = 0.0) -> Floats:
-    norms = np.linalg.norm(x, axis=1, keepdims=True)
-    unit: Floats = np.divide(x, norms, out=np.zeros_like(x), where=norms > negligible)
-    return unit
-
-
-def directions_of(z: Floats) -> Floats:
-    """Standardised rows as unit rows."""
-    return unit_rows(z, _NEGLIGIBLE_NORM)
 
 
 def embed(rows: Rows, frame: Frame) -> Sample:
@@ -82,14 +67,7 @@ def seeded_positions(dataset: Dataset, rows: int, seed: int) -> Ints:
     return positions[order[chosen[np.argsort(keys[chosen])]]]
 
 
-def levels(x: Floats, low: Floats | float, span: Floats | float) -> _Keys:
-    """Numbers as whole steps above `low`, from 1 upwards, for hashing. A missing one is 0."""
-    steps = (x - low) * (_LEVELS / span) + (1 + _ROUNDING_POINT)
-    steps[np.isnan(steps)] = 0
-    return steps.astype(np.uint64)
-
-
-def _row_keys(dataset: Dataset) -> tuple[_Keys, NDArray[np.uint16], Ints]:
+def _row_keys(dataset: Dataset) -> tuple[Keys, NDArray[np.uint16], Ints]:
     low, span, multipliers = _column_codes(dataset)
     keys, labels = np.empty(dataset.rows, dtype=np.uint64), np.empty(dataset.rows, dtype=np.uint16)
     positions, start = np.empty(dataset.rows, dtype=np.int64), 0
@@ -100,7 +78,7 @@ def _row_keys(dataset: Dataset) -> tuple[_Keys, NDArray[np.uint16], Ints]:
     return keys, labels, positions
 
 
-def _column_codes(dataset: Dataset) -> tuple[Floats, Floats, _Keys]:
+def _column_codes(dataset: Dataset) -> tuple[Floats, Floats, Keys]:
     """Each feature's least value and extent, and a multiplier that follows from its values."""
     features = dataset.layout.features
     low, high = np.full(len(features), np.inf), np.full(len(features), -np.inf)
@@ -113,19 +91,9 @@ def _column_codes(dataset: Dataset) -> tuple[Floats, Floats, _Keys]:
         present += recorded.sum(axis=0)
     varies = high > low
     low, span = np.where(present > 0, low, 0.0), np.where(varies, high - low, 1.0)
-    mean = np.floor((total / np.maximum(present, 1) - low) / span * _LEVELS + _ROUNDING_POINT)
+    mean = np.floor((total / np.maximum(present, 1) - low) / span * LEVELS + ROUNDING_POINT)
     # Names break a tie between equal means only.
     ranked = sorted(np.flatnonzero(varies), key=lambda i: (mean[i], features[i].name))
     multipliers = np.zeros(len(features), dtype=np.uint64)
     multipliers[ranked] = mix(np.arange(len(ranked), dtype=np.uint64)) | np.uint64(1)
     return low, span, multipliers
-
-
-def mix(keys: _Keys) -> _Keys:
-    """SplitMix64's output function: a well-mixed bijection, and not a cryptographic one."""
-    keys = keys + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys ^= keys >> np.uint64(shift)
-        keys *= np.uint64(factor)
-    keys ^= keys >> np.uint64(31)
-    return keys

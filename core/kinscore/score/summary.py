@@ -1,5 +1,6 @@
 """All that the coordinator gets from a site, once for a study. Nothing in it names a column."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -7,30 +8,28 @@ from typing import Self
 import numpy as np
 
 from kinscore.arrays import Arrays, Floats, expect, nest, unnest
-from kinscore.decision.follow_up import FollowUp
 from kinscore.errors import ProtocolError
-from kinscore.estimate.classes import ClassStatistics
-from kinscore.estimate.frame import FRAME_ROUNDS, Frame, basis_width
+from kinscore.estimate.classes import ClassPrior, ClassStatistics, with_gaps, without_label
+from kinscore.estimate.frame import FORMAT, Frame, basis_width
 from kinscore.estimate.regression import Regression
 from kinscore.limits import MAX_SAMPLE_ROWS
-from kinscore.privacy.accounting import base_rho
-from kinscore.privacy.class_sums import release_classes
-from kinscore.privacy.column_sums import MOST_ROWS
-from kinscore.rows import Dataset, Layout
+from kinscore.privacy.measurement import MOST_ROWS
+from kinscore.rows import Layout
 from kinscore.score.floor import Floor, measure_floor
+from kinscore.score.follow_up import FollowUp
 from kinscore.score.gaussians import Gaussians, class_distances
 from kinscore.score.model_error import FIGURES, ModelError
 from kinscore.score.sample import Sample
 from kinscore.score.weights import weighted_costs
 from kinscore.settings import Settings
 
-_FORMAT = 1
 _LARGEST_FIGURE = 1e12
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
     rows: int
+    """On stand-ins it is noised."""
     sample_rows: int
     classes: ClassStatistics
     """Noised, and paid for by rho."""
@@ -38,6 +37,8 @@ class Summary:
     """`Frame.blur`, which follows from the sites' releases."""
     floor: Floor
     """Of the sample. For real rows it is exact, and outside rho."""
+    turn: float = 0.0
+    """How far noise may have turned the label space: the size of its eigenvalues in the pooled covariance."""
     follow_up: FollowUp | None = None
     """For a time-to-event label. `rows` are then those that stand for the site at the horizon."""
     model: ModelError | None = None
@@ -46,17 +47,11 @@ class Summary:
 
     @cached_property
     def gaussians(self) -> Gaussians:
-        return self.classes.gaussians()
+        return Gaussians(*self.classes.moments())
 
     @cached_property
     def mix(self) -> Floats:
         return self.classes.mix
-
-    @cached_property
-    def class_gap(self) -> float:
-        """The mean distance between two of the site's classes."""
-        classes = len(self.mix)
-        return float(class_distances(self.gaussians, self.gaussians).sum()) / max(classes * (classes - 1), 1)
 
     def class_mix(self, layout: Layout) -> dict[str, float]:
         return dict(zip(layout.classes, self.mix.tolist(), strict=True))
@@ -64,13 +59,14 @@ class Summary:
     def to_arrays(self) -> Arrays:
         classes, floor = self.classes, self.floor
         return {
-            "format": np.array([_FORMAT], dtype=np.int64),
+            "format": np.array([FORMAT], dtype=np.int64),
             "rows": np.array([self.rows, self.sample_rows], dtype=np.int64),
             "counts": classes.counts,
             "means": classes.means,
             "covariances": classes.covariances,
             "axes": classes.axes,
-            "noise": np.array([classes.count_noise, classes.sum_noise, classes.scatter_noise]),
+            "noise": np.array([classes.count_noise, classes.scatter_noise, self.turn]),
+            "doubts": classes.doubts,
             "blur": np.array([self.blur]),
             "floor": np.array([floor.cost, floor.exponent, floor.conflict]),
             **({"follow_up": self.follow_up.to_array()} if self.follow_up else {}),
@@ -83,8 +79,10 @@ class Summary:
         arrays, groups = unnest(arrays)
         if set(groups) - {"forecast"}:
             raise ProtocolError("A summary holds a release that this kinscore does not know.")
-        count, k = len(layout.classes), basis_width(layout, FRAME_ROUNDS)
+        count, k = len(layout.classes), basis_width(layout)
+        older = np.array_equal(arrays.get("format", []), [1])
         floats = {
+            **({} if older else {"doubts": (count, 2)}),
             "counts": (count,),
             "means": (count, k),
             "covariances": (count, k, k),
@@ -97,8 +95,8 @@ class Summary:
         }
         shapes = {name: (np.float64, shape) for name, shape in floats.items()}
         expect(arrays, {"format": (np.int64, (1,)), "rows": (np.int64, (2,)), **shapes}, "A summary")
-        if arrays["format"][0] != _FORMAT:
-            raise ProtocolError(f"A summary has format {arrays['format'][0]}; this kinscore reads {_FORMAT}.")
+        if not older and arrays["format"][0] != FORMAT:
+            raise ProtocolError(f"A summary has format {arrays['format'][0]}; this kinscore reads {FORMAT}.")
         rows, sample_rows = arrays["rows"].tolist()
         axes, fractions = arrays["axes"], np.concatenate([arrays["blur"], arrays["floor"]])
         if not (
@@ -111,10 +109,10 @@ class Summary:
             and np.all(np.linalg.eigvalsh(axes) > 0.1)
         ):
             raise ProtocolError("A summary holds a figure that is out of range.")
-        classes = ClassStatistics(
-            arrays["counts"], arrays["means"], arrays["covariances"], axes, *arrays["noise"].tolist()
+        classes, turn = _classes_of_format_1(arrays) if older else _classes(arrays)
+        summary = cls(
+            rows, sample_rows, classes, float(arrays["blur"][0]), Floor(*arrays["floor"].tolist()), turn
         )
-        summary = cls(rows, sample_rows, classes, float(arrays["blur"][0]), Floor(*arrays["floor"].tolist()))
         if layout.horizon:
             summary = replace(summary, follow_up=FollowUp.from_array(arrays["follow_up"], rows))
         if "model" in arrays:
@@ -131,22 +129,30 @@ class Summary:
         return summary
 
 
-def summarise(dataset: Dataset, frame: Frame, sample: Sample, settings: Settings) -> Summary:
-    """Release the class statistics and measure the floor. Each call spends the classes' share anew."""
-    check_finished(frame)
-    classes = release_classes(dataset, frame, base_rho(dataset.layout, settings))
-    return summary_of(dataset.rows, classes, frame, sample, settings)
+def _classes(arrays: Arrays) -> tuple[ClassStatistics, float]:
+    count_noise, scatter_noise, turn = arrays["noise"].tolist()
+    found = ClassStatistics(
+        arrays["counts"], arrays["means"], arrays["covariances"], arrays["axes"], arrays["doubts"]
+    )
+    return replace(found, count_noise=count_noise, scatter_noise=scatter_noise), turn
 
 
-def check_finished(frame: Frame) -> None:
-    if frame.rounds != FRAME_ROUNDS:
-        raise ProtocolError("A site can be summarised only in a finished frame.")
+def _classes_of_format_1(arrays: Arrays) -> tuple[ClassStatistics, float]:
+    """It held class statistics that were not yet shrunk, and the noise on counts, sums and squares."""
+    counts, means, identity = arrays["counts"], arrays["means"], np.eye(len(arrays["axes"]))
+    if not len(identity):
+        return without_label(float(counts[0]), 0.0), 0.0
+    gaps = (np.zeros_like(means), arrays["covariances"] - identity)
+    return with_gaps(ClassPrior(means, identity, arrays["axes"]), counts, gaps, tuple(arrays["noise"])), 0.0
 
 
 def summary_of(
     rows: int, classes: ClassStatistics, frame: Frame, sample: Sample, settings: Settings
 ) -> Summary:
-    gaussians = classes.gaussians()
+    gaussians = Gaussians(*classes.moments())
     costs = weighted_costs(class_distances(gaussians, gaussians), frame.layout, settings)
-    floor = measure_floor(sample, costs, settings)
-    return Summary(rows, len(sample.classes), classes, frame.blur, floor)
+    pooled = frame.population
+    turn = float(pooled.noise[0]) * math.sqrt(len(pooled.covariance)) if pooled else 0.0
+    return Summary(
+        rows, len(sample.classes), classes, frame.blur, measure_floor(sample, costs, settings), turn
+    )

@@ -2,6 +2,7 @@
 
 from kinscore.result import StudyWarning
 from kinscore.rows import Layout
+from kinscore.score.floor import FEWEST_ROWS
 from kinscore.score.pair import BLURRED, has_bands
 from kinscore.score.summary import Summary
 from kinscore.settings import Settings
@@ -24,6 +25,9 @@ def site_warnings(name: str, summary: Summary, layout: Layout) -> list[StudyWarn
         )
         warnings.append(StudyWarning(code="coarse-stand-ins", sites=(name,), text=text))
     statistics = summary.classes
+    if summary.model and summary.rows < FEWEST_ROWS + 3 * statistics.count_noise:
+        text = f"{name}: by its noised count it has next to no rows, so its figures say nothing."
+        warnings.append(StudyWarning(code="too-few-rows", sites=(name,), text=text))
     if summary.follow_up and layout.horizon:
         warnings += summary.follow_up.warnings(
             name, layout.horizon, summary.rows, noised=statistics.count_noise > 0

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Literal
 
 from kinscore.errors import ProtocolError
+from kinscore.privacy import queries
 from kinscore.settings import Mode, SampleKind
 
 Reader = Literal["coordinator", "operator", "hub", "peer", "sites"]
@@ -39,6 +40,13 @@ class Disclosure:
     mode: Mode | None = None
     sample: SampleKind | None = None
     """Set where it leaves only in such a study."""
+
+    @property
+    def queries(self) -> list[str]:
+        """Those of `privacy.queries` that it is made from. Other noised entries follow from these."""
+        measured = self in (ROUND, COLUMN_MOMENTS, FORECAST, SUMMARY)
+        found = (q for q in queries.QUERIES if measured and self.readers[0] in q.readers)
+        return [q.name for q in found if self is not COLUMN_MOMENTS or q.round < queries.FINISH]
 
     @property
     def sealed(self) -> bool:
@@ -150,11 +158,13 @@ TABLE: tuple[Disclosure, ...] = (
         "exact",
         "Outside rho. A schema drafted from data must be reviewed first.",
     ),
+    Disclosure("about how many usable rows it has", _EVERYONE, "noised", "rho", sample="stand-in"),
     Disclosure(
         "the number of usable rows",
         _EVERYONE,
         "exact",
         "Outside rho. Whoever knows the size of the source learns how many rows were left out.",
+        sample="real",
     ),
     DATA_DATE,
     TAKING_PART,
@@ -183,7 +193,8 @@ TABLE: tuple[Disclosure, ...] = (
         "the shared forecast of each member's gain",
         _EVERYONE,
         "noised",
-        "rho. A site gets only its own, which follows from all the sites' releases.",
+        "rho. A site gets only its own, which follows from all the sites' releases. The plan says whether "
+        "outcome rates differ between sites, but not the rates.",
     ),
     GROUP_KEY,
     MASKED_BASIS,

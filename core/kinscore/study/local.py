@@ -9,7 +9,6 @@ import numpy as np
 
 from kinscore.estimate.frame import FRAME_ROUNDS, Frame
 from kinscore.privacy.censoring import at_horizon
-from kinscore.privacy.release import Moments
 from kinscore.result import PairResult, Result
 from kinscore.rows import Dataset, Rows
 from kinscore.score.columns import column_view
@@ -41,7 +40,7 @@ def run(datasets: Sequence[Dataset], settings: Settings, progress: Progress | No
     sites = prepare(datasets, settings)
     pairs = all_pairs(len(sites), lambda a, b: score_pair(sites[a], sites[b], settings), progress)
     result = assemble(datasets[0].layout, settings, {site.name: site.summary for site in sites}, pairs)
-    held = {site.name: OwnData(site.dataset, site.frame, site.own) for site in sites}
+    held = {site.name: OwnData(site.dataset, site.frame) for site in sites}
     releases = {site.name: site.summary.forecast for site in sites if site.summary.forecast}
     return with_own_views(result, held, releases)
 
@@ -64,15 +63,16 @@ def with_known_classes(dataset: Dataset, settings: Settings) -> Dataset:
 
 def build_frame(
     datasets: Sequence[Dataset], settings: Settings = OPEN, rounds: int = FRAME_ROUNDS
-) -> tuple[Frame, list[list[Moments]]]:
-    """The frame, and each site's releases for it."""
+) -> tuple[Frame, list[steps.Release]]:
+    """The frame, and each site's last release for it."""
     layout = datasets[0].layout
-    own = [[steps.release_round(dataset, None, 0, settings)] for dataset in datasets]
-    frame = steps.pool_round(layout, None, 0, [made[0] for made in own], settings)
+    own = [steps.release_round(dataset, None, None, settings) for dataset in datasets]
+    frame = steps.pool_round(layout, None, 0, own, settings)
     for round in range(1, rounds):
-        for dataset, made in zip(datasets, own, strict=True):
-            made.append(steps.release_round(dataset, frame, round, settings))
-        frame = steps.pool_round(layout, frame, round, [made[round] for made in own], settings)
+        own = [
+            steps.release_round(each, frame, made, settings) for each, made in zip(datasets, own, strict=True)
+        ]
+        frame = steps.pool_round(layout, frame, round, own, settings)
     return frame, own
 
 
@@ -80,7 +80,7 @@ def seeded_rows(dataset: Dataset, settings: Settings) -> Rows:
     return gather(dataset, seeded_positions(dataset, settings.rows, settings.seed or 0))
 
 
-def join(dataset: Dataset, frame: Frame, own: Sequence[Moments], settings: Settings) -> LocalSite:
+def join(dataset: Dataset, frame: Frame, own: steps.Release | None, settings: Settings) -> LocalSite:
     made = steps.finish(
         dataset, frame, own, settings, lambda: seeded_positions(dataset, settings.rows, settings.seed or 0)
     )

@@ -8,18 +8,17 @@ from kinscore.advice.advisor import Advisor, decided_sites
 from kinscore.advice.constants import CONSTANTS
 from kinscore.advice.member.models import Member, shared_model
 from kinscore.advice.posterior import Posterior
-from kinscore.arrays import Arrays
-from kinscore.decision.histograms import histograms_beside
 from kinscore.estimate.frame import Frame
 from kinscore.estimate.regression import Regression, exact_regression
 from kinscore.model import Model
 from kinscore.result import Result, SiteResult, StudyWarning
 from kinscore.rows import Dataset
+from kinscore.study.histograms import histograms_beside
 
 _MOST_HISTOGRAMS = 4
 _OUTSIDE_RHO = StudyWarning(
     code="outside-rho",
-    text="A site's own forecast and model use its exact rows, so to pass this result on lies outside rho.",
+    text="A site's own view uses its exact rows, so to pass this result on lies outside rho.",
 )
 
 
@@ -27,8 +26,6 @@ _OUTSIDE_RHO = StudyWarning(
 class OwnData:
     dataset: Dataset
     frame: Frame
-    kept: Arrays
-    """`Contribution.own`."""
 
 
 def with_own_views(result: Result, held: Mapping[str, OwnData], releases: Mapping[str, Regression]) -> Result:
@@ -57,7 +54,7 @@ def with_sites(result: Result, sites: Iterable[SiteResult]) -> Result:
 
 def is_own_view(site: SiteResult) -> bool:
     """Whether a private study's record of the site holds more than its noised releases."""
-    return site.rho is not None and site.forecast is not None and site.forecast.view == "own"
+    return site.rho is not None and bool(site.histograms or (site.forecast and site.forecast.view == "own"))
 
 
 def _with_advice(
@@ -73,7 +70,8 @@ def _with_advice(
 
 
 def _with_histograms(result: Result, site: SiteResult, own: OwnData) -> SiteResult:
-    histograms = histograms_beside(own.kept, own.frame.layout, _differing_most(result, site.name))
+    columns = _differing_most(result, site.name) if result.sample == "stand-in" else []
+    histograms = histograms_beside(own.dataset, own.frame, columns)
     return site.replace(histograms=histograms or None)
 
 

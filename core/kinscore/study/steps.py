@@ -9,39 +9,37 @@ Only the `release_` steps and `finish` read data, and each call spends anew. Aft
 that `censoring.at_horizon` gives. The `read_` functions check what arrives from another party.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinscore.arrays import Arrays, Ints, Shapes, expect
-from kinscore.decision.follow_up import FollowUp
+from kinscore.arrays import Arrays, Ints
 from kinscore.errors import ProtocolError
-from kinscore.estimate.columns import LARGEST_FIGURE
-from kinscore.estimate.frame import FRAME_ROUNDS, Frame
-from kinscore.privacy import accounting, censoring
-from kinscore.privacy.gradient import release_gradient
-from kinscore.privacy.pooled_model import POOLED_MODEL
-from kinscore.privacy.release import ColumnRelease, Moments, column_release, pool, release_moments
-from kinscore.privacy.statistics import HISTOGRAMS, SCATTER, UNLABELLED_SCATTER, Statistic
-from kinscore.privacy.targets import LABEL_CENTRE, LABEL_SCALE
+from kinscore.estimate import classes, pooling
+from kinscore.estimate.columns import fit_columns
+from kinscore.estimate.frame import FORMAT, FRAME_ROUNDS, Frame
+from kinscore.estimate.moments import fit_moments
+from kinscore.estimate.regression import exact_regression
+from kinscore.estimate.site import fit_site
+from kinscore.privacy import censoring, queries
+from kinscore.privacy.budget import Budget
+from kinscore.privacy.matching import measure_matching
+from kinscore.privacy.measurement import noised_count
+from kinscore.privacy.scaling import directions_of
 from kinscore.rows import Dataset, Layout
+from kinscore.score.columns import ColumnRelease
+from kinscore.score.follow_up import FollowUp
+from kinscore.score.model_error import ModelError
 from kinscore.score.sample import Sample, embed, gather
-from kinscore.score.summary import Summary, summarise
+from kinscore.score.summary import Summary, summary_of
 from kinscore.settings import Settings
-from kinscore.study import stand_ins
+from kinscore.study.measuring import Measuring
+from kinscore.study.regressing import measure_regression
+from kinscore.study.release import Release
 
 __all__ = ["FRAME_ROUNDS", "ColumnRelease", "Frame", "Release", "Sample", "Summary"]
-
-Release = Moments
-STATISTICS: tuple[Statistic, ...] = (
-    SCATTER,
-    HISTOGRAMS,
-    UNLABELLED_SCATTER,
-    LABEL_CENTRE,
-    LABEL_SCALE,
-    POOLED_MODEL,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,73 +49,97 @@ class Contribution:
     summary: Summary
     columns: ColumnRelease
     sample: Sample
-    own: Arrays = field(default_factory=dict, kw_only=True)
-    """For the site's own report. It does not leave the site."""
 
 
 def release_curve(dataset: Dataset, settings: Settings) -> censoring.Curve:
-    return censoring.release_curve(dataset, accounting.rho_for("censoring", dataset.layout, settings))
+    return censoring.measure_curve(dataset, Budget(dataset.layout, settings))
 
 
-def release_round(dataset: Dataset, frame: Frame | None, round: int, settings: Settings) -> Moments:
-    layout = dataset.layout
-    moments = release_moments(dataset, frame, round, accounting.base_rho(layout, settings))
-    statistics = {
-        each.name: each.release(dataset, frame, accounting.rho_for(each.name, layout, settings))
-        for each in _statistics(layout, settings, range(round, round + 1))
-    }
-    return replace(moments, statistics=statistics)
+def release_round(
+    dataset: Dataset, frame: Frame | None, earlier: Release | None, settings: Settings
+) -> Release:
+    """The site's next release, given its last one and the frame that followed from that round."""
+    round = earlier.round + 1 if earlier else 0
+    _check_order(frame, round)
+    step = _measuring(dataset, earlier, settings)
+    step.round(round, frame)
+    return Release(round, step.made)
 
 
 def pool_round(
-    layout: Layout, frame: Frame | None, round: int, moments: Sequence[Moments], settings: Settings
+    layout: Layout, frame: Frame | None, round: int, releases: Sequence[Release], settings: Settings
 ) -> Frame:
-    frame = pool(layout, frame, round, moments)
-    for each in _statistics(layout, settings, range(round, round + 1)):
-        frame = replace(frame, pooled={**frame.pooled, each.name: each.pool(frame, moments)})
-    return frame
+    """The frame after `round`. It spends nothing."""
+    _check_order(frame, round)
+    if not releases or any(release.round != round for release in releases):
+        raise ProtocolError(f"Round {round} needs one or more releases, all of that round.")
+    sites = [release.measurements for release in releases]
+    return pooling.pool(layout, frame, round, sites, queries.is_forecast(layout, settings))
 
 
 def finish(
-    dataset: Dataset, frame: Frame, own: Sequence[Moments], settings: Settings, positions: Callable[[], Ints]
+    dataset: Dataset, frame: Frame, earlier: Release | None, settings: Settings, positions: Callable[[], Ints]
 ) -> Contribution:
-    """`own` holds every release that the site made for this frame: a late joiner has few or none.
+    """`earlier` is the site's last release for this frame. The rounds that it missed are measured here.
 
     `positions` picks the rows of a real sample. A study on stand-ins never calls it.
     """
-    kept: Arrays = {}
-    if settings.sample == "stand-in":
-        summary, columns, sample, kept = stand_ins.finish(dataset, frame, own, settings)
+    if frame.rounds != FRAME_ROUNDS:
+        raise ProtocolError("A site can be summarised only in a finished frame.")
+    layout, step = dataset.layout, _measuring(dataset, earlier, settings)
+    for missed in range(earlier.round + 1 if earlier else 0, FRAME_ROUNDS):
+        step.round(missed, frame)
+    site = fit_site(frame, fit_moments(frame, step.made)) if queries.SCATTER in step.made else None
+    found, forecast, error = classes.without_label(*noised_count(step.made.values())), None, None
+    if site and layout.labelled:
+        found = step.class_statistics(frame, site)
+        site = classes.with_classes(frame, site, found)
+        if queries.is_forecast(layout, settings):
+            exact = math.isinf(settings.rho)
+            forecast = (
+                exact_regression(dataset, frame) if exact else measure_regression(step, frame, site, found)
+            )
+
+    if site and settings.sample == "stand-in":
+        rows = max(round(step.rows), 2)
+        z, labels = step.stand_ins(frame, site, min(rows, settings.rows), settings.seed or 0)
+        sample = Sample(directions_of(z), labels)
+        error = ModelError.of(
+            frame, site, measure_matching(dataset, frame.scaling, sample.unit, rows, step.budget)
+        )
     else:
-        sample = embed(gather(dataset, positions()), frame)
-        summary = summarise(dataset, frame, sample, settings)
-        columns = column_release(dataset, frame, accounting.base_rho(dataset.layout, settings), own)
-    if dataset.layout.horizon:
-        assert isinstance(dataset, censoring.AtHorizon)
-        summary = replace(summary, follow_up=FollowUp(dataset.curve.rows, dataset.curve.reach))
-    if accounting.is_forecast(dataset.layout, settings):
-        rho = accounting.rho_for("gradient", dataset.layout, settings)
-        release = release_gradient(dataset, frame, columns.moments, summary.classes, rho)
-        summary = replace(summary, forecast=release)
-    return Contribution(summary, columns, sample, own=kept)
+        rows, sample = dataset.rows, embed(gather(dataset, positions()), frame)
+    summary = summary_of(rows, found, frame, sample, settings)
+    summary = replace(summary, model=error, forecast=forecast and replace(forecast, rows=rows))
+    if isinstance(dataset, censoring.AtHorizon):
+        everyone = max(dataset.curve.rows, rows) if error else dataset.source.rows
+        summary = replace(summary, follow_up=FollowUp(everyone, dataset.curve.reach))
+    columns = site.moments.columns if site else fit_columns(frame.columns, step.made)
+    absent = np.array([feature.column in dataset.absent for feature in layout.features])
+    return Contribution(summary, ColumnRelease(rows, columns, absent), sample)
 
 
 def is_current(arrays: Arrays) -> bool:
-    """Whether a study can go on from this stored frame or summary. One of an older release only opens."""
-    return np.array_equal(arrays.get("format", []), [1])
+    """Whether a study can go on from this stored frame, release or summary. An older one only opens."""
+    return np.array_equal(arrays.get("format", []), [FORMAT])
 
 
-def read_round(arrays: Arrays, layout: Layout, round: int, settings: Settings) -> Moments:
-    moments = Moments.from_arrays(arrays, layout, round)
-    due = _statistics(layout, settings, range(round, round + 1))
-    _check(moments.statistics, {each.name: each.shapes(layout) for each in due}, f"Round {round}'s release")
-    return moments
+def read_round(arrays: Arrays, layout: Layout, round: int, settings: Settings) -> Release:
+    return Release.from_arrays(arrays, layout, round, settings)
 
 
 def read_frame(arrays: Arrays, layout: Layout, settings: Settings) -> Frame:
-    frame = Frame.from_arrays(arrays, layout)
-    due = _statistics(layout, settings, range(frame.rounds))
-    _check(frame.pooled, {each.name: each.pooled_shapes(layout) for each in due}, "A frame")
+    frame, made = Frame.from_arrays(arrays, layout), queries.shares(layout, settings)
+    parts = {
+        queries.SCATTER: frame.population,
+        queries.HISTOGRAMS: frame.histograms,
+        queries.GRADIENT: frame.model,
+    }
+    finished = frame.rounds == FRAME_ROUNDS
+    if is_current(arrays) and any(
+        bool(part) != (finished and query in made) for query, part in parts.items()
+    ):
+        raise ProtocolError("A frame does not hold the statistics that the study uses.")
     return frame
 
 
@@ -127,19 +149,18 @@ def read_summary(arrays: Arrays, layout: Layout, settings: Settings) -> Summary:
         raise ProtocolError("The summary's sample is not of the size that the study asks for.")
     if (summary.model is None) == (settings.sample == "stand-in"):
         raise ProtocolError("The summary is of another kind of sample than the study asks for.")
-    if (summary.forecast is None) == accounting.is_forecast(layout, settings):
+    if (summary.forecast is None) == queries.is_forecast(layout, settings):
         raise ProtocolError("The summary and the study disagree on whether there is a forecast.")
     return summary
 
 
-def _statistics(layout: Layout, settings: Settings, rounds: range) -> list[Statistic]:
-    return [each for each in STATISTICS if each.round in rounds and each.applies(layout, settings)]
+def _measuring(dataset: Dataset, earlier: Release | None, settings: Settings) -> Measuring:
+    made = dict(earlier.measurements) if earlier else {}
+    return Measuring(dataset, Budget(dataset.layout, settings, made), made)
 
 
-def _check(groups: Mapping[str, Arrays], shapes: Mapping[str, Shapes], what: str) -> None:
-    if set(groups) - set(shapes):
-        raise ProtocolError(f"{what} holds a statistic that the study does not use.")
-    for name, due in shapes.items():
-        arrays = expect(groups.get(name, {}), due, f'{what}, statistic "{name}",')
-        if any(np.any(np.abs(array) > LARGEST_FIGURE) for array in arrays.values()):
-            raise ProtocolError(f"{what} holds a figure that is out of range.")
+def _check_order(frame: Frame | None, round: int) -> None:
+    if not 0 <= round < FRAME_ROUNDS:
+        raise ProtocolError(f"A frame has rounds 0 to {FRAME_ROUNDS - 1}, not {round}.")
+    if (frame.rounds if frame else 0) != round:
+        raise ProtocolError(f"Round {round} needs the frame that the round before it gave.")

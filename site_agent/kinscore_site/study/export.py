@@ -1,7 +1,6 @@
 """A site's own rows as Parquet, under a study's schema and in its frame's scale. Nothing is sent."""
 
 import json
-import math
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from kinscore.errors import InputError
 from kinscore.estimate.frame import FRAME_ROUNDS, Frame
 from kinscore.privacy import censoring
 from kinscore.rows import Dataset, Layout
+from kinscore.study import local, steps
 from kinscore_site.policy.catalogue import Catalogue
 from kinscore_site.site import Site
 from kinscore_site.spending.ledger import Entry
@@ -39,7 +39,7 @@ def export_rows(site: Site, study: str | None, path: Path) -> list[str]:
     if data.snapshot != entry.snapshot:
         remarks.append("The data or its mapping has changed since the study. These are today's rows.")
     # These weights stay with the rows, so they come from the exact curve.
-    curve = censoring.release_curve(dataset, math.inf) if dataset.layout.horizon else None
+    curve = steps.release_curve(dataset, local.OPEN) if dataset.layout.horizon else None
     if curve and curve.reach < 1:
         remarks.append("Follow-up is too short for the horizon, so the weights do not undo the censoring.")
     about = {"format": _FORMAT, "study": entry.study, "site": site.name, **_described(schema, frame)}

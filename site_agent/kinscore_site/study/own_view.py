@@ -12,7 +12,7 @@ from kinscore.study.methods import described
 from kinscore.study.own_view import OwnData, with_own_views
 from kinscore_site.policy.catalogue import Catalogue
 from kinscore_site.site import Site
-from kinscore_site.study.releases import OWN, SUMMARY, Releases
+from kinscore_site.study.releases import SUMMARY, Releases
 from kinscore_wire.codec import unpack
 
 
@@ -40,7 +40,6 @@ def own_result(site: Site, study: str | None = None, catalogue: Catalogue | None
     held = OwnData(
         local.with_known_classes(data.dataset, local.OPEN),
         releases.frame(FRAME_ROUNDS, digest),
-        unpack(releases.stored(OWN, digest)),
     )
     result = with_own_views(result, {site.name: held}, forecasts)
     return described(result, catalogue.schema(offer), [data.dataset], terms.purpose)

@@ -13,11 +13,14 @@ from kinscore.errors import RefusedError
 from kinscore.estimate.frame import Frame
 from kinscore.estimate.regression import Regression
 from kinscore.privacy.censoring import Curve, at_horizon
-from kinscore.privacy.release import FRAME_ROUNDS, Moments
+from kinscore.privacy.measurement import noised_count
+from kinscore.privacy.queries import shares
 from kinscore.rows import Layout
 from kinscore.score.sample import seeded_positions
 from kinscore.settings import Settings
 from kinscore.study import steps
+from kinscore.study.steps import FRAME_ROUNDS, Release
+from kinscore_site.config import UnfitDataError
 from kinscore_site.policy.catalogue import Catalogue, Opened
 from kinscore_site.policy.terms import Terms
 from kinscore_site.site import Site
@@ -27,12 +30,18 @@ from kinscore_wire.codec import pack, unpack
 
 SUMMARY, COLUMNS, SAMPLE = "summary", "columns", "sample"
 """The sample is stored with the releases, but leaves only under masks."""
-OWN = "own"
-"""For the site's own report. It never leaves."""
 CURVE = "censoring curve"
 """It comes before any frame, and never leaves: only how many rows it keeps, and how far it reaches."""
 _FAILED = "failed"
 """Stands in for a release that failed once its noise may have been drawn."""
+_CLEAR_OF_NOISE = 3
+"""Standard deviations by which a noised count must fall short of the policy's least."""
+_OLDER = "An older release of kinscore began this study, which therefore cannot go on. Submit a new one."
+
+
+def _check_current(content: bytes) -> None:
+    if not steps.is_current(unpack(content)):
+        raise RefusedError(_OLDER)
 
 
 def _moments_step(round_: int) -> str:
@@ -85,14 +94,18 @@ class Releases:
         if stored := ledger.release(study, step, frame_digest):
             return stored
         self._check_none_failed()
-        # The final release spends whatever share the rounds left over, so no round may follow it.
+        # The last step measures whatever the site missed of the rounds, so no round may follow it.
         in_turn = ledger.steps(study) - {CURVE} == {_moments_step(earlier) for earlier in range(round_)}
         if round_ >= FRAME_ROUNDS or not in_turn or self.terms.frame_study != study:
             raise RefusedError(f"Round {round_} of the frame is out of turn for this site.")
+        frame, last = self.frame_before(round_, frame_digest), self._last_release()
         data = self._at_horizon(self._open())
-        frame = self.frame_before(round_, frame_digest)
-        with self._only_try(data):
-            content = pack(steps.release_round(data.dataset, frame, round_, self.terms.settings).to_arrays())
+        if last:
+            with self._only_try(data):
+                release = steps.release_round(data.dataset, frame, last, self.terms.settings)
+        else:
+            release = self._first_release(data)
+        content = pack(release.to_arrays())
         self._pay(data, frame_digest, {step: content}, self.terms.settings.rho, [])
         return content
 
@@ -103,24 +116,50 @@ class Releases:
         self._check_none_failed()
         data, frame = self._open(), self.frame(FRAME_ROUNDS, frame_digest)
         if earlier := self._earlier(data):
-            final = ledger.steps(earlier) & {SUMMARY, COLUMNS, SAMPLE, OWN}
+            final = ledger.steps(earlier) & {SUMMARY, COLUMNS, SAMPLE}
             again = {step: self.stored(step, frame_digest, earlier) for step in final}
             self._pay(data, frame_digest, again, 0.0, [])
             return again[SUMMARY]
-        data = self._at_horizon(data)
-        made = {step: content for step, content in ledger.releases(study).items() if step != CURVE}
-        own = [self.read_round(made[_moments_step(round_)], round_) for round_ in range(len(made))]
-        positions = self._positions(data)
+        _check_current(self.frame_content(FRAME_ROUNDS, frame_digest))
+        own, data = self._last_release(), self._at_horizon(data)
+        own, positions = own or self._first_release(data), self._positions(data)
         with self._only_try(data):
             last = steps.finish(data.dataset, frame, own, settings, lambda: positions)
             releases = {
                 SUMMARY: pack(last.summary.to_arrays()),
                 COLUMNS: pack(last.columns.to_arrays()),
                 SAMPLE: pack({"unit": last.sample.unit, "classes": last.sample.classes}),
-                OWN: pack(last.own),
             }
         self._pay(data, frame_digest, releases, settings.rho, positions.tolist())
         return releases[SUMMARY]
+
+    def _last_release(self) -> Release | None:
+        made = self.site.ledger.releases(self.terms.study)
+        for round_ in reversed(range(FRAME_ROUNDS)):
+            if content := made.get(_moments_step(round_)):
+                _check_current(content)
+                return self.read_round(content, round_)
+        return None
+
+    def _first_release(self, data: Opened) -> Release:
+        """Round 0 needs no frame. Its noised count decides whether the site is too small to go on."""
+        settings, policy = self.terms.settings, self.site.config.policy
+        with self._only_try(data):
+            release = steps.release_round(data.dataset, None, None, settings)
+        rows, noise = noised_count(release.measurements.values())
+        if settings.sample == "stand-in" and rows + _CLEAR_OF_NOISE * noise < policy.min_rows:
+            # A site that could not have paid for going on must not be told apart by that.
+            self.site.ledger.check(self.cost(), policy)
+            spent = settings.rho * sum(shares(self.layout, settings)[query] for query in release.measurements)
+            self._fail(data, spent)
+            raise UnfitDataError(
+                f"By its noised count, the data has fewer rows than the policy's least, {policy.min_rows}."
+            )
+        return release
+
+    def _fail(self, data: Opened, rho: float) -> None:
+        self._pay(data, "", {_FAILED: b""}, rho, [])
+        self.site.audit_payment(self.terms.study)
 
     @contextmanager
     def _only_try(self, data: Opened) -> Iterator[None]:
@@ -134,8 +173,7 @@ class Releases:
         except (OSError, MemoryError):
             raise
         except Exception:
-            self._pay(data, "", {_FAILED: b""}, self.terms.settings.rho, [])
-            self.site.audit_payment(self.terms.study)
+            self._fail(data, self.terms.settings.rho)
             raise
 
     def _check_none_failed(self) -> None:
@@ -155,7 +193,7 @@ class Releases:
         arrays = self.forecast_arrays(frame_digest)
         return Regression.from_arrays(arrays, self.layout) if arrays else None
 
-    def read_round(self, content: bytes, round_: int) -> Moments:
+    def read_round(self, content: bytes, round_: int) -> Release:
         return steps.read_round(unpack(content), self.layout, round_, self.terms.settings)
 
     def keep_frame(self, rounds: int, content: bytes) -> str:
@@ -167,10 +205,11 @@ class Releases:
         return digest
 
     def frame_content(self, rounds: int, digest: str) -> bytes:
-        content = self.site.ledger.kept(self.terms.frame_study, "frame", self._frame_name(rounds, digest))
-        if content is None:
-            raise RefusedError("This site does not hold that frame.")
-        return content
+        # An older release of kinscore finished a frame in four rounds, and kept it under that number.
+        for name in (self._frame_name(rounds, digest), self._frame_name(4, digest)):
+            if content := self.site.ledger.kept(self.terms.frame_study, "frame", name):
+                return content
+        raise RefusedError("This site does not hold that frame.")
 
     def frame(self, rounds: int, digest: str) -> Frame:
         return _read_frame(self.frame_content(rounds, digest), self.layout, self.terms.settings)
@@ -186,8 +225,9 @@ class Releases:
         if bound not in (None, data.snapshot):
             raise RefusedError("The site's data changed during the study. Submit a new one.")
         # A refusal by exact counts would let an operator count a rare group. `site check` shows them.
-        if not self.catalogue.schema(offer).cohort:
-            config.policy.check_data(data.dataset)
+        real = self.terms.settings.sample == "real"
+        if real or not self.catalogue.schema(offer).cohort:
+            config.policy.check_data(data.dataset, count=real)
         return data
 
     def _at_horizon(self, data: Opened) -> Opened:
@@ -199,12 +239,14 @@ class Releases:
             content = pack(steps.release_curve(data.dataset, self.terms.settings).to_arrays())
             self._pay(data, "", {CURVE: content}, self.terms.settings.rho, [])
             self.site.audit_payment(self.terms.study)
-        curve = Curve.from_arrays(unpack(content), data.dataset.rows)
-        if self.terms.settings.sample == "real" and curve.kept < (least := self.site.config.policy.min_rows):
+        if "scalars" not in (arrays := unpack(content)):
+            raise RefusedError(_OLDER)
+        kept, least = at_horizon(data.dataset, Curve.from_arrays(arrays)), self.site.config.policy.min_rows
+        if self.terms.settings.sample == "real" and kept.rows < least:
             raise RefusedError(
                 f"Too few rows are followed to the horizon: the policy allows no sample of under {least}."
             )
-        return Opened(at_horizon(data.dataset, curve), data.snapshot)
+        return Opened(kept, data.snapshot)
 
     def _frame_name(self, rounds: int, digest: str) -> str:
         return f"{self.terms.schema_digest} {rounds} {digest}"

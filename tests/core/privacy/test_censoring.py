@@ -1,6 +1,5 @@
 import math
 from collections import Counter
-from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -12,10 +11,11 @@ import kinscore
 from kinscore.data.dataset import open_dataset
 from kinscore.data.schema import Schema
 from kinscore.errors import InputError, ProtocolError
-from kinscore.privacy import censoring, noise
+from kinscore.privacy import noise
+from kinscore.privacy.censoring import Curve, at_horizon
 from kinscore.score.summary import Summary
 from kinscore.settings import Settings
-from kinscore.study import local
+from kinscore.study import local, steps
 
 SCHEMA = Schema.from_toml(
     """
@@ -41,7 +41,7 @@ def opened(frame):
 
 
 def rows_of(dataset):
-    return np.vstack([np.column_stack([batch.x, batch.y]) for batch in dataset.batches()])
+    return np.array([row for batch in dataset.batches() for row in np.column_stack([batch.x, batch.y])])
 
 
 def test_without_noise_the_chances_are_kaplan_and_meiers():
@@ -49,9 +49,9 @@ def test_without_noise_the_chances_are_kaplan_and_meiers():
     frame = pl.DataFrame({"years": [1, 2, 3, 3, 5, 9], "event": [0, 1, 1, 0, 0, 1]}).with_columns(
         age=0, stage=0
     )
-    curve = censoring.release_curve(opened(frame), math.inf)
-    steps = len(curve.events)
-    assert curve.chances[[0, 2 * steps // 5, 3 * steps // 5, -1]] == pytest.approx([5 / 9, 2 / 3, 2 / 3, 1])
+    curve = steps.release_curve(opened(frame), local.OPEN)
+    cells = len(curve.events)
+    assert curve.chances[[0, 2 * cells // 5, 3 * cells // 5, -1]] == pytest.approx([5 / 9, 2 / 3, 2 / 3, 1])
     assert (curve.reach, curve.kept) == (1, round(6 * 5 / 9))
 
 
@@ -87,35 +87,22 @@ ROW = st.tuples(
 
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.lists(ROW, min_size=40, max_size=40), ROW, st.integers(0, 39), st.integers(1, 30))
-def test_a_replaced_row_moves_two_counts_and_at_most_one_kept_row(rows, other, place, censored):
-    names = ["age", "stage", "years", "event"]
-    neighbour = [*rows[1 : place + 1], other, *rows[place + 1 :]]
-    asked, kept = [], []
+def test_one_person_adds_removes_or_replaces_at_most_one_kept_row(rows, other, place, censored):
+    curve = Curve(np.array([4.0, 4]), np.full(2, censored / 2), 40, 0.1)
 
-    def same_answer(counts, sensitivity, rho, rows):
-        asked.append(counts / sensitivity)
-        return np.array([4.0, 4, censored / 2, censored / 2, 32 - censored]), 0.1
+    def kept(people):
+        dataset = opened(pl.DataFrame(people, schema=["age", "stage", "years", "event"], orient="row"))
+        return Counter(map(tuple, rows_of(at_horizon(dataset, curve))))
 
-    for each in rows, neighbour:
-        dataset = opened(pl.DataFrame(each, schema=names, orient="row"))
-        with mock.patch.object(noise, "add_noise", same_answer):
-            view = local.with_known_classes(dataset, Settings(rho=0.5))
-        kept.append(Counter(map(tuple, rows_of(view))))
-        assert kept[-1].total() == view.rows
-    assert np.linalg.norm(asked[0] - asked[1]) <= 1 + 1e-12
-    assert kept[0].total() == kept[1].total() and (kept[0] - kept[1]).total() <= 1
-
-
-def test_the_curve_is_paid_for_within_rho():
-    with mock.patch.object(noise, "add_noise", wraps=noise.add_noise) as drawn:
-        local.prepare([opened(cohort(4, 200, ends=(1, 9)))], Settings(rho=0.5))
-    costs = [call.args[2] for call in drawn.call_args_list if call.args[0].size]
-    assert drawn.call_args_list[0].args[0].sum() == 200
-    assert math.fsum(costs) == pytest.approx(0.5)
+    before, added = kept(rows), kept([*rows[:place], other, *rows[place:]])
+    replaced = kept([*rows[1 : place + 1], other, *rows[place + 1 :]])
+    assert not before - added and (added - before).total() <= 1
+    assert max((before - replaced).total(), (replaced - before).total()) <= 1
 
 
 def test_noise_does_not_hide_that_follow_up_is_too_short():
-    curve = censoring.release_curve(opened(cohort(5, ends=(2, 2))), 0.03)
+    with noise.rehearsal(0):
+        curve = steps.release_curve(opened(cohort(5, ends=(2, 2))), Settings())
     assert 0.2 <= curve.reach <= 0.4
 
 

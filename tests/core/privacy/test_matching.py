@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 from itertools import permutations
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -9,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kinscore.privacy import matching, noise
-from kinscore.score.sample import unit_rows
+from kinscore.privacy.budget import Budget
+from kinscore.privacy.scaling import unit_rows
+from kinscore.settings import Settings
 from kinscore.study import local
 from tests.generated_sites import site
 
@@ -18,14 +21,29 @@ FRAME = local.build_frame([BASE])[0]
 STAND_INS = unit_rows(FRAME.standardise(site(1, 20).x))
 
 
+def measured(dataset, frame, stand_ins, rho=0.5):
+    return matching.measure_matching(
+        dataset, frame.scaling, stand_ins, 40, Budget(frame.layout, Settings(rho=rho))
+    )
+
+
 def asked(dataset):
-    """What goes to the mechanism, and its sensitivity, when the same indices are chosen."""
+    """What goes to the mechanism, and its sensitivity, when the rows are dealt in order."""
+    in_order = SimpleNamespace(choice=lambda rows, count, replace: np.arange(count))
     with (
-        mock.patch.object(matching, "choose", lambda rows, count: np.arange(count)),
+        mock.patch.object(noise, "generator", lambda: in_order),
         mock.patch.object(noise, "add_noise", return_value=(np.zeros(1), 1.0)) as mechanism,
     ):
-        matching.release_matching(dataset, FRAME, STAND_INS, 0.5)
+        measured(dataset, FRAME, STAND_INS)
     return mechanism.call_args.args[0][0], mechanism.call_args.args[1]
+
+
+@pytest.mark.parametrize("rows", [0, 1, 25, 39])
+def test_where_rows_run_out_one_more_takes_the_place_of_a_stand_in(rows):
+    (before, sensitivity), (after, _) = (
+        asked(replace(BASE, x=BASE.x[:n], y=BASE.y[:n])) for n in (rows, rows + 1)
+    )
+    assert before > 0 and abs(after - before) <= sensitivity
 
 
 def test_the_cost_is_the_least_of_all_matchings():
@@ -57,7 +75,7 @@ def test_rows_in_sorted_order_are_matched_at_random():
     dataset = replace(site(0, 400), x=far)
     frame = local.build_frame([dataset])[0]
     shuffled = unit_rows(frame.standardise(np.random.default_rng(0).permutation(far)))
-    with mock.patch.object(np.random, "default_rng", return_value=np.random.default_rng(1)):
-        found = matching.release_matching(dataset, frame, shuffled, math.inf)
+    with noise.rehearsal(1):
+        found = measured(dataset, frame, shuffled, math.inf)
     assert found.of_rows == pytest.approx(found.of_stand_ins, abs=0.1)
     assert found.of_rows < 0.3

@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kinscore.privacy.release import column_release
 from kinscore.score.columns import column_view
 from kinscore.settings import Settings
 from kinscore.study import local
@@ -22,9 +21,8 @@ def same_noise_in_each_run():
 
 
 def view(a, b, rho=math.inf):
-    frame, own = local.build_frame([a, b], Settings(rho=rho), rounds=2)
-    first, second = (column_release(s, frame, rho, made) for s, made in zip((a, b), own, strict=True))
-    return column_view(a.layout, frame, a.name, first, b.name, second)
+    first, second = local.prepare([a, b], Settings(rho=rho, rows=2))
+    return column_view(a.layout, first.frame, a.name, first.columns, b.name, second.columns)
 
 
 def with_column(dataset, values, low, high):
@@ -46,13 +44,13 @@ def test_a_shift_is_measured_in_pooled_standard_deviations():
 @both_modes
 @pytest.mark.parametrize(("high", "words"), [(180, "times as large at b"), (18, "upper bound")])
 def test_a_column_times_ten_comes_first_even_beside_an_unrecorded_one(rho, high, words):
-    other = site(1, 1500, missing=1.0, name="b")
+    other = replace(site(1, 1500, missing=1.0, name="b"), absent=("x4",))
     first, second = view(
         with_column(A, A.x[:, 0], -2, high), with_column(other, 10 * other.x[:, 0], -2, high), rho
     )[:2]
     assert first.column == "x0"
     assert words in first.hint
-    assert (second.column, second.hint) == ("x4", "b seems not to record it")
+    assert (second.column, second.hint) == ("x4", "b does not record it")
 
 
 @both_modes
@@ -74,6 +72,12 @@ def test_a_flag_has_no_unit(share, hint):
     assert hint in found.hint if hint else found.hint is None
 
 
+@pytest.mark.parametrize(("factor", "high", "fits"), [(2.54, 60, True), (5.2, 60, False), (2.2, 15, False)])
+def test_another_unit_is_suggested_only_where_one_fits(factor, high, fits):
+    found = view(with_column(A, A.x[:, 0] / 2, 0, high), with_column(B, factor * B.x[:, 0] / 2, 0, high))[0]
+    assert (found.column, "another unit?" in (found.hint or "")) == ("x0", fits)
+
+
 def test_the_view_is_the_same_from_either_side():
     other = site(1, 1500, shift=1, missing=0.9, name="b")
     there, back = view(A, other), view(other, A)
@@ -84,7 +88,7 @@ def test_the_view_is_the_same_from_either_side():
 @pytest.mark.parametrize("rho", [math.inf, 8.0])
 def test_an_absent_number_is_called_absent_and_does_not_widen_the_frame(rho):
     a, b = with_column(A, A.x[:, 0], -2, 60), with_column(B, np.full(1500, np.nan), -2, 60)
-    found = {each.column: each.hint for each in view(a, b, rho)}
-    assert found["x0"].startswith("b ") and "record it" in found["x0"]
+    found = {each.column: each.hint for each in view(a, replace(b, absent=("x0",)), rho)}
+    assert found["x0"] == "b does not record it"
     # Rows counted at the bounds, not in the middle, would give about 0.4 of the range.
     assert local.build_frame([a, b], Settings(rho=rho), rounds=2)[0].variance[0] ** 0.5 < 0.25

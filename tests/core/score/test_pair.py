@@ -109,7 +109,8 @@ def test_too_little_budget_is_inconclusive_and_warned_of():
     starved = Settings(rho=1e-6)
     a, b = local.prepare([site(0), site(1)], starved)
     assert verdict(a.dataset, b.dataset, starved) == "inconclusive"
-    assert ["noise dominates" in line.text for line in site_warnings("a", a.summary, LAYOUT)] == [True, True]
+    codes = {line.code for line in site_warnings("a", a.summary, LAYOUT)}
+    assert codes == {"noisy-columns", "coarse-stand-ins", "too-few-rows", "noisy-classes"}
 
 
 def test_weights_divide_by_twice_the_features_plus_the_labels():

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 from kinscore.errors import RefusedError
+from kinscore.estimate import stand_ins
 from kinscore.privacy import noise
 from kinscore.settings import Settings
-from kinscore.study import local, stand_ins
+from kinscore.study import local
+from kinscore_site.config import UnfitDataError
 from kinscore_site.policy.catalogue import Catalogue
 from kinscore_site.study.releases import Releases
 from kinscore_wire.codec import pack, settings_to_wire
@@ -70,6 +72,26 @@ def test_a_fault_of_the_disk_costs_nothing_and_is_tried_again(late, monkeypatch)
             releases.summary(digest)
     assert releases.site.ledger.spent().rho == 0
     assert releases.summary(digest) == releases.summary(digest)
+
+
+def test_a_small_site_says_so_from_its_noised_count_and_pays_for_that_alone(fed, late):
+    releases, digest = late
+    rows = releases.catalogue.open(releases.site.config.datasets["data"]).dataset.rows
+    fed.set_policy("a", min_rows=rows + 60)
+    with noise.rehearsal(0), pytest.raises(UnfitDataError, match="By its noised count"):
+        releases.summary(digest)
+    assert 0 < releases.site.ledger.spent().rho < 0.05
+    with pytest.raises(RefusedError, match="not tried again"):
+        releases.moments(0, "")
+
+
+def test_one_row_too_few_changes_nothing_on_stand_ins(fed, late):
+    releases, digest = late
+    fed.set_policy(
+        "a", min_rows=releases.catalogue.open(releases.site.config.datasets["data"]).dataset.rows + 1
+    )
+    with noise.rehearsal(0):
+        assert releases.summary(digest)
 
 
 def test_censoring_does_not_take_a_real_sample_below_the_policys_least(tmp_path):

@@ -10,9 +10,10 @@ from kinscore.advice.constants import CONSTANTS, Prior
 from kinscore.advice.member import borrowing, learner
 from kinscore.advice.posterior import Posterior
 from kinscore.arrays import Floats
-from kinscore.estimate.frame import FARTHEST, Frame
+from kinscore.estimate.frame import Frame
 from kinscore.estimate.regression import Regression, corners
 from kinscore.model import Comparison, Model, Performance, metrics
+from kinscore.privacy.scaling import FARTHEST
 from kinscore.rows import Dataset, Rows
 
 MOST_ROWS, _MOST_CELLS = 50_000, 20_000_000

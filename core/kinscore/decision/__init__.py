@@ -1,1 +1,0 @@
-"""From a score to advice: floor, interval, label conflict, verdict and groups."""
