@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from kinscore.data.check import checkup, further_outcomes
+from kinscore.data.check import checkup, further_outcomes, unsettled_repeats
 from kinscore.data.dataset import examine
 from kinscore.data.form.guessing import naming_completion
 from kinscore.data.questions import refuse_open
@@ -36,6 +36,7 @@ def check_data(folder: Path) -> None:
             with naming_completion("this site", catalogue.source(offer), schema, mapping):
                 dataset, findings = examine("this site", catalogue.source(offer), schema, mapping)
                 findings.raise_problems()
+            faults += unsettled_repeats(name, catalogue.source(offer), schema, mapping)
             found = checkup(dataset, findings)
             say(f"{name}: {dataset.rows:,} rows under the schema {schema.digest()[:12]}.")
             if schema.cohort:

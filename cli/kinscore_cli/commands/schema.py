@@ -251,7 +251,9 @@ def write(path: Path | None, content: bytes, *, private: bool = False) -> None:
     from kinscore.errors import InputError
 
     if path is None:
-        typer.echo(content, nl=False)
+        # Such a character can only stand in a string, where TOML reads its escape as the same.
+        text = "".join(c if c.isprintable() or c == "\n" else f"\\U{ord(c):08X}" for c in content.decode())
+        typer.echo(text.encode(), nl=False)
         return
     try:
         path.touch(0o600 if private else 0o666)

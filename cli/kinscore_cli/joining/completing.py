@@ -3,12 +3,14 @@
 import re
 import tomllib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import tomli_w
 
 from kinscore.data.form.guessing import guess_under
 from kinscore.data.questions import by_entry
+from kinscore.data.survey.settling import Under
 from kinscore.errors import InputError
 from kinscore_cli.output import say
 from kinscore_cli.questions import settle
@@ -44,6 +46,11 @@ def complete(folder: Path, name: str, offer: Offer) -> bool:
         raise InputError(f'{path} exists. Name it under "mapping" in {folder / CONFIG}, or delete it.')
     given = catalogue.mapping(offer)
     form, questions = guess_under(_NAME, catalogue.source(offer), catalogue.schema(offer), given)
+    repeats = Under(_NAME, catalogue.source(offer), catalogue.schema(offer), form.mapping).repeats()
+    form, questions = (
+        replace(form, mapping=form.mapping.completed(**repeats.keys)),
+        questions + repeats.questions,
+    )
     if not (form.needed or questions):
         return False
     if given.check is not None:

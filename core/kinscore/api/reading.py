@@ -17,7 +17,7 @@ from kinscore.data.pace import Pace, refuse_other_units
 from kinscore.data.questions import Question, from_checks
 from kinscore.data.schema import Schema
 from kinscore.data.source import Source, site_name
-from kinscore.data.survey.settling import settle_under
+from kinscore.data.survey.settling import Under
 from kinscore.errors import InputError
 from kinscore.limits import MAX_SITES
 from kinscore.result import StudyWarning
@@ -124,12 +124,14 @@ def taken_form(
     private: bool = False,
     as_given: bool = False,
 ) -> tuple[SiteMapping, list[StudyWarning]]:
-    """For a command that is given a schema and cannot ask. A given mapping only has its form added."""
+    """For a command that is given a schema and cannot ask. What a given mapping states is kept."""
     form, questions = guess_under(name, source, schema, given or SiteMapping())
     mapping = form.mapping
-    if given is None and not as_given and all(question.safe for question in questions):
-        mapping, more = settle_under(name, source, schema, mapping)
-        questions += more
+    if not (as_given or mapping.questions) and all(question.safe for question in questions):
+        rows = Under(name, source, schema, mapping)
+        repeats = rows.repeats()
+        mapping = mapping.completed(**repeats.keys)
+        questions += repeats.questions + (rows.second_units() if given is None else [])
     origin = os.fspath(source) if isinstance(source, str | os.PathLike) else name
     return mapping, _taken([((name,), f"{origin}: ", each) for each in questions], private)
 

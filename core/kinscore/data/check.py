@@ -11,6 +11,7 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema import Schema
 from kinscore.data.schema.spelling import counted, listed, quoted
 from kinscore.data.source import Source
+from kinscore.data.survey.settling import Under
 from kinscore.errors import InputError
 from kinscore.rows import TIME_MARGIN, Dataset
 
@@ -36,6 +37,7 @@ def check(name: str, source: Source, schema: Schema, mapping: SiteMapping) -> Ch
         form, questions = guess_under(name, source, schema, mapping)
         mapping = form.mapping
         dataset, findings = examine(name, source, schema, mapping)
+        findings.problems += unsettled_repeats(name, source, schema, mapping)
     except InputError as error:
         return Checkup([str(error)], [])
     found = checkup(dataset, findings)
@@ -49,6 +51,15 @@ def check(name: str, source: Source, schema: Schema, mapping: SiteMapping) -> Ch
     if not found.problems:
         found.warnings.extend(further_outcomes(name, source, schema, mapping))
     return found
+
+
+def unsettled_repeats(name: str, source: Source, schema: Schema, mapping: SiteMapping) -> list[str]:
+    """An export can change after its mapping was drafted, and a mapping can be written by hand."""
+    return [
+        f"{name}: the mapping does not say how a person's rows count. `kinscore schema map` or "
+        f"`kinscore site complete` would add this guess. {question}"
+        for question in Under(name, source, schema, mapping).repeats().questions
+    ]
 
 
 def further_outcomes(name: str, source: Source, schema: Schema, mapping: SiteMapping) -> list[str]:

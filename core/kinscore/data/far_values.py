@@ -22,7 +22,7 @@ _APART, _IMPOSSIBLE = 1.5, 5
 """Distances from the rest, in its standard deviations."""
 _NINES = re.compile(r"-?9+(\.9+)?")
 _ONE_DIGIT = re.compile(r"-?(([1-9])\2\2+(\.\2+)?|99(\.9+)?|9+9[78]|77|88)")
-_NEIGHBOURS, _SPIKE = 4, 8
+_NEIGHBOURS, _SPIKE = 4, 4
 """A spike has this many times the rows of those values on either side."""
 _BESIDE_NINES = re.compile(r"-?(9+(\.9*)?\d|9+0\d|([5-8])\3+(\.\3+)?|[78]|3276[78]|65535|214748364[78])|-\d")
 """Codes such as 98, 997, 888 and -7, as for "refused" or "does not apply", and the ends of integer types."""
@@ -62,16 +62,19 @@ def _spikes(distinct: Floats, counts: Ints, site: ColumnMapping) -> list[FarValu
     if len(distinct) < 2 * _DENSE:
         return []
     spikes = []
-    for at in np.flatnonzero(counts >= max(_DENSE, 0.01 * counts.sum())).tolist():
-        if _ONE_DIGIT.fullmatch(text := _written(distinct[at], site)):
-            beside = np.sort(np.delete(counts, at)[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS])
-            # The largest may be another code.
-            usual = beside[-2]
-            is_outside = min(at, len(distinct) - 1 - at) < _MOST_AT_AN_END and _lies_apart(distinct, at)
-            # Among real values, a short run of a digit may be a usual one, as an imputed weight of 77 is.
-            is_code = text.lstrip("-").startswith("99") or len(text) > 3
-            if is_outside or (is_code and counts[at] >= _SPIKE * usual):
-                spikes.append(FarValue(float(distinct[at]), text, int(counts[at]), is_code=True))
+    for at in np.flatnonzero(counts >= max(5, 0.01 * counts.sum())).tolist():
+        is_at_an_end = min(at, len(distinct) - 1 - at) < _MOST_AT_AN_END
+        looks_like_code = _ONE_DIGIT.fullmatch(text := _written(distinct[at], site))
+        if not looks_like_code and not (is_at_an_end and text != "0"):
+            continue
+        # The largest of the neighbours may be another code.
+        usual = np.sort(np.delete(counts, at)[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS])[-2]
+        is_spike = counts[at] >= max(_SPIKE * usual, _DENSE, 0.02 * counts.sum())
+        is_outside = is_at_an_end and _lies_apart(distinct, at)
+        # Among real values, a short run of a digit may be a usual one, as an imputed weight of 77 is.
+        is_plain = text.lstrip("-").startswith("99") or len(text) > 3
+        if (is_outside or (is_plain and is_spike)) if looks_like_code else (is_outside and is_spike):
+            spikes.append(FarValue(float(distinct[at]), text, int(counts[at]), is_code=bool(looks_like_code)))
     return spikes
 
 

@@ -89,11 +89,13 @@ def test_one_site_drafts_and_another_maps(tmp_path):
 
 def test_a_draft_is_private_says_so_and_leaves_stray_words_to_the_site_s_mapping(tmp_path):
     path = tmp_path / "a.csv"
-    path.write_text(path.read_text().replace("visits", "vis\x1b[2Jits").replace(",1.53,", ",see letter,"))
+    path.write_text(path.read_text().replace("visits", "vis\x1b[2J\x9bits").replace(",1.53,", ",see letter,"))
     drafted = run(schema.app, "draft a.csv --label dead --out a.toml")
     draft, mapping = tmp_path / "a.toml", tmp_path / "a.mapping.toml"
     assert "see letter" not in draft.read_text() + drafted.stderr and "see letter" in mapping.read_text()
-    assert "\x1b" not in drafted.stderr + run(schema.app, "draft a.csv --label dead").stdout
+    printed = run(schema.app, "draft a.csv --label dead").stdout
+    assert (drafted.stderr + printed).replace("\n", "").isprintable()
+    assert Schema.from_toml(printed, "") == Schema.load(draft)
     assert [each.stat().st_mode & 0o077 for each in (draft, mapping)] == [0, 0]
     confirm(mapping, "height")
     assert run(schema.app, "check a.csv --schema a.toml --mapping a.mapping.toml").exit_code == 0

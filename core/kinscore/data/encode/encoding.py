@@ -12,7 +12,7 @@ from kinscore.data.encode.coding import UNKNOWN, Coder, Rule
 from kinscore.data.encode.cohort import within
 from kinscore.data.encode.findings import Findings
 from kinscore.data.encode.fixes import ColumnTally, Sample, report_columns
-from kinscore.data.encode.left_out import LeftOut
+from kinscore.data.encode.left_out import NO_FOLLOW_UP, LeftOut
 from kinscore.data.encode.people import Moments, People, persons
 from kinscore.data.encode.spool import Spool
 from kinscore.data.encode.unit_columns import with_units
@@ -205,6 +205,8 @@ class TableEncoder:
         times = [self._times(*self._time, batch)] if self._time else []
         if self._time:
             need("a time", self._time[1].name, ~np.isnan(times[0]))
+            if self._time[0] is not None:
+                self._left_out.lose(NO_FOLLOW_UP, self._time[1].name, labels[(labels == 0) & (times[0] == 0)])
         whose = persons([batch.columns[at] for at in self._identifiers]) if self._identifiers else None
         if whose:
             need("an identifier", self._table.names[self._identifiers[0]], whose.each(bool) > 0)

@@ -13,6 +13,8 @@ from kinscore.data.encode.findings import Findings
 from kinscore.data.schema.spelling import counted, quoted
 
 FEWEST_BLANKS = 5
+NO_FOLLOW_UP = "a time above 0"
+"""A row that is censored at 0 is kept, but tells as little as one without a time."""
 _GROSS = 1.5
 """The factor by which the odds of a class may change."""
 _SURE = 4
@@ -45,7 +47,7 @@ class LeftOut:
     def report(self, findings: Findings, *, blank_is_missing: bool) -> None:
         counts = {"a label": self._unlabelled} | {what: int(n.sum()) for (what, _), n in self._lost.items()}
         for what, count in counts.items():
-            if count:
+            if count and what != NO_FOLLOW_UP:
                 findings.warn(f"{findings.origin}: left out {counted(count, 'row')} without {what}.")
         seen = np.flatnonzero(self._labelled)
         if len(seen) == 1 < len(self._classes) and self._unlabelled >= FEWEST_BLANKS and not blank_is_missing:
@@ -64,7 +66,7 @@ class LeftOut:
         way_out = (
             "A censored row needs the time of its last contact, and an event its own. If all rows without a "
             'time were followed equally long, give that under "values" in the mapping, as in { "" = 365 }.'
-            if what == "a time"
+            if what != "an identifier"
             else "Give every row one."
         )
         return (

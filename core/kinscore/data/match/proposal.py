@@ -32,8 +32,9 @@ from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import Table
 from kinscore.data.survey.endpoints import code_at_the_end
 from kinscore.data.survey.head import Head
-from kinscore.data.survey.repeats import MOST_COLUMNS, Repeats, Roles, find_repeats
+from kinscore.data.survey.repeats import MOST_COLUMNS
 from kinscore.data.survey.second_units import SecondUnit, find_second_units
+from kinscore.data.survey.settling import repeats_of, roles_under
 from kinscore.errors import InputError
 
 _SAMPLE = 200
@@ -123,11 +124,12 @@ def propose_mapping(
             _add_second_unit(guesses[entry], seconds.get(at))
             outcomes.examine(guesses[entry], profiles[table.names[at]], entry, schema)
     head.entries = {at: ColumnMapping.model_validate(guesses[entry].keys) for entry, at in places.items()}
-    features = [places[entry] for entry in schema.columns if entry in places]
-    roles = Roles(features, places.get(schema.label_name or ""), places.get(schema.time_name or ""))
+    roles = roles_under(schema, places)
     if schema.label_name not in reading.columns and isinstance(schema.label, EventLabel):
         outcomes.examine_end(guesses[schema.label.name], code_at_the_end(head, roles), schema.label)
-    repeats = _repeats(head, roles, schema, reading, places)
+    repeats = repeats_of(
+        head, roles, reading, time=schema.time_name, schema=schema, at=places.get(schema.identifier or "")
+    )
     asked = form.questions(guess.keys.get("name") or entry for entry, guess in guesses.items())
     asked += repeats.questions
     options = form.mapping.asking(asked).model_dump(mode="json", exclude={"columns"}, exclude_defaults=True)
@@ -183,19 +185,6 @@ def _add_second_unit(guess: Guess, second: SecondUnit | None) -> None:
     if second:
         guess.keys |= second.keys
         guess.doubts[:0] = [second.question.text] if second.question else []
-
-
-def _repeats(
-    head: Head, roles: Roles, schema: Schema, reading: SiteMapping, places: Mapping[str, int]
-) -> Repeats:
-    stated = None if reading.identifier is None else reading.counted_by()
-    if stated is None and schema.identifier and schema.identifier in places:
-        stated = (head.table.names[places[schema.identifier]],)
-    has_order = bool(reading.keep or reading.dated_by or schema.dated_by) or schema.keep != "first"
-    repeats = find_repeats(head, roles, stated, has_order)
-    if "dated_by" in repeats.keys:
-        repeats.keys["dated_by"] = schema.time_name
-    return repeats
 
 
 def _with_sample(tally: Tally) -> SiteColumn:

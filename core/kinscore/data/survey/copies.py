@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from kinscore.arrays import Ints
+from kinscore.arrays import Floats, Ints
+from kinscore.data.counting import occurrences
 from kinscore.data.survey.head import Head, row_codes
 
 _MOST_COLUMNS = 24
@@ -41,10 +42,12 @@ def find_copies(head: Head, places: Sequence[int]) -> Copies | None:
     sizes = _sizes(rows)
     if (sizes > 1).sum() < _FEWEST_ROWS:
         return None
-    # Such as the year of birth beside the age. Where it tells most rows apart, all else follows from it too.
+    # What follows from the finest column is dealt out with it, such as the year of birth with the age. But
+    # where that column tells the people apart, all else follows from it.
     finest = head.distinct(places[0])
+    is_coarse = 2 * finest < rows.max() or _fills_its_steps(head.numbers(places[0]))
     moved = [
-        at == 0 or (2 * finest < rows.max() and row_codes([columns[0], codes]).max() < finest)
+        at == 0 or (is_coarse and row_codes([columns[0], codes]).max() < finest)
         for at, codes in enumerate(columns)
     ]
 
@@ -69,6 +72,12 @@ def find_copies(head: Head, places: Sequence[int]) -> Copies | None:
     is_plain = (by_chance(firsts) > 1).mean() <= _RARE
     is_plain = is_plain and row_codes(columns[:_MOST_COLUMNS]).max() == rows.max()
     return Copies(sorted(named), (len(rows) - len(firsts)) / head.rows, bool(is_plain))
+
+
+def _fills_its_steps(numbers: Floats) -> bool:
+    """Whether most neighbouring values are one step apart, so that many rows share one by chance."""
+    steps = np.diff(occurrences(numbers)[0])
+    return len(steps) > 0 and bool(np.median(steps) < 1.5 * steps.min())
 
 
 def _sizes(rows: Ints) -> Ints:

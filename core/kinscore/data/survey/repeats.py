@@ -75,6 +75,7 @@ def find_repeats(head: Head, roles: Roles, stated: Sequence[str] | None, has_ord
     if whose is not None and not has_order and roles.label is not None:
         _which_row(head, roles, whose, found)
     elif start is not None and not places and stated is None:
+        found.keys.clear()
         found.who = Question(
             None,
             f"The rows look like intervals of follow-up that begin at {quoted(table.names[start])}, several "
@@ -107,6 +108,7 @@ def _identifier(head: Head, roles: Roles, found: Repeats) -> list[int]:
                 return _take(head, at, rows, people, found)
             doubtful = at if is_named and doubtful is None else doubtful
     if doubtful is not None:
+        found.keys["identifier"] = []
         found.who = Question(
             None,
             f"Values of {quoted(names[doubtful])} repeat, but their rows do not look like one person's, so "

@@ -98,15 +98,17 @@ def _named_in_columns(head: Head, places: Sequence[int]) -> dict[int, SecondUnit
         stem = set(_UNIT_WORD.sub("", words_of(own)).split())
         alike = [at for at in places if at != unit_at and stem and stem <= set(words_of(names[at]).split())]
         alike.sort(key=lambda at: (len(names[at]), abs(at - unit_at)))
-        partners = (at for at in (*alike, unit_at - 1) if at in places)
-        at = next((at for at in partners if len(occurrences(head.numbers(at))[0]) > _FEW_VALUES), None)
-        if at is None:
-            continue
-        second = _converting(names[at], words)
         by_row = np.array([unit_key(text) for text in texts])[distinct.index]
-        if says_unit or (second.keys and _explains(head.numbers(at), by_row, second.keys)):
-            keys = second.keys and second.keys | {"unit_column": own}
-            found[at] = SecondUnit(keys, second.question, unit_at)
+        near = sorted(set(places) - {unit_at}, key=lambda at: (abs(at - unit_at), at))
+        partners = alike or near[: None if says_unit and len(words) > 1 else 1]
+        measured = [at for at in partners if len(occurrences(head.numbers(at))[0]) > _FEW_VALUES]
+        seconds = {at: _converting(names[at], words) for at in measured}
+        fitting = [
+            at for at, each in seconds.items() if each.keys and _explains(head.numbers(at), by_row, each.keys)
+        ]
+        if (at := next(iter(fitting or measured * says_unit), None)) is not None:
+            keys = seconds[at].keys and seconds[at].keys | {"unit_column": own}
+            found[at] = SecondUnit(keys, seconds[at].question, unit_at)
     return found
 
 

@@ -1,6 +1,6 @@
 """What a site's rows show about its mapping, for a schema's draft or beside a schema that is given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -31,7 +31,6 @@ class Settled:
 
 def settle(head: Head, names: Sequence[str], roles: Roles, mapping: SiteMapping) -> Settled:
     """`names` are the schema's names of the table's columns."""
-    stated = None if mapping.identifier is None else mapping.counted_by()
     measured = [*roles.features, *[at for at in [roles.label] if at is not None]]
     seconds = find_second_units(head, measured) if len(measured) <= MOST_COLUMNS else {}
     unit_columns = [second.unit_at for second in seconds.values()]
@@ -39,9 +38,7 @@ def settle(head: Head, names: Sequence[str], roles: Roles, mapping: SiteMapping)
         head.table.find(entry.unit_column) for entry in mapping.columns.values() if entry.unit_column
     ]
     roles = replace(roles, features=[at for at in roles.features if at not in unit_columns])
-    repeats = find_repeats(head, roles, stated, has_order=bool(mapping.keep or mapping.dated_by))
-    if "dated_by" in repeats.keys and roles.time is not None:
-        repeats.keys["dated_by"] = names[roles.time]
+    repeats = repeats_of(head, roles, mapping, time=None if roles.time is None else names[roles.time])
     keys = mapping.model_dump() | repeats.keys
     for at, second in seconds.items():
         keys["columns"][names[at]] = keys["columns"].get(names[at], {}) | second.keys
@@ -53,32 +50,68 @@ def settle(head: Head, names: Sequence[str], roles: Roles, mapping: SiteMapping)
     )
 
 
-def settle_under(
-    name: str, source: Source, schema: Schema, mapping: SiteMapping
-) -> tuple[SiteMapping, list[Question]]:
-    """For a source that has no mapping but its form. Which of two units the schema means is for a person."""
-    opened = partial(_table, name, source, schema, mapping)
-    head = Head(table := opened(), opened)
-    places = {
-        entry: at
-        for entry in schema.names
-        for own in (*schema.aliases.get(entry, ()), entry)
-        for at in table.find_all(own)[:1]
-    }
-    public = {at: entry for entry, at in places.items()}
-    names = [public.get(at, own) for at, own in enumerate(table.names)]
-    features = [places[entry] for entry in schema.columns if entry in places]
-    roles = Roles(features, places.get(schema.label_name or ""), places.get(schema.time_name or ""))
-    given = mapping
-    if schema.identifier in places:
-        keep = schema.keep if schema.dated_by or schema.keep != "first" else None
-        given = mapping.model_copy(
-            update={"identifier": table.names[places[schema.identifier]], "keep": keep}
+def repeats_of(
+    head: Head,
+    roles: Roles,
+    mapping: SiteMapping,
+    *,
+    time: str | None,
+    schema: Schema | None = None,
+    at: int | None = None,
+) -> Repeats:
+    """What a mapping and any schema leave unsaid. `time` and `at` are the schema's time and identifier."""
+    stated = None if mapping.identifier is None else mapping.counted_by()
+    if stated is None and at is not None:
+        stated = (head.table.names[at],)
+    has_order = (
+        mapping.keep
+        or mapping.dated_by
+        or (schema and (schema.dated_by or "keep" in schema.model_fields_set))
+    )
+    repeats = find_repeats(head, roles, stated, bool(has_order))
+    if "dated_by" in repeats.keys:
+        repeats.keys["dated_by"] = time
+    return repeats
+
+
+class Under:
+    """A source's first rows under a schema and a mapping that states its form."""
+
+    def __init__(self, name: str, source: Source, schema: Schema, mapping: SiteMapping) -> None:
+        opened = partial(_table, name, source, schema, mapping)
+        self._head, self._schema, self._mapping = Head(table := opened(), opened), schema, mapping
+        self._places: dict[str, int] = {}
+        for entry in (entry for entry in schema.names if not mapping.of(entry).absent):
+            own = mapping.of(entry).name
+            names = [own] if own else [entry, *schema.aliases.get(entry, ())]
+            if found := [at for each in names for at in table.find_all(each)]:
+                self._places[entry] = found[0]
+        self._head.entries = {at: mapping.of(entry) for entry, at in self._places.items()}
+
+    def repeats(self) -> Repeats:
+        schema, places = self._schema, self._places
+        at = places.get(schema.identifier or "")
+        return repeats_of(
+            self._head,
+            roles_under(schema, places),
+            self._mapping,
+            time=schema.time_name,
+            schema=schema,
+            at=at,
         )
-    settled = settle(head, names, roles, given)
-    units = [replace(question, safe=False) for question in settled.questions]
-    keys = SiteMapping.checked(mapping.model_dump() | settled.repeats.keys, "The drafted mapping")
-    return keys, [*settled.repeats.questions, *units]
+
+    def second_units(self) -> list[Question]:
+        """No guess is safe, as only a person knows which of the two the schema means."""
+        names = {at: entry for entry, at in self._places.items() if entry in self._schema.columns}
+        found = find_second_units(self._head, list(names)) if len(names) <= MOST_COLUMNS else {}
+        return [
+            replace(each.question, entry=names[at], safe=False) for at, each in found.items() if each.question
+        ]
+
+
+def roles_under(schema: Schema, places: Mapping[str, int]) -> Roles:
+    features = [places[entry] for entry in schema.columns if entry in places]
+    return Roles(features, places.get(schema.label_name or ""), places.get(schema.time_name or ""))
 
 
 def _table(name: str, source: Source, schema: Schema, mapping: SiteMapping) -> Table:

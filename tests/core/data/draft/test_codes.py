@@ -65,13 +65,14 @@ def test_a_code_near_or_among_the_real_values_is_taken_as_missing_and_named(valu
 
 @pytest.mark.parametrize("longest", [12, 85, 100])
 def test_one_cell_never_decides_in_silence_how_others_are_read(longest):
-    stay = np.where(LOT < 0.25, 99, np.arange(ROWS) * 7 % 69 + 1)
+    stay = np.where(LOT < 0.1, 99, np.arange(ROWS) * 7 % 69 + 1)
     stay[0], schema = longest, Schema.from_toml("columns.stay = { low = 0, high = 100 }", "")
     proposal = propose_mapping("a", pl.DataFrame({"stay": stay}), schema)
     assert proposal.mapping.of("stay").missing == ("99",) and "99" in str(*proposal.questions)
 
 
 def test_no_column_drops_out_without_a_question():
+    assert "1000 stands apart" in seen("x", np.where(LOT < 0.1, 1000, 700 + 50 * NORMAL).round()).guesses
     with pytest.raises(InputError, match="4321 stands apart"):
         seen("x", np.where(LOT < 0.1, 4321, 60 + 12 * NORMAL))
     assert (

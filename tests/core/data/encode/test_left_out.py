@@ -43,3 +43,8 @@ def test_a_label_of_one_class_or_blank_is_read_only_as_the_mapping_says(read):
         read(frame, CLASSES)
     assert read(frame, CLASSES, 'columns.died.values."" = "N"').y == DIED.tolist()
     assert read(frame, CLASSES, 'columns.died.missing = [""]').y == [1] * DIED.sum()
+
+
+def test_a_time_of_zero_for_every_censored_row_is_no_time(read):
+    with pytest.raises(InputError, match="are without a time above 0"):
+        read(ward(days=200 * DIED), TIMED)

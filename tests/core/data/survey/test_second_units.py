@@ -46,6 +46,10 @@ def test_two_units_far_apart_are_converted_and_named(name, values, other, share,
         },
         {"weight": np.where(LOT < 0.8, WEIGHT / 0.45359237, WEIGHT), "in": np.where(LOT < 0.8, "lbs", "KG")},
         {
+            "units": np.where(LOT < 0.5, "lb", "kg"),
+            "weight": np.where(LOT < 0.5, WEIGHT / 0.45359237, WEIGHT),
+        },
+        {
             "weight": [
                 f"{kg / 0.45359237} lb" if lot < 0.3 else f"{kg}kg"
                 for kg, lot in zip(WEIGHT, LOT, strict=True)
