@@ -88,7 +88,7 @@ def in_memory(a, b, costs, pot_score):
 
 def pair_seconds(sent):
     """The pair's first message is logged as it leaves, and its later ones when it has ended."""
-    first = next(entry for entry in sent if entry["kind"] == "column moments")
+    first = next(entry for entry in sent if entry["kind"] == "feature weight")
     last = next(entry for entry in reversed(sent) if entry["kind"] == "masked product")
     return (datetime.fromisoformat(last["time"]) - datetime.fromisoformat(first["time"])).total_seconds()
 

@@ -1,17 +1,26 @@
-"""Many studies and many sites: python -m benchmarks.scale [load] [sites]"""
+"""Many studies and many sites: python -m benchmarks.scale [load] [SITES[xROWS] ...]"""
 
+import asyncio
+import logging
+import os
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 from benchmarks.measuring import peak_resident_mb
+from kinscore_coordinator.calls.exchange import Dispatcher
+from kinscore_site.agent import serve
+from kinscore_wire.v1.letters_pb2 import Letter
 from studies.real_sites import DATA
-from tests.federation import COORDINATOR, Federation
+from tests import tampering
+from tests.federation import COORDINATOR, PROCESSES, Federation, until
 
 
 def gusto_sites(folder, count):
@@ -55,53 +64,72 @@ def load():
         )
 
 
-def _one_study(count):
+def _serve_all(folders):
+    async def agents():
+        await asyncio.gather(*map(serve, folders))
+
+    logging.disable()
+    asyncio.run(agents())
+
+
+class Crowd:
+    """A federation's agents, 16 to a process, so that hundreds fit on one machine."""
+
+    def __init__(self, fed):
+        folders = [folder for name, folder in fed.folders.items() if name != COORDINATOR]
+        groups = (folders[start : start + 16] for start in range(0, len(folders), 16))
+        self._fed, self._processes = fed, [PROCESSES.Process(target=_serve_all, args=(g,)) for g in groups]
+
+    def __enter__(self):
+        for process in self._processes:
+            process.start()
+        until(lambda: time.sleep(1) or len(self._fed.online() or ()) == len(self._fed.files), 1200)
+
+    def __exit__(self, *_):
+        for process in self._processes:
+            process.kill()
+            process.join()
+
+
+def _count_bytes(path):
+    ask = Dispatcher.ask
+
+    async def counting(self, site, study, letter):
+        reply = await ask(self, site, study, letter)
+        tampering.note(path, Letter.FromString(letter).address.subject.split()[0], len(letter) + len(reply))
+        return reply
+
+    Dispatcher.ask = counting
+
+
+def one_study(count, rows=1000):
+    """The bytes are those of every letter that the coordinator wrote or read."""
     with (
         tempfile.TemporaryDirectory() as folder,
         Federation(folder, gusto_sites(folder, count), label="day30") as fed,
+        Crowd(fed.start(COORDINATOR, tamper={COORDINATOR: partial(_count_bytes, Path(folder, "bytes"))})),
     ):
-        fed.start()
-        coordinator, marks = psutil.Process(fed.processes[COORDINATOR].pid), []
-
-        def mark(status):
-            cpu = sum(coordinator.cpu_times()[:2])
-            marks.append(
-                (time.perf_counter(), status.pairs_done, cpu, psutil.net_io_counters(True)["lo"].bytes_sent)
-            )
-
-        # A first study of a few pairs has every agent load what it needs, as a running federation has.
-        fed.run(focus="site-0")
-        start = time.perf_counter()
-        status = fed.client.wait(fed.submit(), progress=mark)
-        seconds = time.perf_counter() - start
+        coordinator, start = psutil.Process(fed.processes[COORDINATOR].pid), time.perf_counter()
+        status = fed.wait(fed.submit(rows=rows), None)
         if status.state != "done":
             raise SystemExit(status.reason)
-        first = next(mark for mark in marks if mark[1] > 0)
-        last = [mark for mark in marks if mark[1] < status.pairs][-1]
-        pair_seconds, cpu, sent = ((last[at] - first[at]) / (last[1] - first[1]) for at in (0, 2, 3))
-        stored = (fed.folders[COORDINATOR] / "coordinator.sqlite").stat().st_size / status.pairs
-        logged = (fed.folders[COORDINATOR] / "audit.jsonl").stat().st_size / status.pairs
-        size = len(fed.client.result(status.id).to_json()) / status.pairs
+        seconds, result = time.perf_counter() - start, len(fed.client.result(status.id).to_json())
+        moved, home = Counter(), fed.folders[COORDINATOR]
+        for step, size in tampering.loaded(Path(folder, "bytes")):
+            moved["results" if step == "deliver" else "steps"] += size
         print(
-            f"{count} sites, {status.pairs} pairs: {seconds:.1f} s, "
-            f"the first after {first[0] - start:.1f} s; "
-            f"coordinator's peak {peak_resident_mb(coordinator.pid)} MB\n"
-            f"  a pair: {1000 * pair_seconds:.0f} ms, {1000 * cpu:.0f} ms of the coordinator's CPU, "
-            f"{sent / 1e6:.1f} MB on the wire, {stored / 1e3:.1f} kB stored, "
-            f"{logged / 1e3:.1f} kB of audit log, "
-            f"{size / 1e3:.1f} kB of result",
+            f"{count} sites, samples of {rows} rows, {status.pairs} pairs: {seconds:.0f} s at a load of "
+            f"{os.getloadavg()[0]:.1f}; the coordinator's CPU {sum(coordinator.cpu_times()[:2]):.0f} s, "
+            f"its peak {peak_resident_mb(coordinator.pid)} MB\n"
+            f"  for each site {moved['steps'] / count / 1e3:.0f} kB, "
+            f"and {moved['results'] / count / 1e3:.0f} kB "
+            f"with its result; database {(home / 'coordinator.sqlite').stat().st_size / 1e6:.0f} MB, "
+            f"audit log {(home / 'audit.jsonl').stat().st_size / 1e6:.1f} MB, result {result / 1e6:.1f} MB",
             flush=True,
         )
-    return pair_seconds
 
-
-def sites():
-    few, many = _one_study(10), _one_study(100)
-    print(f"a pair at 100 sites takes {many / few:.2f} times as long as at 10")
-
-
-PARTS = {"load": load, "sites": sites}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    for part in sys.argv[1:] or ("load", "10", "100", "256"):
+        load() if part == "load" else one_study(*map(int, part.split("x")))

@@ -16,7 +16,7 @@ FROM ${BASE}
 # A new volume takes its owner from the folder that it is mounted on.
 RUN groupadd --gid 10001 kinscore \
     && useradd --uid 10001 --gid 10001 --home-dir /var/lib/kinscore --shell /usr/sbin/nologin kinscore \
-    && install -d -o kinscore -g kinscore -m 700 /var/lib/kinscore /exchange
+    && install -d -o kinscore -g kinscore -m 700 /var/lib/kinscore /exchange /stick
 COPY --from=build /opt/kinscore /opt/kinscore
 ENV PATH=/opt/kinscore/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001:10001

@@ -2,6 +2,7 @@
 #
 # Each party keeps its key in a volume of its own. The `exchange` volume stands in for e-mail: it carries
 # signing requests, credentials and schemas, none of which is secret. Every step can run a second time.
+# Dale has no network. Its letters travel in the volume `stick`, which the service `study` carries.
 # simulate.py makes its own sites from the services `ashby-init` and `ashby`.
 name: kinscore
 
@@ -51,7 +52,7 @@ x-site-init: &site-init
         cp "$$made/$$SITE.csv" patients.csv
         kinscore schema draft patients.csv --label readmitted --out schema.toml --force
         cp schema.toml "/exchange/$$SITE.draft.toml"
-        kinscore site init "$$SITE" --coordinator coordinator:7443 --data patients.csv --schema schema.toml --automatic
+        kinscore site init "$$SITE" --coordinator coordinator:7443 --data patients.csv --schema schema.toml --automatic $${OPTIONS:-}
       fi
       cp request.csr "/exchange/$$SITE.csr"
 
@@ -106,6 +107,11 @@ services:
     environment: { SITE: Cedar }
     volumes: [cedar:/var/lib/kinscore, exchange:/exchange]
 
+  dale-init:
+    <<: *site-init
+    environment: { SITE: Dale, OPTIONS: --by-folder }
+    volumes: [dale:/var/lib/kinscore, exchange:/exchange]
+
   # 2. The authority signs them, the sites last so that their roster names everyone.
   authority:
     <<: *offline
@@ -127,6 +133,7 @@ services:
       - /exchange/Ashby.csr
       - /exchange/Brook.csr
       - /exchange/Cedar.csr
+      - /exchange/Dale.csr
     volumes: [authority:/var/lib/kinscore, exchange:/exchange]
     depends_on:
       coordinator-init: *finished
@@ -134,6 +141,7 @@ services:
       ashby-init: *finished
       brook-init: *finished
       cedar-init: *finished
+      dale-init: *finished
 
   # 3. The federation runs. PostgreSQL has no network and so needs no password: the one way in is its socket,
   # in a volume that only the coordinator shares.
@@ -188,6 +196,23 @@ services:
     volumes: [cedar:/var/lib/kinscore, exchange:/exchange:ro]
     networks: [cedar]
 
+  # It answers each folder that comes, and takes the letter out to show that it has.
+  dale:
+    <<: *offline
+    command:
+      - |
+        trap 'exit 0' TERM
+        cp /exchange/schema.toml schema.toml
+        while :; do
+          came=$$(find /stick -name '*.to-site')
+          kinscore site exchange /stick --yes --credential /exchange/Dale.credential.json
+          rm -f $$came
+          until [ -e /stick/*.to-site ]; do sleep 0.5; done
+        done
+    volumes: [dale:/var/lib/kinscore, exchange:/exchange:ro, stick:/stick]
+    depends_on:
+      authority: *finished
+
   # 4. One request id makes one study, so a second `up` prints the stored result and spends no budget.
   study:
     <<: *online
@@ -196,14 +221,25 @@ services:
       - |
         cp /exchange/operator.credential.json credential.json
         kinscore operator publish /exchange/roster.json
-        exec kinscore study submit --schema /exchange/schema.toml --request-id "$$STUDY" --wait --report report.html
-    volumes: [operator:/var/lib/kinscore, exchange:/exchange:ro]
+        trip() {
+          carried=$$(kinscore operator carry /stick) && echo "$$carried"
+          while [ -e /stick/*.to-site ]; do sleep 0.5; done
+        }
+        until [ -e /stick/*.from-site ]; do sleep 0.5; done
+        trip
+        study=$$(kinscore study submit --schema /exchange/schema.toml --request-id "$$STUDY")
+        while state=$$(kinscore study status "$$study") && trip; do
+          case "$$state $$carried" in *": running"* | *"to answer"*) ;; *) break ;; esac
+        done
+        exec kinscore study result "$$study" --report report.html
+    volumes: [operator:/var/lib/kinscore, exchange:/exchange:ro, stick:/stick]
     networks: [operator]
     depends_on:
       coordinator: { condition: service_healthy }
       ashby: { condition: service_started }
       brook: { condition: service_started }
       cedar: { condition: service_started }
+      dale: { condition: service_started }
 
   # With `--profile cluster`, the solves run on Dask. Its key goes into a volume that no site mounts.
   cluster-init:
@@ -250,6 +286,8 @@ volumes:
   ashby:
   brook:
   cedar:
+  dale:
+  stick:
   exchange:
   database:
   database-socket:

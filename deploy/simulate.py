@@ -31,6 +31,7 @@ OPEN_POLICY = (
     r"s/^(show_columns|show_class_mix|simulation) = .*/\1 = true/; "
     r"s/^(max_rho_per_study|max_rho_total) = .*/\1 = inf/; "
     r"s/^(max_rows_exposed|max_results) = .*/\1 = 1000000000/; "
+    r's/^samples = .*/samples = ["stand-in", "real"]/; '
     r"s/^(min_rows|max_altered_share) = .*/\1 = 1/"
 )
 
@@ -121,7 +122,7 @@ def site_set_up(site: Site, options: argparse.Namespace) -> list[str]:
 
 
 def project_for(sites: list[Site], options: argparse.Namespace) -> dict[str, Any]:
-    """compose.yaml, with these sites in place of its own three."""
+    """compose.yaml, with these sites in place of its own."""
     name = f"kinscore-{secrets.token_hex(4)}"
     compose = ["docker", "compose", "-p", name, "-f", str(TEMPLATE), "--profile", "cluster"]
     project: dict[str, Any] = json.loads(subprocess.check_output([*compose, "config", "--format", "json"]))
@@ -129,6 +130,10 @@ def project_for(sites: list[Site], options: argparse.Namespace) -> dict[str, Any
     for service in services.values():
         # `config` writes a limit of 0 in a form that Compose cannot read back.
         service["ulimits"]["core"] = 0
+
+    # Every site here has a network.
+    del services["dale"], services["dale-init"], project["volumes"]["dale"]
+    del services["study"]["depends_on"]["dale"], services["authority"]["depends_on"]["dale-init"]
 
     def replace_sites(table: dict[str, Any], suffix: str = "") -> None:
         model = table[first + suffix]

@@ -42,7 +42,7 @@ def project(tmp_path_factory):
 
 
 def spent(project):
-    return [project.site(site, "status")["spent"] for site in SITES]
+    return [project.site(site, "status")["spent"] for site in (*SITES, "dale")]
 
 
 def assert_finishes_and_is_paid_once(project, study, site):
@@ -58,17 +58,21 @@ def address(project, service, network):
     return networks[f"{project.name}_{network}"]["IPAddress"]
 
 
-def test_the_first_up_scores_three_hospitals_and_the_second_spends_nothing(project):
+def test_the_first_up_scores_four_hospitals_and_the_second_spends_nothing(project):
     with project.up(project.documented("cd deploy")):
         (study,) = project.study("list")["studies"]
         result, before = project.study("result", study["id"]), spent(project)
+        dale = project.container("dale")
+        assert project.docker("exec", dale, "ls", "/sys/class/net").split() == ["lo"]
+        assert len(project.site("dale", "result")["pairs"]) == 3
     printed = project.docker("logs", project.container("study"))
-    assert all(site.title() in printed for site in SITES)
+    assert all(site.title() in printed for site in (*SITES, "dale"))
+    assert printed.count("Dale: 1 letter to answer") == 3
     scores = {(pair["a"], pair["b"]): pair["score"] for pair in result["pairs"]}
     # Ashby and Brook draw from one population.
-    assert len(scores) == 3
-    assert min(scores, key=scores.get) == ("Ashby", "Brook")
-    assert [amounts["rho"] for amounts in before] == [0.5] * 3
+    assert len(scores) == 6
+    assert scores["Ashby", "Brook"] < min(scores["Ashby", "Cedar"], scores["Brook", "Cedar"])
+    assert [amounts["rho"] for amounts in before] == [0.5] * 4
     for name in project.containers("--all"):
         assert project.inspect(name)["State"]["ExitCode"] == 0, f"{name} did not stop cleanly"
 
@@ -179,7 +183,7 @@ class TestWithTheCluster:
 
     def test_no_container_is_root_keeps_a_capability_or_can_write_to_its_root(self, project):
         running = project.containers()
-        assert len(running) == 8
+        assert len(running) == 9
         for name in running:
             status, mounts = (
                 project.docker("exec", name, "cat", f"/proc/1/{file}") for file in ("status", "mounts")
@@ -195,7 +199,7 @@ class TestWithTheCluster:
         def find(service, *arguments):
             return project.docker("exec", project.container(service), "find", *arguments).split()
 
-        for service in (*SITES, "coordinator", "scheduler"):
+        for service in (*SITES, "dale", "coordinator", "scheduler"):
             assert set(find(service, ".", "-printf", "%U:%G ")) == {"10001:10001"}
             assert find(service, ".", "-maxdepth", "0", "-printf", "%m") == ["700"]
             assert set(find(service, ".", "-name", "*.pem", "-printf", "%m ")) == {"600"}
@@ -215,7 +219,7 @@ class TestWithTheCluster:
 
         def shares_sent():
             entries = project.site("ashby", "audit")["entries"]
-            return (study, "cosine share") in {(entry.get("study"), entry.get("kind")) for entry in entries}
+            return (study, "site's share") in {(entry.get("study"), entry.get("kind")) for entry in entries}
 
         until(shares_sent)
         status = project.study("status", study)
@@ -296,9 +300,9 @@ class TestOwnFiles:
         out = tmp_path / "kinscore-simulation"
         assert {path.name for path in out.iterdir()} == {"report.html", "result.json"}
         result = json.loads((out / "result.json").read_text())
-        assert [(site["name"], site["rows"]) for site in result["sites"]] == list(
-            zip(self.NAMES, (6000, 500), strict=True)
-        )
+        rows = dict(zip(self.NAMES, (6000, 500), strict=True))
+        # The counts are noised.
+        assert {site["name"]: site["rows"] for site in result["sites"]} == pytest.approx(rows, abs=30)
         assert len(result["pairs"]) == 1
         assert "Zürich" in (out / "report.html").read_text()
 

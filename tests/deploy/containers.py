@@ -108,7 +108,9 @@ class Project:
         return json.loads(self.docker("exec", self._operator, "kinscore", "study", *arguments, "--json"))
 
     def submit(self):
-        return self.study("submit", "--schema", "/exchange/schema.toml", "--rows", "300")["id"]
+        """Among the sites that are online, as nobody carries Dale's letters now."""
+        sites = (f"--site={name}" for name in ("Ashby", "Brook", "Cedar"))
+        return self.study("submit", "--schema", "/exchange/schema.toml", "--rows", "300", *sites)["id"]
 
     def end_operator(self):
         if self._operator:

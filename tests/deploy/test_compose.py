@@ -55,12 +55,17 @@ def test_a_site_shares_a_network_with_the_coordinator_alone(compose):
         assert reached == {site, "coordinator"}
 
 
+def test_one_site_has_no_network_and_shares_a_stick_with_the_operator_alone(compose):
+    assert compose["services"]["dale"]["network_mode"] == "none"
+    assert mounting(compose, "stick") == {"dale", "study"}
+
+
 def test_a_volume_with_a_key_or_rows_is_mounted_by_its_owner_alone(compose):
     assert mounting(compose, "authority") == {"authority"}
     assert mounting(compose, "database-socket") == {"database", "coordinator"}
     assert mounting(compose, "cluster") == {"cluster-init", "scheduler", "worker"}
     assert mounting(compose, "coordinator") == {"coordinator", "coordinator-init", "cluster-init"}
-    for site in SITES:
+    for site in (*SITES, "dale"):
         assert mounting(compose, site) == {site, f"{site}-init"}
     assert compose["services"]["database"]["network_mode"] == "none"
 
