@@ -1,6 +1,7 @@
 """A site with no network: read the letters that came in a folder, and write the replies into it."""
 
 import secrets
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, Self
 
@@ -17,7 +18,7 @@ from kinscore_wire.joining import applying
 from kinscore_wire.letters import folder as folders
 from kinscore_wire.letters import letter as letters
 from kinscore_wire.pki import identity
-from kinscore_wire.pki.certificates import Holder, PrivateKey, Request, load_key
+from kinscore_wire.pki.certificates import Holder, PrivateKey, Request, fingerprint, load_key
 from kinscore_wire.program import files
 from kinscore_wire.program.audit import Outflow
 from kinscore_wire.v1.letters_pb2 import FromSite, Letter, ToSite
@@ -56,11 +57,15 @@ def ask_to_rejoin(site: Site) -> None:
 def seek_admission(home: Path, folder: Path) -> bool:
     """Install the credential if it has come, and say so. If not, write the request for it."""
     name, trips = Request.load(home / identity.REQUEST).name, Trips.load(home)
-    if (path := folders.path_of(folder, name, "to-site")).exists():
+    path, key = folders.path_of(folder, name, "to-site"), load_key(home / identity.KEY, "")
+    # A site that joins again may still find a letter for its former key, or its expired credential.
+    if path.exists() and (letter := folders.read(path, "to-site")).address.key == fingerprint(
+        key.public_key()
+    ):
         # The authority's signature vouches for the credential, which then vouches for the letter.
-        came = _opened(path, folders.read(path, "to-site"), load_key(home / identity.KEY, ""))
-        if came.updates.credential:
-            applying.accept(home, came.updates.credential)
+        signed = _opened(path, letter, key).updates.credential
+        if signed and identity.Credential.unverified(signed).holder.expires > datetime.now(UTC):
+            applying.accept(home, signed)
             return True
     trips.written = folders.stamp(trips.written)
     trips.save(home)

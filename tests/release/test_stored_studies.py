@@ -21,6 +21,7 @@ def upgraded(tmp_path_factory, request):
         recording.kinscore(
             "Cedar", "site", "grant", "--rho", 1, "--officer", "Its officer", "--reason", "Upgrade"
         )
+        recording.kinscore("Cedar", "site", "approve", "--policy", "--officer", "Its officer", "--yes")
         yield recording.start()
 
 

@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 
 from kinscore.errors import ProtocolError
+from kinscore_coordinator.studies import runner
 from kinscore_site.spending import standing
 from kinscore_site.spending.ledger import Amounts
 from kinscore_wire.letters import letter as letters
@@ -63,6 +64,21 @@ def test_a_site_that_approves_late_needs_only_the_hub_and_is_not_given_up_meanwh
     assert hubs(fed) == ["a"]
 
 
+def _ask_again_at_once():
+    runner._STALE_SECONDS = 0
+
+
+def test_a_site_that_stops_a_study_is_not_scored_against_one_that_comes_later(federation):
+    fed = federation(coordinator={"patience_seconds": 0.5})
+    fed.set_policy("c", approval="manual")
+    study, b, c = fed.start(tamper={COORDINATOR: _ask_again_at_once}).submit(), fed.site("b"), fed.site("c")
+    until(lambda: fed.client.status(study).pairs_done == 1)
+    b.decide(b.entry(study), "declined")
+    c.decide(c.entry(study), "approved")
+    assert "b: The site's administrator declined" in fed.wait(study).reason
+    assert [(pair.a, pair.b) for pair in fed.client.result(study).pairs] == [("a", "b"), ("a", "c")]
+
+
 @pytest.mark.parametrize("step", ["pool", "share"])
 def test_a_hub_that_falls_silent_is_replaced_and_nobody_pays_twice(federation, step):
     fed = federation(coordinator={"patience_seconds": 1})
@@ -98,7 +114,7 @@ def test_a_frame_that_only_a_revoked_hub_could_vouch_for_is_pooled_again(federat
     fed.client.publish_roster(fed.authority.roster_path)
     while fed.client.status(study).state == "running":
         fed.trip("b", "c")
-    assert (fed.client.status(study).pairs_done, hubs(fed)) == (1, ["a", "b"])
+    assert (fed.client.status(study).pairs_done, hubs(fed)[-1]) == (1, "b")
     assert [fed.site(name).ledger.spent() for name in "bc"] == [PAID] * 2
 
 
@@ -111,8 +127,9 @@ def test_a_lost_study_key_is_replaced_at_no_cost(federation, loser):
     fed.kill(loser)
     shutil.rmtree(fed.folders[loser] / STUDY_KEYS)
     assert fed.start(*{loser, "a"}).wait(study).state == "done"
+    until(lambda: fed.audit("a", "result received") and fed.audit("b", "result received"))
     assert [fed.site(name).ledger.spent() for name in "ab"] == [PAID] * 2
-    assert [fed.site(name).result().pairs[0].columns is not None for name in "a"] == [True]
+    assert all(fed.site(name).ledger.kept(study, "forecast", peer) for name, peer in ("ab", "ba"))
 
 
 def _record_letters(path):

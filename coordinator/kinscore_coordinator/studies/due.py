@@ -43,10 +43,8 @@ class Due(NamedTuple):
 def work(run: StudyRun) -> list[Due]:
     if not run.pending:
         return []
-    study, hub, wanted = run.study, hubs.current(run), run.wanted()
-    unsure = (
-        m for m in run.live() if m.state != "accepted" or not m.card or m.site in (run.unconfirmed or ())
-    )
+    study, hub, wanted, again = run.study, hubs.current(run), run.wanted(), run.to_confirm()
+    unsure = (m for m in run.live() if m.state != "accepted" or not m.card or m.site in again)
     found = [Due(member.site, "invite", f"invite {study.invited_at}") for member in unsure]
     if hub and hub.state == "accepted":
         found += _of_the_hub(run, hub, wanted)

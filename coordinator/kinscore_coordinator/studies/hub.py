@@ -3,6 +3,8 @@
 A hub that is lost costs no rho. Its successor has a new basis, and the sites send again from their ledgers.
 """
 
+import time
+
 from kinscore_coordinator.storage.records import Participant
 from kinscore_coordinator.studies.study_run import UNDER_A_HUB, StudyRun
 
@@ -88,13 +90,10 @@ def _is_replaceable(run: StudyRun, hub: Participant, candidates: list[Participan
 
 def _are_confirmed(run: StudyRun, candidates: list[Participant]) -> bool:
     """Days may have passed since some agreed. Those that are online are asked again before any pays."""
-    if run.unconfirmed is None and candidates:
-        last = max(run.accepted_at.get(m.site, 0.0) for m in candidates)
-        run.unconfirmed = {
-            m.site for m in candidates if run.accepted_at.get(m.site, 0.0) < last - _RECENT_SECONDS
-        }
-    run.unconfirmed = run.unconfirmed and run.unconfirmed.intersection(run.presence.online)
-    return not run.unconfirmed
+    if candidates and not run.is_confirming:
+        last, run.is_confirming = max(run.accepted_at.get(m.site, time.monotonic()) for m in candidates), True
+        run.ask_again((member.site for member in candidates), last - _RECENT_SECONDS)
+    return not run.to_confirm()
 
 
 def _recover_frame(run: StudyRun, wanted: list[Participant]) -> None:

@@ -106,7 +106,7 @@ class _Taking:
             self._take_card(self._letter("card"))
             advance(member, "accept")
             run.accepted_at[member.site] = time.monotonic()
-        (run.unconfirmed or set()).discard(member.site)
+        run.unconfirmed.discard(member.site)
         if moved := member.state != before or member.state == "accepted":
             run.changed(member)
         return moved

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 
+from kinscore.arrays import unnest
 from kinscore.result import MissingPair, PairResult, Result, StudyWarning
 from kinscore.score.summary import Summary
 from kinscore.study import assembly, steps
@@ -12,7 +13,7 @@ from kinscore_coordinator.storage.records import Kept, Participant, Study
 from kinscore_coordinator.storage.store import Store
 from kinscore_coordinator.studies.due import revision
 from kinscore_coordinator.studies.study_run import StudyRun
-from kinscore_wire.codec import unpack
+from kinscore_wire.codec import pack, unpack
 from kinscore_wire.v1.letters_pb2 import Letter, Request
 
 _Stored = tuple[Study, list[Participant], list[PairResult], list[MissingPair]]
@@ -80,6 +81,9 @@ class Deliveries:
         for key in keys:
             profiles = self._profiles[key.tenure]
             step.profiles.extend(profiles[peer] for peer in peers & profiles.keys())
+        for peer in peers - {letter.address.sender for letter in step.profiles}:
+            if forecast := unnest(unpack(run.members[peer].summary or b""))[1].get("forecast"):
+                step.forecasts[peer] = pack(forecast)
         if run.members[site].shows_columns:
             for a, b in await run.store.lacking_views(study.id, site):
                 peer = run.members[b if a == site else a]

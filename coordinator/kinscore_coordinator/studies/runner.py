@@ -31,6 +31,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_DELIVERY_PAUSE = 0.1, 3.0, 3600.0
 _TICK = 1.0
 _GATHER_SECONDS = 5.0
 """How long pairs that could be scored wait for products that are on their way, so that each goes out once."""
+_STALE_SECONDS = 60.0
 _MOST_AT_ONCE, _MOST_AT_A_SITE, _BYTES_AT_ONCE = 32, 4, 256 << 20
 
 
@@ -125,7 +126,10 @@ class Runner:
         except TaskError as error:
             self._failed(due, error)
             return str(error)
-        if not moved:
+        if moved:
+            member = run.members[due.site]
+            member.waits_for, member.since = "", None
+        else:
             self._pause(due)
         return ""
 
@@ -157,6 +161,9 @@ class Runner:
             self._drop_the_overdue()
         if run.pending and not self._scorer:
             hub.arrange(run)
+            if not self._scorable_since and hub.has_scorable(run):
+                # A site whose product has waited for a partner may have stopped the study since.
+                run.ask_again(hub.with_products(run), time.monotonic() - _STALE_SECONDS)
         found = dues.work(run)
         is_busy = self._scorer or hub.has_scorable(run) or any(map(self._is_under_way, found))
         found += [] if is_busy else dues.deliveries(run)

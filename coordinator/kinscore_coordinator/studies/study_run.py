@@ -5,6 +5,7 @@ a change that is not saved yet, so after a crash the store alone says what is du
 """
 
 import logging
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from kinscore.study.steps import FRAME_ROUNDS
 from kinscore_coordinator.calls.exchange import Dispatcher, TaskError
 from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_coordinator.storage.records import DAY, Kept, KeptKind, Pair, Participant, Study
+from kinscore_coordinator.storage.store import StoreError
 from kinscore_coordinator.studies.states import Event, advance
 from kinscore_wire.letters.keys import StudyKey, key_from_wire
 from kinscore_wire.pki.certificates import PublicKey, fingerprint
@@ -70,8 +72,9 @@ class StudyRun:
         self.kept = set(kept)
         self.key = dispatcher.keys.find_or_make(study.id) if self.pending else None
         self.accepted_at: dict[str, float] = {}
-        self.unconfirmed: set[str] | None = None
-        """The sites that are asked once more before the first of them pays."""
+        self.unconfirmed: set[str] = set()
+        """Those that are asked once more if they are online, before the first payment or a late pair."""
+        self.is_confirming = False
         self._started = time.monotonic()
         self._changed: dict[int, Study | Participant | Pair] = {}
         self._added: dict[Place, bytes] = {}
@@ -96,14 +99,19 @@ class StudyRun:
         self._changed |= {id(record): record for record in records}
 
     async def save(self) -> None:
-        study, changed, added, gone = self.study.id, self._changed, self._added, self._gone
-        self._changed, self._added, self._gone = {}, {}, set()
-        if changed or added or gone:
-            await self.store.save(
-                *changed.values(),
-                new=[Kept(study, *place, content) for place, content in added.items()],
-                gone=[Kept(study, *place) for place in gone],
-            )
+        """If this fails, the changes wait for the next call. Pairs may be settled while it runs."""
+        study, changed, self._changed = self.study.id, self._changed, {}
+        try:
+            if changed or self._added or self._gone:
+                await self.store.save(
+                    *changed.values(),
+                    new=[Kept(study, *place, content) for place, content in self._added.items()],
+                    gone=[Kept(study, *place) for place in self._gone],
+                )
+        except StoreError:
+            self._changed |= changed
+            raise
+        self._added, self._gone = {}, set()
 
     def has(self, kind: KeptKind, site: str, tenure: str = "") -> bool:
         return (kind, site, tenure) in self.kept
@@ -160,6 +168,14 @@ class StudyRun:
         return [
             member for member in ready.values() if not self.partners[member.site].isdisjoint(ready.keys())
         ]
+
+    def ask_again(self, sites: Iterable[str], before: float) -> None:
+        self.unconfirmed |= {site for site in sites if self.accepted_at.get(site, -math.inf) < before}
+
+    def to_confirm(self) -> set[str]:
+        return {
+            site for site in self.unconfirmed & self.presence.online.keys() if not self.members[site].is_out
+        }
 
     def is_online(self, member: Participant) -> bool:
         return member.site in self.presence.online

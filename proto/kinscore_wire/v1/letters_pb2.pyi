@@ -276,11 +276,32 @@ class Request(_message.Message):
     class Deliver(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
+        @_typing.final
+        class ForecastsEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.bytes
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.bytes = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
         RESULT_FIELD_NUMBER: _builtins.int
         GROUP_KEYS_FIELD_NUMBER: _builtins.int
         PROFILES_FIELD_NUMBER: _builtins.int
         VIEWS_FIELD_NUMBER: _builtins.int
         IS_LAST_FIELD_NUMBER: _builtins.int
+        FORECASTS_FIELD_NUMBER: _builtins.int
         result: _builtins.bytes
         """The site's view of the result, as JSON."""
         is_last: _builtins.bool
@@ -293,6 +314,10 @@ class Request(_message.Message):
         def views(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
             """The peers with which a column view for the operator is still wanted."""
 
+        @_builtins.property
+        def forecasts(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
+            """From their summaries, the forecast releases of peers whose profiles the site has lost the key to."""
+
         def __init__(
             self,
             *,
@@ -301,10 +326,11 @@ class Request(_message.Message):
             profiles: _abc.Iterable[Global___Letter] | None = ...,
             views: _abc.Iterable[_builtins.str] | None = ...,
             is_last: _builtins.bool = ...,
+            forecasts: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["group_keys", b"group_keys", "is_last", b"is_last", "profiles", b"profiles", "result", b"result", "views", b"views"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["forecasts", b"forecasts", "group_keys", b"group_keys", "is_last", b"is_last", "profiles", b"profiles", "result", b"result", "views", b"views"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,7 +7,7 @@ from the study key.
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-from kinscore.errors import InputError, ProtocolError, RefusedError
+from kinscore.errors import InputError, KinscoreError, ProtocolError, RefusedError
 from kinscore.result import Result
 from kinscore.study.disclosures import SPENDING_MARK
 from kinscore_site.policy.catalogue import Catalogue, QueryRunningError
@@ -133,7 +133,8 @@ class Answering:
         post = self._correspondence(study)
         reply = Reply(letters=[post.card()])
         # The coordinator may still hold this site's product, and can now score it against a newcomer's.
-        if SUMMARY in site.ledger.steps(study) and count_results(site, post.terms):
+        lacking = site.ledger.results_needed(study, post.terms.peers(site.name), post.terms.settings.effort)
+        if SUMMARY in site.ledger.steps(study) and lacking and count_results(site, post.terms):
             return self._marked(reply, post)
         return reply, []
 
@@ -148,6 +149,11 @@ class Answering:
             for a, b in ((p.a, p.b) for p in result.pairs)
             if site.name in (a, b)
         }
+        try:
+            agreed_terms(site, study)
+        except KinscoreError:
+            # Nothing more leaves for a study that the site has stopped.
+            step.ClearField("views")
         # The result is kept even where the site has lost its releases, or no longer offers the schema.
         with suppress(RefusedError, InputError):
             reply.views.update(profiles.keep(Releases(site, self._catalogue, post.terms), post, step, pairs))

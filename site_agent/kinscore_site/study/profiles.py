@@ -60,6 +60,10 @@ def keep(
     own = ColumnRelease.from_arrays(unpack(releases.stored(COLUMNS, digest)), layout)
     wanted = set(step.views) if shows_columns(releases) else set()
     groups, kept, views = {}, dict[tuple[Received, str], bytes](), {}
+    for peer in pairs.keys() & step.forecasts.keys():
+        if site.ledger.kept(terms.study, "forecast", peer) is None:
+            Regression.from_arrays(unpack(step.forecasts[peer]), layout)
+            kept["forecast", peer] = step.forecasts[peer]
     for letter in step.group_keys:
         tenure = letter.address.subject.rpartition(" ")[2]
         try:
