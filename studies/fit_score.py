@@ -1,16 +1,17 @@
 """Fit the constants of `kinscore.score.fitted` again: `python -m studies.fit_score`.
 
-The corrections make the private score's two parts match the open ones, by robust least squares. The variances
-then make the errors of the excess most likely, as normal ones. No folder of `institutions` takes part.
+The corrections make the private score's two parts match the open ones, by robust least squares. The variance
+is the least at which the interval holds the open excess in `HELD` of every folder's pairs, at the default
+rho, with a margin for other data. No folder of `institutions` takes part.
 """
 
 from dataclasses import asdict, astuple, replace
 
 import numpy as np
-from scipy.optimize import least_squares, minimize
+from scipy.optimize import least_squares
 
 from kinscore.privacy.noise import rehearsal
-from kinscore.score.fitted import Corrections, Variances
+from kinscore.score.fitted import Fitted
 from kinscore.score.uncertainty import baseline
 from kinscore.settings import Settings
 from studies.trials import FITTED_ON, trials
@@ -23,7 +24,10 @@ RUNS = {
     ("whole", 0.5): 2,
     ("whole", 0.1): 1,
 }
-USUAL_ERROR = 0.005
+USUAL_ERROR = 0.002
+HELD, MARGIN = 0.8, 1.5
+DROWNED = 0.8
+"""Where noise hides more of a correlation, no correction helps, and the interval's upper end rises."""
 
 
 def gathered(folders=FITTED_ON, runs=RUNS):
@@ -35,57 +39,37 @@ def gathered(folders=FITTED_ON, runs=RUNS):
         }
 
 
-def fitted_corrections(pairs):
+def corrections(pairs):
     def errors(values):
-        found = [
-            replace(alike, corrections=Corrections(*values)).corrected(t.transports[0]) for alike, t in pairs
-        ]
-        labels = [
-            each.label_cost - t.exact.score * t.exact.label_share
-            for each, (_, t) in zip(found, pairs, strict=True)
-        ]
-        return np.append(
-            labels,
-            np.subtract(
-                [each.cost - t.exact.score for each, (_, t) in zip(found, pairs, strict=True)], labels
-            ),
-        )
+        for alike, trial in pairs:
+            found, exact = replace(alike, fitted=Fitted(*values)).corrected(trial.transports[0]), trial.exact
+            of_labels = found.label_cost - exact.score * exact.label_share
+            yield from (of_labels, found.cost - exact.score - of_labels)
 
-    start = astuple(Corrections())
-    return Corrections(*least_squares(errors, start, loss="soft_l1", f_scale=USUAL_ERROR, ftol=1e-4).x)
+    start = astuple(Fitted())[:-1]
+    return Fitted(
+        *least_squares(lambda x: [*errors(x)], start, loss="soft_l1", f_scale=USUAL_ERROR, ftol=1e-4).x
+    )
 
 
-def fitted_variances(pairs):
-    """The variance is linear in them, so each term is worked out once."""
-
-    def variances(values):
-        return np.array(
-            [replace(a, variances=Variances(*values)).noise_variance(t.transports[0]) for a, t in pairs]
-        )
-
-    size = len(astuple(Variances()))
-    known = variances(np.zeros(size))
-    terms = np.array([variances(unit) - known for unit in np.eye(size)])
-    known += [alike.sampling_variance(t.transports[0]) for alike, t in pairs]
-    squares = np.array([alike.excess(t.transports[0]) - t.exact.excess for alike, t in pairs]) ** 2
-
-    def surprise(logs):
-        total = known + np.exp(logs) @ terms
-        return np.mean(np.log(total) + squares / total)
-
-    return Variances(*np.exp(minimize(surprise, np.full(size, -3.0)).x))
+def held(pairs, fitted):
+    intervals = [(replace(alike, fitted=fitted).excess_interval(t.transports[0]), t) for alike, t in pairs]
+    return np.mean([low <= trial.exact.excess <= high for (low, high), trial in intervals])
 
 
 def fit(found):
-    pairs = [(baseline(*trial.summaries, 1 / 3, 1 / 3), trial) for group in found.values() for trial in group]
-    corrections = fitted_corrections(pairs)
-    return corrections, fitted_variances([(replace(alike, corrections=corrections), t) for alike, t in pairs])
+    groups = {key: [(baseline(*t.summaries, 1 / 3, 1 / 3), t) for t in group] for key, group in found.items()}
+    clear = (
+        (alike, trial)
+        for group in groups.values()
+        for alike, trial in group
+        if max(site.model.hidden_correlation for site in trial.summaries) < DROWNED
+    )
+    fitted, usual = corrections(list(clear)), [group for (*_, rho), group in groups.items() if rho == 0.5]
+    tried = (replace(fitted, turn_variance=variance) for variance in np.arange(0, 1, 0.01))
+    least = next(each for each in tried if all(held(group, each) >= HELD for group in usual))
+    return replace(least, turn_variance=MARGIN * least.turn_variance)
 
 
 if __name__ == "__main__":
-    for constants in fit(gathered()):
-        print(
-            type(constants).__name__,
-            *(f"{name} = {value:.2g}" for name, value in asdict(constants).items()),
-            sep="\n  ",
-        )
+    print(*(f"{name} = {value:.2g}" for name, value in asdict(fit(gathered())).items()), sep="\n")

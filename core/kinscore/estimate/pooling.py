@@ -138,7 +138,7 @@ def _finished(frame: Frame, sites: Sequence[Moments], model: bool) -> Frame:
         frame, cross = replace(frame, target_centre=mix @ corners(len(mix))), sums.T @ corners(len(mix))
     # The ridge covers what sampling and noise leave in the covariance.
     ridge = _LEAST_VARIANCE / 2 + 4 * len(within) / rows + math.sqrt(len(within) * noise) / 2
-    weights = np.linalg.solve(within + ridge * np.eye(len(within)), cross)
+    weights: Floats = np.linalg.solve(within + ridge * np.eye(len(within)), cross).astype(np.float64)
     axes, variances = _axes(within + between, weights)
     axes = _signed(frame, axes)
     return replace(frame, model=PooledModel(axes, variances, projected(axes.T, layout) @ weights))

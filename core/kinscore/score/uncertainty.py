@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kinscore.score.bootstrap import if_alike, in_order, pooled_mix
-from kinscore.score.fitted import Corrections, Variances
+from kinscore.score.fitted import Fitted
 from kinscore.score.floor import FEWEST_ROWS
 from kinscore.score.model_error import LEAST_COST, ModelError, floor_change
 from kinscore.score.summary import Summary
@@ -35,8 +35,7 @@ class Baseline:
     class_deviation: float
     feature_share: float
     label_share: float
-    corrections: Corrections = field(default_factory=Corrections)
-    variances: Variances = field(default_factory=Variances)
+    fitted: Fitted = field(default_factory=Fitted)
 
     @property
     def floor(self) -> float:
@@ -47,11 +46,9 @@ class Baseline:
         """What the transport would cost between real rows, and without noise."""
         if not (self._doubt or self._models):
             return transport
-        fitted, (cost, shift, likeness) = self.corrections, self._features(transport)
-        cost += self._change[0] * likeness**fitted.fading + fitted.hidden_means * self._mean_doubt * likeness
-        cost += fitted.hidden_shift * shift * likeness * math.sqrt(self._hidden)
-        affinity = (1 - self._distance(transport)) ** (1 + fitted.turned_distance * self._turn)
-        affinity *= math.exp(-fitted.hidden_distance * shift * math.sqrt(self._doubt))
+        fitted, (cost, shift, likeness) = self.fitted, self._features(transport)
+        cost += self._change[0] * likeness**fitted.fading + fitted.hidden_shift * shift * self._hidden
+        affinity = (1 - self._distance(transport)) * math.exp(-fitted.hidden_distance * shift * self._doubt)
         labels = self.label_share * (1 - affinity)
         return replace(transport, cost=self.feature_share * max(cost, 0.0) + labels, label_cost=labels)
 
@@ -80,18 +77,18 @@ class Baseline:
 
     def noise_variance(self, transport: Transport) -> float:
         """What noise and stand-ins add."""
-        fitted, (_, shift, likeness) = self.variances, self._features(transport)
+        fitted, (_, shift, likeness) = self.fitted, self._features(transport)
         distance = self._distance(self.corrected(transport))
         affinity, real = 1 - distance, max(distance - self.class_floor, 0.0)
-        of_classes = fitted.classes * self._doubt * affinity * (self._doubt * affinity + 2 * distance) / 10
-        of_classes += self._turn * affinity * (fitted.turn * real + fitted.turned_shift * shift * affinity)
+        # The doubt is a sum of squared errors in the 20 entries of a mean and a covariance.
+        of_classes = self._doubt * affinity * (self._doubt * affinity + 2 * distance) / 10
+        of_classes += fitted.turn_variance * self._turn * affinity * real
         of_rows = (max(site.blur for site in self.sites) ** 2 * shift) ** 2
         if self._models:
+            # The cost is half a squared distance |d + e|^2 of noised means.
             dimensions = max(model.dimensions for model in self._models)
-            of_rows += fitted.means * self._mean_doubt * (self._mean_doubt / 2 + 2 * shift) / dimensions
-            of_rows += fitted.correlations * self._hidden * shift * likeness
-            of_rows += fitted.floor * self._in_angles(self._floors[0]) ** 2 + fitted.shift * shift**2
-            of_rows += (self._change[1] * (1 - likeness**self.corrections.fading)) ** 2
+            of_rows += self._mean_doubt * (self._mean_doubt / 2 + 2 * shift) / dimensions
+            of_rows += (self._change[1] * (1 - likeness**fitted.fading)) ** 2
         return self.feature_share**2 * of_rows + self.label_share**2 * (
             of_classes + (self._mix_noise / 2) ** 2
         )
