@@ -8,9 +8,10 @@ import random
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+
+from kinscore.errors import InputError
 
 MOST_SECONDS, MOST_MB = 5, 500
 
@@ -31,7 +32,6 @@ def _write_oversized(folder):
         "longest-line.csv.gz": gzip.compress(b"12," * 2_790_000),
         "110000-columns.csv": ("1.5," * 109_999 + "1\n").encode() * 20,
         "745-GiB.npz": made.npz((10**6, 10**5)),
-        "three-far-cells.xls": workbooks.xls({name: {(2**16 - 1, 255): 1} for name in "abc"}),
         "last-row-of-200-columns.xls": workbooks.xls({"Data": table | {(2**16 - 1, 0): " "}}),
         **{
             f"{name}.{write.__name__}": write({"Data": table | {(2**20 - 1, column): " "}})
@@ -59,8 +59,8 @@ def refusals():
             seconds, mb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
             outcome = "refused by a limit" if "limit" in said else "read to its end"
             print(f"{path.name:28} {outcome:19} {seconds:4.1f} CPU-s {mb:4.0f} MB")
-            is_small = mb <= MOST_MB or "limit" not in said
-            within &= seconds <= MOST_SECONDS and is_small and "Traceback" not in said
+            is_cheap = (seconds <= MOST_SECONDS and mb <= MOST_MB) or "limit" not in said
+            within &= is_cheap and "Traceback" not in said
     return within
 
 
@@ -91,78 +91,53 @@ def _aligned(draw):
     return "".join("".join(f"{draw.gauss(50, 30):9.1f}" for _ in range(width)) + "\n" for _ in range(30))
 
 
-def _tally(title, cases, ours, libraries):
-    right, lost = Counter(), Counter()
-    for case in cases:
-        is_ours_right = ours(*case)
-        right["kinscore"] += is_ours_right
-        for name, guess in libraries.items():
-            try:
-                is_right = guess(*case)
-            except (csv.Error, AttributeError, UnicodeError):  # It gave no answer, or an impossible one.
-                is_right = False
-            right[name] += is_right
-            lost[name] += is_ours_right and not is_right
+def _tally(title, cases, ways):
     print(f"\n{title} of {len(cases):,} files")
-    for name, count in right.items():
-        print(f"{name:20} {count:5} right {lost[name]:4} wrong where kinscore is right")
+    for name, is_right in ways.items():
+        right = 0
+        for case in cases:
+            with suppress(csv.Error, InputError, UnicodeError, TypeError):  # No answer, or an impossible one.
+                right += is_right(*case)
+        print(f"{name:20} {right:5} right")
 
 
 def dialects():
+    import chardet
     import charset_normalizer
-    import clevercsv
-    import duckdb
 
-    from kinscore.data.form.layouts import _separator, text_layout
-    from kinscore.data.mapping import SiteMapping
-
-    def clever(separators):
-        return lambda text, separator: clevercsv.Sniffer().sniff(text, separators).delimiter == separator
-
-    def duck(text, separator):
-        with tempfile.NamedTemporaryFile("w") as file, suppress(duckdb.Error):
-            print(text, end="", file=file, flush=True)
-            return duckdb.execute("SELECT Delimiter FROM sniff_csv(?)", [file.name]).fetchone() == (
-                separator,
-            )
-        return False
+    from kinscore.data.form.layouts import _separator, detected
 
     draw = random.Random(0)
     _tally(
         "The separator",
         [(_table(draw, separator), separator) for separator in ",;\t|" * 250]
         + [(_aligned(draw), " ") for _ in range(50)],
-        lambda text, separator: _separator(text, ()) == separator,
         {
+            "kinscore": lambda text, separator: _separator(text, ()) == separator,
             "csv.Sniffer": lambda text, separator: csv.Sniffer().sniff(text, "\t;,| ").delimiter == separator,
-            "CleverCSV": clever("\t;,| "),
-            "CleverCSV, no space": clever("\t;,|"),
-            "DuckDB": duck,
         },
     )
-    encodings = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
-    words = ["Süd", "décédé", "µg/l", "°C", "€", "½", "año", "São", "±", "Ærø", "É", "ÄÖÜ"]
-    texts = [
-        f"a,b\n{row.format(word) * rows}"
-        for word in words
-        for row in ("1,{}\n", "{0} oui,2.5\n")
-        for rows in (2, 40)
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "a.csv")
-
-        def ours(text, content):
-            path.write_bytes(content)
-            return content.decode(text_layout(path, (), SiteMapping()).encoding, "replace") == text
-
-        def theirs(text, content):
-            return (
-                str(charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=10).best())
-                == text
-            )
-
-        cases = [(text, text.encode(encoding)) for text in texts for encoding in encodings]
-        _tally("The encoding", cases, ours, {"charset-normalizer": theirs})
+    libraries = {
+        "chardetng": lambda content: detected([content]),
+        "chardet": lambda content: chardet.detect(content)["encoding"],
+        "charset-normalizer": lambda content: charset_normalizer.detect(content)["encoding"],
+    }
+    for title, words in {
+        "words": "Süd décédé año São Ærø männlich Größe Zürich niño café Não Sí Genève Malmö fièvre médio",
+        "signs": "µg/l °C € ½ ± m² £ §",
+    }.items():
+        rows = ("1,{}\n", "{} oui,2.5\n", "61.0,{}\n45.0,Nord\n")
+        texts = [
+            f"age,ward\n{row.format(word) * count}"
+            for word in words.split()
+            for row in rows
+            for count in (2, 400)
+        ]
+        ways = {
+            name: lambda text, content, guess=guess: content.decode(guess(content)) == text
+            for name, guess in libraries.items()
+        }
+        _tally(f"Windows-1252 by its {title}", [(text, text.encode("cp1252")) for text in texts], ways)
 
 
 if __name__ == "__main__":

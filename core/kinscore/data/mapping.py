@@ -97,7 +97,7 @@ class SiteMapping(Document):
     """Whether the rows of a file without a header end in an empty cell, which gets no number."""
     footer: bool | None = None
     """If false, every row to the last is data, even one that seems to hold totals."""
-    footer_rows: tuple[Text, ...] = ()
+    footer_rows: tuple[Text, ...] | None = None
     """How each of the rows below the table starts."""
     decimal: Mark | dict[str, Mark] | None = None
     day_first: bool | dict[str, bool] | None = None
@@ -173,8 +173,10 @@ class SiteMapping(Document):
 
     def own_names(self, schema: Schema) -> list[str]:
         """Every name under which the source may have a column that is read."""
-        names = [self.of(name).name or name for name in (*schema.names, *filter(None, [self.dated_by]))]
-        return [*names, *self.counted_by(), *chain.from_iterable(schema.aliases.values())]
+        public = [*schema.names, *filter(None, [self.dated_by or schema.dated_by])]
+        units = (entry.unit_column for entry in self.columns.values() if entry.unit_column)
+        names = [self.of(name).name or name for name in public]
+        return [*names, *self.counted_by(), *units, *chain.from_iterable(schema.aliases.values())]
 
     @property
     def questions(self) -> list[Question]:

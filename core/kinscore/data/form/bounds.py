@@ -9,7 +9,6 @@ from kinscore.data.mapping import SiteMapping
 from kinscore.data.parse.numerals import readings
 from kinscore.data.schema.spelling import BLANKS, name_key, tidy, value_key
 from kinscore.data.sources.grids.grid import Line, Row, is_footer, is_word, opening, ragged, spelt
-from kinscore.data.sources.limits import check_columns
 from kinscore.errors import InputError
 
 TOP_ROWS = 1000
@@ -29,7 +28,6 @@ def bounds(
     is_ended: bool = True,
 ) -> dict[str, Any]:
     """The mapping's keys, from a grid's first and last rows. Its header may have `expected` names."""
-    check_columns(origin, max((len(row) for _, row in head), default=0))
     lines = [(number, list(map(spelt, row))) for number, row in head if number > (mapping.skip_rows or 0)]
     if not lines:
         raise InputError(f"{origin} is empty. Export it again.")
@@ -53,12 +51,12 @@ def bounds(
             keys["row_names"] = True
     elif ends_empty:
         keys["trailing_separator"] = True
-    if mapping.footer is False or mapping.footer_rows:
+    if mapping.footer is False or mapping.footer_rows is not None:
         return keys
     begin = lines[top[first]][0]
     sample = [row for number, row in lines if number >= begin and len(row) == width]
     footer = _footer([line for line in tail if line[0] >= begin], sample, begin, is_ended)
-    return keys | ({"footer_rows": list(map(opening, footer))} if footer else {"footer": False})
+    return keys | {"footer_rows": list(map(opening, footer))}
 
 
 def _footer(tail: Sequence[Line], sample: Sequence[Row], begin: int, is_ended: bool) -> list[Row]:

@@ -27,14 +27,14 @@ _LAYOUTS = {
     formats.EXCEL: layouts.sheet_layout,
     formats.SQLITE: layouts.database_layout,
 }
-_AS_UNSTATED = {
+_AS_UNSTATED: dict[str, tuple[object, ...]] = {
     "encoding": ("utf-8", "utf-8-sig"),
     "separator": (",",),
     "decimal": (".",),
     "header": (True,),
     "skip_rows": (0,),
     "header_rows": (1,),
-    "footer": (False,),
+    "footer_rows": ([],),
 }
 _UTF_8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 _GLANCE_SECONDS = 10.0
@@ -142,6 +142,8 @@ def _doubts_of_encoding(encoding: str, content: Iterable[bytes], accented: dict[
     seen = "Only part of the text is UTF-8" if is_mixed else "The text is not UTF-8"
     taken = f"{seen}, and it declares no encoding. It is read as {encoding}"
     way_out = f'Set "encoding" in the mapping: to "{encoding}" if that is right, and else to the true one.'
+    way_out += ' With "utf-8", the error gives the first row at fault.' * is_mixed
+    way_out += ' In Western languages, Windows saves "cp1252".' * (not is_usual and not is_mixed)
     doubts = [Doubt("encoding", None, f"{taken}. {way_out}", safe=True)]
     for name, cell in accented.items():
         letter = quoted(

@@ -14,6 +14,7 @@ from kinscore.data.sources.formats import FORMATS
 from kinscore.data.sources.grids.delimited import Delimited, StrayQuoteError
 from kinscore.data.sources.grids.grid import Row, filled, spelt
 from kinscore.data.sources.grids.text import MARKED, TextFile, UndecodableError, blocks, unicode_form
+from kinscore.data.sources.limits import check_columns
 from kinscore.data.sources.table import stated_or_only
 from kinscore.errors import InputError
 
@@ -46,10 +47,13 @@ def text_layout(path: Path, expected: Collection[str], mapping: SiteMapping) -> 
         raise InputError(f"{path} is not a table. kinscore reads {known}, and folders of images.")
     try:
         return _rows_layout(path, expected, mapping.completed(encoding=form))
-    except UndecodableError:
+    except UndecodableError as as_unicode:
         if form != "utf-8":
             raise
-    return _rows_layout(path, expected, mapping.completed(encoding=detected(blocks(path))))
+        try:
+            return _rows_layout(path, expected, mapping.completed(encoding=detected(blocks(path))))
+        except UndecodableError:
+            raise as_unicode from None  # It says more than the row at which a wrong guess fails.
 
 
 def _rows_layout(path: Path, expected: Collection[str], mapping: SiteMapping) -> SiteMapping:
@@ -63,7 +67,9 @@ def _rows_layout(path: Path, expected: Collection[str], mapping: SiteMapping) ->
         last = deque(chain(first, pieces), 2)
     except StrayQuoteError:
         return _rows_layout(path, expected, mapping.completed(stray_quotes=True))
-    head, tail = list(islice(filled(text.rows(first)), TOP_ROWS)), deque(filled(text.rows(last)), TOP_ROWS)
+    head = list(islice(filled(text.rows(first)), TOP_ROWS))
+    check_columns(path, max((len(row) for _, row in head), default=0))
+    tail = deque(filled(text.rows(last)), TOP_ROWS)
     keys = bounds(str(path), head, list(tail), expected, mapping, is_ended=text.file.is_ended)
     return mapping.completed(**keys)
 

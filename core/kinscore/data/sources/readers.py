@@ -38,7 +38,9 @@ def open_source(
     if isinstance(opened, Gallery):
         return opened
     unwanted = {name_key(mapping.of(column).name or column) for column in drop}
-    table.batches = _all_readable(table, table.batches, set(map(name_key, wanted)) - unwanted)
+    table.batches = _all_readable(
+        table, table.batches, [name for name in wanted if name_key(name) not in unwanted]
+    )
     apply_value_labels(table, schema, mapping)
     if mapping.image_column is None or (schema is not None and schema.images is None):
         return table
@@ -120,9 +122,11 @@ def _unchanged(batches: Iterator[Batch], path: Path, is_unchanged: Callable[[], 
 
 
 def _all_readable(table: Table, batches: Iterator[Batch], wanted: Collection[str]) -> Iterator[Batch]:
+    """One odd cell can empty its column in a whole batch, so that must not pass in a column that is used."""
     for batch in batches:
+        places = {at for name in wanted for at in table.find_all(name)} if table.unreadable else set()
         for at, cause in table.unreadable.items():
-            if name_key(table.names[at]) in wanted:
+            if at in places or not table.headed:
                 way_out = (
                     'Correct the cell, or set "encoding" in the mapping.'
                     if at in table.undecodable

@@ -107,4 +107,6 @@ def read_excel(path: Path, mapping: SiteMapping) -> Table:
 
     table = read_grid(str(path), filled(lines()), mapping, columns)
     table.fingerprint = digest.hexdigest
+    if mapping.sheet is not None:
+        table.notes.append(f"{path}: reading the sheet {quoted(mapping.sheet)}.")
     return table

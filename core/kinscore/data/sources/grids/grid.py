@@ -24,7 +24,7 @@ _NOTHING = " \t\x00\x1a\xa0"
 _TOTALS = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|mean|average):?")
 MOST_CELLS = 2**22
 """Of a batch."""
-_COMPARED_ROWS = 100
+_COMPARED_CELLS = 4000
 
 
 def spelt(cell: object) -> str:
@@ -96,7 +96,8 @@ def read_grid(
     if mapping.footer_rows:
         body = _above_footer(origin, body, mapping.footer_rows, notes)
 
-    width, last = len(names), deque[Line](maxlen=_COMPARED_ROWS)
+    width = len(names)
+    last = deque[Line](maxlen=2 + _COMPARED_CELLS // width)
 
     def rows(part: Iterable[Line], numbers: list[int]) -> Iterator[Row]:
         for line in part:
@@ -108,7 +109,7 @@ def read_grid(
     def batches() -> Iterator[Batch]:
         for line in body:
             numbers: list[int] = []
-            part = islice(chain([line], body), min(batch_rows(width), MOST_CELLS // width))
+            part = islice(chain([line], body), min(batch_rows(3 * width), MOST_CELLS // width))
             batch = Batch(columns(rows(part, numbers), names), np.array(numbers, dtype=np.int64))
             if len((kept := _without_headers(batch, names) if headed else batch).lines):
                 yield kept

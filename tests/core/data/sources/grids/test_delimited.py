@@ -124,8 +124,10 @@ def test_an_export_that_comes_without_its_footer_loses_nobody(read, saved):
 
 def test_totals_that_the_mapping_does_not_mention_are_no_person(read, saved):
     path = saved(export() + "Total,61,,,1\n")
-    with pytest.raises(InputError, match="row 26 seems to hold totals"):
-        read(path, SCHEMA, strictly=True)
+    drafted = guess_form("site", saved(export(), "earlier.csv"), [], SiteMapping()).mapping.to_toml()
+    for mapping in ("", drafted):
+        with pytest.raises(InputError, match="row 26 seems to hold totals"):
+            read(path, SCHEMA, mapping, strictly=True)
     assert read(path, SCHEMA, "footer = false", strictly=True).dataset.rows == 25
 
 

@@ -168,3 +168,17 @@ def test_parts_may_differ_in_the_index_that_pandas_stored(index, part, parts, re
     about = {"pandas": json.dumps({"index_columns": [index]})}
     pl.DataFrame({"dose": [8], "fat": [9], index: [5]}).write_parquet(parts / "sex=F" / part, metadata=about)
     assert sorted(read(parts, NUMBERS).x[:, 0]) == [1, 2, 5.5, 8]
+
+
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        'columns.dose.unit_column = "when"',
+        'identifier = "fat"\ndated_by = "when"',
+        'columns.fat.name = "when #1"',
+    ],
+)
+def test_one_undecodable_cell_empties_no_column_that_is_used(mapping, read):
+    frame = pl.DataFrame({"dose": [1, 2], "fat": [1, 1], "when": [b"1", b"\xff"]})
+    with pytest.raises(InputError, match='"when" cannot be read: row 2 is not text in utf-8'):
+        read(frame, NUMBERS, mapping, strictly=True)
