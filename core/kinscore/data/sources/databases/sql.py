@@ -63,13 +63,13 @@ class _Query:
                 encoding = self._encoding or "utf-8"
                 if as_bytes:
                     query = query.encode(encoding).decode("latin-1")
-                result = streaming.exec_driver_sql(query)
-                for name in result.keys():  # noqa: SIM118 (a result iterates over its rows)
-                    self.names.append(
-                        name.encode("latin-1").decode(encoding, "replace") if as_bytes else name
-                    )
-                for rows in result.partitions(batch_rows(4 * len(self.names))):
-                    yield list(zip(*rows, strict=True))
+                with streaming.exec_driver_sql(query) as result:
+                    for name in result.keys():  # noqa: SIM118 (a result iterates over its rows)
+                        self.names.append(
+                            name.encode("latin-1").decode(encoding, "replace") if as_bytes else name
+                        )
+                    for rows in result.partitions(batch_rows(4 * len(self.names))):
+                        yield list(zip(*rows, strict=True))
                 if isinstance(self._driver, FileConnection):
                     self._driver.check_unchanged()
         except (SQLAlchemyError, UnicodeError) as error:
