@@ -85,13 +85,14 @@ def review(
     from kinscore.errors import InputError
     from kinscore_cli.output import remark, show_page
     from kinscore_site.review import joining_page, to_html
+    from kinscore_wire.program.files import write_private
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report} would hold HTML. Give it a name that ends in .html.")
     page = joining_page(folder, roster)
     show_page(page)
     if report:
-        report.write_text(to_html(page), encoding="utf-8")
+        write_private(report, to_html(page).encode())
         remark(f"Wrote {report}.")
 
 

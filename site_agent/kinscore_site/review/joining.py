@@ -80,8 +80,8 @@ def joining_page(folder: Path, roster_file: Path | None = None) -> Page:
     target = config.proxy.rpartition("@")[2].removeprefix("http://") if config.proxy else config.coordinator
     return [
         (f"Privacy review of {request.name}", list(_ABOUT)),
+        ("Can anyone tell that a person was a patient or customer here?", _protection(policy, budgets)),
         *(cohorts or [("Whose data", ["No data set is on offer yet."])]),
-        ("How people are protected", _protection(policy, budgets)),
         ("Who takes part", [*_members(request.name, roster), *wording.coordinator(roster, policy.samples)]),
         ("What leaves", wording.what_leaves(policy.modes, policy.samples, policy)),
         ("What is kept", [_kept_here(policy, budgets), *_KEPT]),
@@ -122,17 +122,18 @@ def _protection(policy: Policy, budgets: _Budgets) -> list[str]:
     points = [
         "THE POLICY ALLOWS STUDIES WITH NO NOISE, WHICH PROTECT NOBODY: simulation = true."
     ] * policy.simulation
-    if "stand-in" in policy.samples:
-        points.append(
-            "A study on stand-in rows sends no real row. The site adds random noise to its statistics, and "
-            "makes up the rows that are compared from those."
-        )
     one_study = min(policy.max_rho_per_study, budgets.lifetime_rho)
     points += [
         f"From the noised statistics of one study, {odds(one_study)}.",
         f"From those of all the studies that this site's budget allows, {odds(budgets.lifetime_rho)}.",
-        'The noise does not cover what is marked "exact" below, such as the number of rows.',
+        "The same limits hold for what a person's row says.",
     ]
+    if "stand-in" in policy.samples:
+        points.append(
+            "A study on stand-in rows sends no real row, and no exact count of rows. The site adds random "
+            "noise to its statistics, and makes up the rows that are compared from those. The noise does not "
+            'cover what is marked "exact" below, such as the date of the data.'
+        )
     if real:
         alone = " In masked mode, a coordinator that knows a few can do so alone."
         points.append(

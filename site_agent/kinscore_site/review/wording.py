@@ -30,7 +30,13 @@ def budget(rho: float) -> str:
 
 
 def odds(rho: float) -> str:
-    return disclosure.odds(rho) if math.isfinite(rho) else "there is no limit on what others can learn"
+    if math.isinf(rho):
+        return "there is no limit on what others can learn"
+    found = math.ceil(round(100 * accounting.members_found(rho), 6))
+    return (
+        f"{disclosure.odds(rho)}. If they wrongly name only 1 in 100 of those who are not in it, they find "
+        f"at most {found} in 100 of those who are"
+    )
 
 
 def describe(member: Member) -> str:

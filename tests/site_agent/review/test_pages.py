@@ -50,6 +50,8 @@ def test_the_page_lists_all_that_can_leave_and_warns_of_real_rows_only_where_the
     # The normal distribution at 0.5 and at 1.
     assert "at most 70 times in 100" in plain
     assert "at most 85 times in 100" in plain
+    # And at 1 - 2.326 and at 2 - 2.326.
+    assert plain.index("at most 10 in 100") < plain.index("at most 38 in 100") < plain.index("Whose data")
     assert ("at most 60 of the 150 rows (40%)" in plain) == ("REAL ROWS" in plain) == ("real" in samples)
 
 
