@@ -9,7 +9,8 @@ import polars as pl
 from kinscore.arrays import Floats, Ints
 from kinscore.data.mapping import ColumnMapping
 from kinscore.data.parse.cells import Distinct, NumberReader, recoded
-from kinscore.data.schema.spelling import BLANKS, value_key
+from kinscore.data.parse.numerals import readings
+from kinscore.data.schema.spelling import BLANK_NUMBERS, BLANKS, value_key
 from kinscore.data.sources.table import BATCH_CELLS, Batch, Table
 
 _MOST_ROWS = 50_000
@@ -56,8 +57,12 @@ class Head:
         if at not in self._numbers:
             entry = ColumnMapping(missing=self.entry(at).missing)
             reader, cells = NumberReader(self.table.marks[at], entry), recoded(self.cells(at), self.entry(at))
-            first = cells.drop_nulls().head(50)
-            is_words = 2 * len(reader.read(first).unread) > len(first)
+            first = [
+                cell
+                for cell in cells.head(20).cast(pl.String)
+                if cell and value_key(cell) not in BLANK_NUMBERS
+            ]
+            is_words = len(first) > 5 and not any(map(readings, first))
             self._numbers[at] = np.full(self.rows, np.nan) if is_words else reader.read(cells).values
         return self._numbers[at]
 

@@ -13,6 +13,7 @@ from kinscore.data.counting import occurrences
 from kinscore.data.far_values import far_values
 from kinscore.data.groups import APART, two_groups
 from kinscore.data.mapping import ColumnMapping
+from kinscore.data.match import units
 from kinscore.data.parse.cells import Distinct, NumberReader
 from kinscore.data.parse.numerals import parse_measurement
 from kinscore.data.questions import Question
@@ -46,8 +47,6 @@ def find_second_units(head: Head, places: Sequence[int]) -> dict[int, SecondUnit
 
 def _converting(name: str, words: Sequence[str]) -> SecondUnit:
     """To the unit that the name states, or else to one that every site would choose."""
-    from kinscore.data.match import units
-
     main = units.preferred(name, words)
     others = [word for word in words if word != main]
     conversions = [units.between(word, main, name) for word in others]
@@ -86,14 +85,15 @@ def _named_in_columns(head: Head, places: Sequence[int]) -> dict[int, SecondUnit
         says_unit = bool(_UNIT_WORD.search(words_of(own)))
         if head.cells(unit_at).dtype != pl.String or not (says_unit or unit_at - 1 in places):
             continue
+        first = (cell.strip(" []") for cell in head.cells(unit_at).head(20) if cell)
+        if not (says_unit or any(map(units.named_unit, first))):
+            continue
         if not np.isnan(head.numbers(unit_at)).all() or head.distinct(unit_at) > 2 * _MOST_UNITS:
             continue
-        from kinscore.data.match.units import named_unit
-
         distinct = Distinct.of(head.cells(unit_at))
         texts = [tidy(text).strip("[]") for text in distinct.texts]
         words = list({unit_key(t): t for t in sorted(texts) if t.casefold() not in BLANKS}.values())
-        if not (any if says_unit else all)(map(named_unit, words)) or len(words) < 2 - says_unit:
+        if not (any if says_unit else all)(map(units.named_unit, words)) or len(words) < 2 - says_unit:
             continue
         stem = set(_UNIT_WORD.sub("", words_of(own)).split())
         alike = [at for at in places if at != unit_at and stem and stem <= set(words_of(names[at]).split())]
@@ -137,8 +137,6 @@ def _unnamed(head: Head, at: int) -> SecondUnit | None:
     groups = two_groups(distinct[real], counts[real])
     if groups is None:
         return None
-    from kinscore.data.match import units
-
     name, numbers = head.table.names[at], numbers[np.isin(numbers, distinct[real]) & (numbers != 0)]
     lower, upper = numbers[numbers < groups.cut], numbers[numbers > groups.cut]
     is_known, is_apart = units.is_known_measurement(name), groups.distance >= APART
