@@ -65,7 +65,7 @@ def _spikes(distinct: Floats, counts: Ints, site: ColumnMapping) -> list[FarValu
     for at in np.flatnonzero(counts >= max(5, 0.01 * counts.sum())).tolist():
         is_at_an_end = min(at, len(distinct) - 1 - at) < _MOST_AT_AN_END
         looks_like_code = _ONE_DIGIT.fullmatch(text := _written(distinct[at], site))
-        if not looks_like_code and not (is_at_an_end and text != "0"):
+        if not looks_like_code and not (is_at_an_end and text not in ("0", "1")):
             continue
         # The largest of the neighbours may be another code.
         usual = np.sort(np.delete(counts, at)[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS])[-2]

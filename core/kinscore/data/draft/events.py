@@ -18,6 +18,7 @@ _SAYS_CENSORED = re.compile(r"cnsr|(?<!un)censored|zensiert|\b(alive|living|surv
 """Names under which 1 means censored, as in CDISC's data sets."""
 _SAYS_EITHER = re.compile(r"(\b|is|os|fs)[cz]ens(?!us|ored|iert)|free\b|\b(lost|ltfu)\b")
 """Used both ways: in R's GBSG2, "cens" is 1 for the event."""
+_MOSTLY_CENSORED = re.compile(r"censor(ship|ing)|[cz]ensur|free|lost|ltfu")
 _NEGATED = re.compile(r"\b(no|not|non|without)\b")
 
 
@@ -69,7 +70,10 @@ def _direction(events: Seen, happened: list[str], censored: list[str]) -> tuple[
     if _SAYS_EITHER.search(words) or (not is_answer and _SAYS_CENSORED.search(words)):
         if evidence is not None:
             return evidence, by_the_end, True
-        guess = is_answer and words not in ("cens", "censor")
+        guess = is_answer and bool(_MOSTLY_CENSORED.search(words))
+        lasting = {site.lasting_code for site, _ in events} - {None}
+        if lasting and lasting <= set(happened if guess else censored):
+            return guess, "Its name is used both ways, so the rows that were followed longest decide.", True
         return (
             guess,
             "Under this name, some mark the censored rows and some the events. Which is it here?",

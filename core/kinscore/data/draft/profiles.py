@@ -23,7 +23,7 @@ from kinscore.data.source import Source
 from kinscore.data.sources.images.gallery import MASK, Gallery
 from kinscore.data.sources.readers import open_source
 from kinscore.data.sources.table import Table
-from kinscore.data.survey.endpoints import code_at_the_end, find_endpoints
+from kinscore.data.survey.endpoints import code_at_the_end, find_endpoints, lasting_code
 from kinscore.data.survey.head import Head
 from kinscore.data.survey.repeats import Repeats, Roles, one_row_each, only
 from kinscore.data.survey.settling import Settled, settle
@@ -82,6 +82,7 @@ class Profile:
     endpoints: dict[str, str | None] = field(default_factory=dict)
     """Further times of follow-up, each with its event."""
     code_at_the_end: str | None = None
+    lasting_code: str | None = None
     is_array: bool = False
 
 
@@ -188,6 +189,7 @@ def profile(
         settled.repeats,
         {names[time]: None if event is None else names[event] for time, event in endpoints.items()},
         code_at_the_end(head, roles),
+        lasting_code(head, roles),
         table.label is not None,
     )
 

@@ -13,7 +13,7 @@ from kinscore.data.survey.head import Head, row_codes
 _MOST_COLUMNS = 24
 _FEWEST_ROWS, _LEAST_SHARE = 10, 0.1
 _BY_CHANCE = 3
-_RARE = 0.02
+_RARE, _CLOSE = 0.02, 0.9
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,11 @@ def find_copies(head: Head, places: Sequence[int]) -> Copies | None:
     finest = head.distinct(places[0])
     is_coarse = 2 * finest < rows.max() or _fills_its_steps(head.numbers(places[0]))
     moved = [
-        at == 0 or (is_coarse and row_codes([columns[0], codes]).max() < finest)
+        at == 0
+        or (
+            is_coarse
+            and (row_codes([columns[0], codes]).max() < finest or _go_together(head, places[0], places[at]))
+        )
         for at, codes in enumerate(columns)
     ]
 
@@ -72,6 +76,12 @@ def find_copies(head: Head, places: Sequence[int]) -> Copies | None:
     is_plain = (by_chance(firsts) > 1).mean() <= _RARE
     is_plain = is_plain and row_codes(columns[:_MOST_COLUMNS]).max() == rows.max()
     return Copies(sorted(named), (len(rows) - len(firsts)) / head.rows, bool(is_plain))
+
+
+def _go_together(head: Head, first: int, second: int) -> bool:
+    both = np.stack([head.numbers(first), head.numbers(second)])
+    both = both[:, ~np.isnan(both).any(axis=0)]
+    return both.size > 0 and bool(np.ptp(both, axis=1).all() and abs(np.corrcoef(both)[0, 1]) > _CLOSE)
 
 
 def _fills_its_steps(numbers: Floats) -> bool:

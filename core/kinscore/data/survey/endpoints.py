@@ -6,6 +6,7 @@ from kinscore.data.survey.head import Head
 from kinscore.data.survey.repeats import MOST_COLUMNS, Roles
 
 _FEWEST_ROWS, _LEAST_SHARE, _BY_CHANCE = 10, 0.1, 3
+_FAR_MORE = 0.4
 
 
 def find_endpoints(head: Head, roles: Roles) -> dict[int, int | None]:
@@ -49,3 +50,22 @@ def code_at_the_end(head: Head, roles: Roles) -> str | None:
     # By chance, all of them would have one code less than once in a thousand times.
     is_telling = len(set(last)) == 1 and (codes == last[0]).mean() ** len(last) < 1e-3
     return str(last[0]) if is_telling and len(last) >= _FEWEST_ROWS else None
+
+
+def lasting_code(head: Head, roles: Roles) -> str | None:
+    """The label's code that is far more usual in the longest tenth of the times than in the shortest.
+
+    That is censoring, wherever a study's end stops most follow-up.
+    """
+    if roles.label is None or roles.time is None:
+        return None
+    time, keys = head.numbers(roles.time), head.keys(roles.label)
+    order = np.argsort(time)[: np.count_nonzero(~np.isnan(time))]
+    codes, tenth = (
+        np.array(keys.texts, dtype=object)[keys.index][order],
+        max(len(order) // 10, 2 * _FEWEST_ROWS),
+    )
+    for code in sorted(set(codes[-tenth:])):
+        if (codes[-tenth:] == code).mean() - (codes[:tenth] == code).mean() > _FAR_MORE:
+            return str(code)
+    return None

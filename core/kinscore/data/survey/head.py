@@ -63,7 +63,8 @@ class Head:
                 if cell and value_key(cell) not in BLANK_NUMBERS
             ]
             is_words = len(first) > 5 and not any(map(readings, first))
-            self._numbers[at] = np.full(self.rows, np.nan) if is_words else reader.read(cells).values
+            numbers = np.full(self.rows, np.nan) if is_words else reader.read(cells).values
+            self._numbers[at] = np.where(np.isfinite(numbers), numbers, np.nan)
         return self._numbers[at]
 
     def codes(self, at: int) -> Ints:

@@ -139,14 +139,15 @@ def _may_identify(head: Head, at: int) -> bool:
 
 
 def _could_number_people(head: Head, at: int) -> bool:
-    """Words, or whole numbers that are long or stand in blocks. No date, and no age."""
+    """Single words, or whole numbers that are long or stand in blocks. No date, and no age."""
     from kinscore.data.parse.dates import looks_like_date
 
     numbers = head.numbers(at)
     if _FIXED_TRAIT.search(words_of(head.table.names[at])) or not len(numbers):
         return False
     if np.isnan(numbers).all():
-        return not any(map(looks_like_date, head.cells(at).drop_nulls().head(3).cast(pl.String)))
+        first = head.cells(at).drop_nulls().head(3).cast(pl.String)
+        return all(re.fullmatch(r"[\w/#-]*", cell) and not looks_like_date(cell) for cell in first)
     if (numbers % 1 != 0).any():
         return False
     return bool(numbers.min() >= 1e4 or 1 + np.count_nonzero(np.diff(numbers)) == head.distinct(at))

@@ -71,9 +71,23 @@ def test_a_name_that_is_used_both_ways_is_a_question_unless_the_end_of_follow_up
         censored = (pl.col("event") == 0) | (pl.col("days") >= end)
         return rows.with_columns(censored.alias(name) * 1, pl.col("days").clip(0, end)).drop("event")
 
+    def shuffled(rows):
+        return flagged(rows).with_columns(pl.col(name).shuffle(seed=0))
+
     with pytest.raises(InputError, match=f'"{name}": Under this name'):
-        timed(flagged, label=name)
+        timed(shuffled, label=name)
     timed(lambda rows: flagged(rows, 1500), label=name).assert_same(TIMED_CLEAN)
+
+
+def test_such_a_name_is_read_in_its_usual_way_only_if_the_longest_rows_agree():
+    def named(name, is_event):
+        code = pl.col("event") if is_event else 1 - pl.col("event")
+        return timed(lambda rows: rows.with_columns(code.alias(name)).drop("event"), label=name)
+
+    for name, is_event in (("cens", True), ("censorship", False)):
+        named(name, is_event).assert_same(TIMED_CLEAN)
+        with pytest.raises(InputError, match="Which is it here"):
+            named(name, not is_event)
 
 
 def test_an_event_in_all_of_the_longest_rows_is_doubted_under_any_name():
