@@ -30,6 +30,8 @@ class OwnData:
 
 def with_own_views(result: Result, held: Mapping[str, OwnData], releases: Mapping[str, Regression]) -> Result:
     """`held` has one site at that site, and all of them in a simulation."""
+    # A cohort can leave a site with no rows to view.
+    held = {name: own for name, own in held.items() if own.dataset.rows > 1}
     sites = {s.name: _with_histograms(result, s, held[s.name]) if s.name in held else s for s in result.sites}
     forecasts = {name: forecast for name in held if name in sites and (forecast := sites[name].forecast)}
     # The shared forecast has left out the sites that withdrew, or that cannot know their classes.

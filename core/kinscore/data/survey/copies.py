@@ -81,7 +81,7 @@ def find_copies(head: Head, places: Sequence[int]) -> Copies | None:
 def _go_together(head: Head, first: int, second: int) -> bool:
     both = np.stack([head.numbers(first), head.numbers(second)])
     both = both[:, ~np.isnan(both).any(axis=0)]
-    return both.size > 0 and bool(np.ptp(both, axis=1).all() and abs(np.corrcoef(both)[0, 1]) > _CLOSE)
+    return both.size > 0 and bool(np.ptp(both, axis=1).all() and np.abs(np.corrcoef(both)).min() > _CLOSE)
 
 
 def _fills_its_steps(numbers: Floats) -> bool:

@@ -49,3 +49,13 @@ def test_no_outcome_is_a_feature_and_a_check_reads_every_outcome(read):
     checkup = check("site", ward(1).with_columns(stroke=7), Schema.from_toml(PLAIN, ""), SiteMapping())
     assert not checkup.problems
     assert any(text.startswith('A study of "stroke" would be refused') for text in checkup.warnings)
+
+
+def test_a_private_study_goes_through_whatever_the_size_of_a_site_s_cohort():
+    sites = {
+        "none": ward(1).filter(sex="male"),
+        "one": ward(3).filter((pl.col("sex") == "male") | (pl.int_range(400) == 0)),
+        "b": ward(2),
+    }
+    result = kinscore.simulate(sites, schema=Schema.from_toml(COHORT, ""))
+    assert len(result.pairs) == 3
