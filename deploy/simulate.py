@@ -34,6 +34,11 @@ OPEN_POLICY = (
     r's/^samples = .*/samples = ["stand-in", "real"]/; '
     r"s/^(min_rows|max_altered_share) = .*/\1 = 1/"
 )
+# Nobody can be asked, so the schema's safe guesses are taken, and told. `study submit` refuses any other.
+TAKE_GUESSES = """\
+grep '^check = ' /exchange/schema.toml | grep -v 'Nothing is scored until' >>/exchange/guesses || true
+grep -vxFf /exchange/guesses /exchange/schema.toml >/tmp/settled
+cp /tmp/settled /exchange/schema.toml"""
 
 
 @dataclass(frozen=True)
@@ -157,11 +162,13 @@ def project_for(sites: list[Site], options: argparse.Namespace) -> dict[str, Any
     sign, shell, *_ = services["authority"]["command"]
     if options.schema:
         sign = f"cp /exchange/{sites[0].service}.draft.toml /exchange/schema.toml\n{sign}"
+    sign = f"{sign}\n{TAKE_GUESSES}"
     services["authority"]["command"] = [sign, shell, *(f"/exchange/{site.service}.csr" for site in sites)]
     terms = shlex.join(given(options, STUDY_OPTIONS))
     submit = f"kinscore study submit --schema /exchange/schema.toml --request-id first --wait {terms}"
     services["study"]["command"] = script(
         "cp /exchange/operator.credential.json credential.json",
+        "sed 's/^check = /A guess was taken: /' /exchange/guesses >&2",
         "kinscore operator publish /exchange/roster.json >/dev/null",
         f"{submit} --report report.html || status=$?",
         f"[ ! -e report.html ] || {submit} --json >result.json 2>/dev/null",

@@ -1,8 +1,11 @@
 """What deploy/simulate.py decides before it starts a container."""
 
+import subprocess
+
 import pytest
 
-from deploy.simulate import find_sites, make_parser
+from deploy.simulate import TAKE_GUESSES, find_sites, make_parser
+from kinscore.data.questions import Question, as_checks
 
 
 @pytest.fixture
@@ -42,3 +45,12 @@ def test_files_that_differ_only_in_their_extension_keep_it(sites):
 def test_wrong_options_are_named(sites, files, options, cause):
     with pytest.raises(ValueError, match=cause):
         sites(files, *options)
+
+
+def test_only_the_safe_guesses_of_a_schema_are_taken(tmp_path):
+    checks = as_checks([Question("age", "Is 0 a gap?", safe=True), Question("sick", "Is 2 a death?")])
+    safe, unsafe = (f'check = "{text}"\n' for text in checks.values())
+    (tmp_path / "schema.toml").write_text(safe + unsafe)
+    script = TAKE_GUESSES.replace("/tmp/", "").replace("/exchange/", "")
+    subprocess.run(["sh", "-euc", script], cwd=tmp_path, check=True)
+    assert [(tmp_path / name).read_text() for name in ("guesses", "schema.toml")] == [safe, unsafe]

@@ -12,6 +12,7 @@ from threading import Event, Thread
 from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
+from kinscore.data.check import unsettled_repeats
 from kinscore.data.dataset import open_dataset
 from kinscore.data.form.guessing import naming_completion
 from kinscore.data.mapping import SiteMapping
@@ -169,7 +170,13 @@ class Catalogue:
     ) -> Opened:
         def read() -> Opened:
             with naming_completion(self._name, source, schema, mapping):
-                return Opened.of(open_dataset(self._name, source, schema, mapping, private=True), mapping)
+                dataset = open_dataset(self._name, source, schema, mapping, private=True)
+            # Under the whole schema: rows that a study's few columns make alike are no repeats.
+            whole = _parse(files.read(path := self._folder / offer.schema_path), str(path))[0]
+            is_stated = mapping.identifier is not None or whole.identifier
+            if not is_stated and (faults := unsettled_repeats(self._name, source, whole, mapping)):
+                raise InputError("\n".join(faults))
+            return Opened.of(dataset, mapping)
 
         if self._answers is None or offer.path:
             return read()

@@ -122,3 +122,13 @@ def test_other_tasks_go_on_while_a_query_runs_and_those_that_need_it_share_it(en
 
     with closing(tasks), patch("kinscore_site.policy.catalogue.open_dataset", wraps=open_dataset) as reading:
         asyncio.run(serve())
+
+
+def test_an_export_that_has_gained_repeating_people_is_not_opened_for_a_study(fed):
+    catalogue, offer = Catalogue(fed.folder, "a"), Offer(schema=fed.schema_path, path=fed.files["a"])
+    assert catalogue.open(offer).dataset.rows == 150
+    header, *rows = fed.files["a"].read_text().splitlines()
+    numbered = (f"P{min(at, 130):04},{row}" for at, row in enumerate(rows))
+    fed.files["a"].write_text("\n".join([f"patient_id,{header}", *numbered, ""]))
+    with pytest.raises(InputError, match="how a person's rows count"):
+        catalogue.open(offer)
