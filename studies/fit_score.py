@@ -1,8 +1,7 @@
 """Fit the constants of `kinscore.score.fitted` again: `python -m studies.fit_score`.
 
 The corrections make the private score's two parts match the open ones, by robust least squares. The variance
-is the least at which the interval holds the open excess in `HELD` of every folder's pairs, at the default
-rho, with a margin for other data. No folder of `institutions` takes part.
+then makes the errors of the excess most likely, as normal ones. No folder of `institutions` takes part.
 """
 
 from dataclasses import asdict, astuple, replace
@@ -25,7 +24,6 @@ RUNS = {
     ("whole", 0.1): 1,
 }
 USUAL_ERROR = 0.002
-HELD, MARGIN = 0.8, 1.5
 DROWNED = 0.8
 """Where noise hides more of a correlation, no correction helps, and the interval's upper end rises."""
 
@@ -52,23 +50,29 @@ def corrections(pairs):
     )
 
 
-def held(pairs, fitted):
-    intervals = [(replace(alike, fitted=fitted).excess_interval(t.transports[0]), t) for alike, t in pairs]
-    return np.mean([low <= trial.exact.excess <= high for (low, high), trial in intervals])
+def variance(pairs, fitted):
+    def variances(value):
+        tried = [(replace(alike, fitted=replace(fitted, turn_variance=value)), t) for alike, t in pairs]
+        # The private and the open run read the same rows, so they share about half their sampling error.
+        return np.array(
+            [a.noise_variance(t.transports[0]) + a.sampling_variance(t.transports[0]) / 2 for a, t in tried]
+        )
+
+    known, values = variances(0), np.arange(0, 0.5, 0.005)
+    errors = np.array([replace(a, fitted=fitted).excess(t.transports[0]) - t.exact.excess for a, t in pairs])
+    total = known + np.outer(values, variances(1) - known)
+    return values[np.mean(np.log(total) + errors**2 / total, axis=1).argmin()]
 
 
 def fit(found):
-    groups = {key: [(baseline(*t.summaries, 1 / 3, 1 / 3), t) for t in group] for key, group in found.items()}
-    clear = (
-        (alike, trial)
-        for group in groups.values()
-        for alike, trial in group
+    pairs = [
+        (baseline(*trial.summaries, 1 / 3, 1 / 3), trial)
+        for group in found.values()
+        for trial in group
         if max(site.model.hidden_correlation for site in trial.summaries) < DROWNED
-    )
-    fitted, usual = corrections(list(clear)), [group for (*_, rho), group in groups.items() if rho == 0.5]
-    tried = (replace(fitted, turn_variance=variance) for variance in np.arange(0, 1, 0.01))
-    least = next(each for each in tried if all(held(group, each) >= HELD for group in usual))
-    return replace(least, turn_variance=MARGIN * least.turn_variance)
+    ]
+    fitted = corrections(pairs)
+    return replace(fitted, turn_variance=variance(pairs, fitted))
 
 
 if __name__ == "__main__":

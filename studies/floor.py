@@ -5,7 +5,6 @@ Splits are seeded. Private runs make the real releases, with OpenDP's noise, whi
 
 import argparse
 import math
-from collections import Counter
 from dataclasses import replace
 from itertools import cycle, islice, product
 
@@ -14,7 +13,6 @@ import numpy as np
 from kinscore.score.columns import column_view
 from kinscore.settings import Settings
 from kinscore.study import local
-from kinscore.study.planning import plan
 from studies.real_sites import sites, table
 
 MODES = {
@@ -28,7 +26,7 @@ RHOS = (1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.5, 2.0, 100.0)
 
 
 def assessed(a, b, settings):
-    return local.run([replace(a, name="a"), replace(b, name="b")], settings).pairs[0]
+    return local.score_pair(*local.prepare([a, b], settings), settings)
 
 
 def halves(data, share, runs):
@@ -38,25 +36,11 @@ def halves(data, share, runs):
     return [site.split(share, rng) for site in islice(cycle(whole), runs)]
 
 
-def predicted_width(a, b, settings):
-    """What `study plan` says, given the true class mix."""
-    counts = np.bincount(np.concatenate([a.y, b.y]), minlength=len(a.layout.classes))
-    mix = dict(zip(a.layout.classes, counts.tolist(), strict=True))
-    return plan(a.layout, {"a": a.rows, "b": b.rows}, {"a": mix, "b": mix}, settings).pairs[0].width
-
-
-def tally(pairs):
-    return ", ".join(
-        f"{count} {verdict}" for verdict, count in Counter(p.verdict for p in pairs).most_common()
-    )
-
-
 def splits(runs, modes):
     for data in SPLIT:
         for ratio, share in (("1:1", 1 / 2), ("1:5", 1 / 6)):
             for mode, settings in modes.items():
                 parts = halves(data, share, runs)
-                planned = np.mean([predicted_width(a, b, settings) for a, b in parts])
                 pairs = [assessed(a, b, settings) for a, b in parts]
                 excess = np.array([pair.excess for pair in pairs])
                 low, high = np.transpose([pair.excess_interval for pair in pairs])
@@ -64,9 +48,8 @@ def splits(runs, modes):
                     *(data, ratio, mode),
                     f"{np.abs(excess).mean():.4f} ({excess.mean():+.4f})",
                     f"{np.mean((low <= 0) & (high >= 0)):.0%}",
-                    f"{np.mean(high - low):.3f} ({planned:.3f})",
+                    f"{np.mean(high - low):.3f}",
                     f"{np.mean([pair.label_conflict for pair in pairs]):.3f}",
-                    tally(pairs),
                 ]
 
 
@@ -83,19 +66,19 @@ def flips(runs, modes):
                 named += (classes[largest], classes[moved[largest]]) in pairs[-1].swapped_classes
             conflict = [pair.label_conflict for pair in pairs]
             least = f"{np.mean(conflict):.3f} ({min(conflict):.3f})"
-            yield [data, mode, least, f"{named} of {len(pairs)}", tally(pairs)]
+            yield [data, mode, least, f"{named} of {len(pairs)}"]
 
 
 def unlike(runs, modes):
     for folder, *names in UNLIKE:
         a, b = (sites(folder)[name] for name in names)
         exact = assessed(a, b, MODES["open"])
-        yield [" and ".join(names), "open", "", f"{exact.excess:.3f}", "-", tally([exact])]
+        yield [" and ".join(names), "open", "", f"{exact.excess:.3f}", "-"]
         for mode, rho in product([mode for mode in modes if mode != "open"], RHOS):
             pairs = [assessed(a, b, modes[mode].model_copy(update={"rho": rho})) for _ in range(runs // 2)]
             held = np.mean([p.excess_interval[0] <= exact.excess <= p.excess_interval[1] for p in pairs])
             excess = np.mean([p.excess for p in pairs])
-            yield ["", mode, f"{rho:g}", f"{excess:.3f}", f"{held:.0%}", tally(pairs)]
+            yield ["", mode, f"{rho:g}", f"{excess:.3f}", f"{held:.0%}"]
 
 
 def times_ten(a, b, index, widen):
@@ -138,10 +121,10 @@ def units(_runs, _modes):
 PARTS = {
     "splits": (
         splits,
-        "data|split|mode|mean absolute excess (mean)|holds 0|width (planned)|mean conflict|verdicts",
+        "data|split|mode|mean absolute excess (mean)|holds 0|width|mean conflict",
     ),
-    "flips": (flips, "data|mode|mean conflict (least)|largest class's swap named|verdicts"),
-    "unlike": (unlike, "pair|mode|rho|mean excess|holds the open excess|verdicts"),
+    "flips": (flips, "data|mode|mean conflict (least)|largest class's swap named"),
+    "unlike": (unlike, "pair|mode|rho|mean excess|holds the open excess"),
     "units": (units, "pair|columns|wide bounds, open|wide bounds, private|clipped, open|clipped, private"),
 }
 

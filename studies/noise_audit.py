@@ -107,7 +107,6 @@ def frame_for(layout, settings):
 
 def farthest(query, base, frame, settings):
     """Of many odd people, the two whose terms lie furthest apart, and the one whose term is longest."""
-    odd = people(base.layout, 300, 2, extreme=True)
     if query is MATCHING:
         stranger = replace(
             base.part([0]), x=np.where(np.arange(len(FEATURES)) < NUMBERS, 1 - base.x[:1], base.x[:1])
@@ -116,6 +115,7 @@ def farthest(query, base, frame, settings):
     with mock.patch.object(Budget, "measure", autospec=True, side_effect=Budget.measure) as measure:
         draws(base, frame, settings)
     (summed,) = (call.args[3] for call in measure.call_args_list if call.args[1] is query)
+    odd = people(base.layout, 1500 if summed.size == 1 else 300, 2, extreme=True)
     terms = np.array([summed.total(next(odd.part([i]).batches())) for i in range(odd.rows)])
     first, second = np.unravel_index(squareform(pdist(terms)).argmax(), (odd.rows,) * 2)
     return odd.part([first]), odd.part([second]), odd.part([np.linalg.norm(terms, axis=1).argmax()])
@@ -174,8 +174,8 @@ def audit(before, after, runs):
     return least_rho(*(np.sum(seen(draw, runs) > threshold) for draw in (after, before)), runs)
 
 
-def lines(runs):
-    for query in QUERIES:
+def lines(runs, names):
+    for query in (query for query in QUERIES if not names or query.name in names):
         pairs = neighbours(query)
         honest = [audit(*pairs[change], runs) for change in CHANGES]
         with halved_noise():
@@ -185,9 +185,11 @@ def lines(runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500, help="on each of the two data sets")
+    parser.add_argument("--runs", type=int, default=300, help="on each of the two data sets")
+    parser.add_argument("--queries", nargs="+", choices=[query.name for query in QUERIES])
+    arguments = parser.parse_args()
     header = [f"query, at rho {RHO}", *CHANGES, *(f"{change}, noise halved" for change in CHANGES)]
-    table(header, lines(parser.parse_args().runs))
+    table(header, lines(arguments.runs, arguments.queries))
 
 
 if __name__ == "__main__":

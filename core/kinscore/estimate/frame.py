@@ -129,6 +129,12 @@ class Frame:
     def scaling(self) -> Scaling:
         return Scaling(self.layout, self.centre, self.scale, self.cell_classes)
 
+    @cached_property
+    def sample_scaling(self) -> Scaling:
+        """About the best estimate of the pooled mean. Seen from anywhere else, all rows seem more alike."""
+        centre = np.clip(self.population.mean, 0, 1) if self.population else self.centre
+        return Scaling(self.layout, centre, self.scale, self.cell_classes)
+
     def standardise(self, x: Floats) -> Floats:
         return self.scaling.standardise(x)
 
@@ -177,14 +183,17 @@ class Frame:
         cell_classes, (*centre, scale) = arrays["cell_classes"], arrays["target"].tolist()
         if np.any((cell_classes < 0) | (cell_classes >= len(layout.classes))):
             raise ProtocolError("The frame names a class that the schema lacks.")
-        # Whether a sum overflows must not depend on a site's rows.
-        if scale < LEAST_LABEL_SCALE or any(np.any(np.abs(arrays[name]) > LARGEST_FIGURE) for name in floats):
+        too_large = (np.any(np.abs(arrays[name]) > _LARGEST.get(name, LARGEST_FIGURE)) for name in floats)
+        if scale < LEAST_LABEL_SCALE or any(too_large):
             raise ProtocolError("The frame holds a figure that is out of range.")
         moments = ColumnMoments.from_stacked(arrays["moments"], "A frame")
         parts: dict[str, Any] = {name: _PARTS[name](**part) for name, part in unnest(arrays)[1].items()}
         return cls(layout, rounds, moments, arrays["basis"], cell_classes, np.array(centre), scale, **parts)
 
 
+_LARGEST = {"basis": 1e2, "model/axes": 1.001, "model/weights": 1e4}
+"""Rows are multiplied by these. Huge ones could overflow for some rows only, or magnify rounding errors,
+which may depend on a row's place among the others."""
 _PARTS = {"population": Population, "model": PooledModel, "histograms": Histograms}
 
 

@@ -35,6 +35,14 @@ def draw(
     return by_rank(latent), classes
 
 
+def as_encoded(frame: Frame, z: Floats) -> Floats:
+    """Stand-ins in the form of a site's own rows."""
+    columns = frame.columns
+    x = columns.low + columns.span * (frame.centre + z * frame.scale)
+    x[:, columns.flagged] = np.where(x[:, columns.flags] > 1 / 2, np.nan, x[:, columns.flagged])
+    return x
+
+
 class _RankMap:
     """Gives each column of latent rows its marginal: the largest value goes to the largest latent one."""
 

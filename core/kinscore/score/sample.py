@@ -24,7 +24,7 @@ class Sample:
 
 
 def embed(rows: Rows, frame: Frame) -> Sample:
-    return Sample(directions_of(frame.standardise(rows.x)), frame.classes(rows.y))
+    return Sample(directions_of(frame.sample_scaling.standardise(rows.x)), frame.classes(rows.y))
 
 
 def gather(dataset: Dataset, positions: Ints) -> Rows:

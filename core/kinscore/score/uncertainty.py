@@ -48,6 +48,8 @@ class Baseline:
             return transport
         fitted, (cost, shift, likeness) = self.fitted, self._features(transport)
         cost += self._change[0] * likeness**fitted.fading + fitted.hidden_shift * shift * self._hidden
+        # Shrunk means lie nearer to each other, in the square, by the doubt on them.
+        cost += self._mean_doubt / 2 * likeness
         affinity = (1 - self._distance(transport)) * math.exp(-fitted.hidden_distance * shift * self._doubt)
         labels = self.label_share * (1 - affinity)
         return replace(transport, cost=self.feature_share * max(cost, 0.0) + labels, label_cost=labels)

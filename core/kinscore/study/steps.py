@@ -17,7 +17,7 @@ import numpy as np
 
 from kinscore.arrays import Arrays, Ints
 from kinscore.errors import ProtocolError
-from kinscore.estimate import classes, pooling
+from kinscore.estimate import classes, pooling, stand_ins
 from kinscore.estimate.columns import fit_columns
 from kinscore.estimate.frame import FORMAT, FRAME_ROUNDS, Frame
 from kinscore.estimate.moments import fit_moments
@@ -101,12 +101,10 @@ def finish(
             )
 
     if site and settings.sample == "stand-in":
-        rows = max(round(step.rows), 2)
+        rows, scaling = max(round(step.rows), 2), frame.sample_scaling
         z, labels = step.stand_ins(frame, site, min(rows, settings.rows), settings.seed or 0)
-        sample = Sample(directions_of(z), labels)
-        error = ModelError.of(
-            frame, site, measure_matching(dataset, frame.scaling, sample.unit, rows, step.budget)
-        )
+        sample = Sample(directions_of(scaling.standardise(stand_ins.as_encoded(frame, z))), labels)
+        error = ModelError.of(frame, site, measure_matching(dataset, scaling, sample.unit, rows, step.budget))
     else:
         rows, sample = dataset.rows, embed(gather(dataset, positions()), frame)
     summary = summary_of(rows, found, frame, sample, settings)

@@ -21,7 +21,7 @@ def drawn(datasets, rho=math.inf):
     with rehearsal(0), mock.patch.object(steps, "directions_of", lambda z: found.append(z) or unit_rows(z)):
         frame, own = local.build_frame(datasets, settings)
         made = local.join(first, frame, own[0], settings)
-    return SimpleNamespace(z=found[0], classes=made.sample.classes), frame.standardise(first.x)
+    return SimpleNamespace(z=found[0], classes=made.sample.classes), frame.sample_scaling.standardise(first.x)
 
 
 def numbers(x, low, high, y=None):
