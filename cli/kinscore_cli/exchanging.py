@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from kinscore.errors import KinscoreError, ProtocolError
+from kinscore.study import disclosures
 from kinscore.study.disclosures import SPENDING_MARK, Disclosure
 from kinscore.text import listing
 from kinscore_cli.joining.offering import decide_schema
@@ -17,7 +18,7 @@ from kinscore_site.by_folder import Visit, seek_admission
 from kinscore_site.config import SiteConfig
 from kinscore_site.site import Site, WithdrawnError
 from kinscore_site.spending import recovery
-from kinscore_site.spending.ledger import OlderLedgerError
+from kinscore_site.spending.ledger import Amounts, OlderLedgerError
 from kinscore_site.study.answering import Answer
 from kinscore_site.study.correspondence import Leaving
 from kinscore_wire.codec import unpack
@@ -39,10 +40,15 @@ def exchange_letters(home: Path, folder: Path, numbers: bool, confirm: Confirm) 
                 return
             say("The authority has admitted this site.")
         site = Site(home)
-        recovery.check_folder(site)
-        site.check_approval()
         visit = Visit(site, folder)
-        visit.read()
+        try:
+            recovery.check_folder(site)
+            site.check_approval()
+            visit.read()
+        except KinscoreError:
+            # Nothing may stand in the way of a withdrawal.
+            if visit.rejoins or not site.withdrawn:
+                raise
         remark(site.identity.holder.expiry_warning())
         if _may_answer(site, visit, folder):
             _answer(site, visit, numbers, confirm)
@@ -57,8 +63,8 @@ def _may_answer(site: Site, visit: Visit, folder: Path) -> bool:
         return False
     except OlderLedgerError as error:
         raise OlderLedgerError(
-            f"{error}\nNo letter was answered. "
-            f"{visit.write([])} asks the coordinator for this site's mark. {_CARRY}"
+            f"{error}\nCount every folder that this site has written, also one that was lost or is still on "
+            "its way. No letter was answered."
         ) from None
     if visit.came is None:
         # An earlier letter that still waits for its carrier holds replies, and must not be replaced.
@@ -77,14 +83,15 @@ def _answer(site: Site, visit: Visit, numbers: bool, confirm: Confirm) -> None:
         visit.note_invitations()
     if any(entry.state == "pending" for entry in site.ledger.entries()):
         decide_studies(site, None, False, confirm)
-    spent, answers = site.ledger.spent().rho, visit.answers()
+    spent, answers = site.ledger.mark(), visit.answers()
     for study in dict.fromkeys(answer.study for answer in answers):
-        _describe(study, [answer for answer in answers if answer.study == study], numbers)
+        _describe(site, study, [answer for answer in answers if answer.study == study], numbers)
     if not answers:
         say("Nothing is due.")
-    if (paid := site.ledger.spent().rho) > spent:
-        say(f"The ledger has counted rho {paid - spent:g} for these, whether they leave now or later.")
-    if any(answer.leaving for answer in answers):
+    paid = site.ledger.mark().beyond(spent)
+    if cost := str(Amounts(paid.rho, paid.rows, paid.results)):
+        say(f"The ledger has counted {cost} for these, whether they leave now or later.")
+    if any(answer.leaving or answer.reply.HasField("failure") for answer in answers):
         if not numbers:
             say("--numbers shows the noised numbers. They are the same each time.")
         if not confirm("Write these letters into the folder?"):
@@ -92,7 +99,7 @@ def _answer(site: Site, visit: Visit, numbers: bool, confirm: Confirm) -> None:
     say(f"Wrote {visit.write(answers)}. {_CARRY}")
 
 
-def _describe(study: str, answers: Sequence[Answer], numbers: bool) -> None:
+def _describe(site: Site, study: str, answers: Sequence[Answer], numbers: bool) -> None:
     say(f"Study {study}:")
     for line in dict.fromkeys(filter(None, map(_outcome, answers))):
         say(f"  {line}")
@@ -109,6 +116,11 @@ def _describe(study: str, answers: Sequence[Answer], numbers: bool) -> None:
             for content in dict.fromkeys(each.content for each in letters if each.content not in shown):
                 shown.add(content)
                 _show_numbers(entry, content)
+    if disclosures.SUMMARY in leaving:
+        settings = site.terms(site.entry(study)).settings
+        for entry in disclosures.leaving([settings.mode], [settings.sample]):
+            if not entry.messages and (entry.sample or entry is disclosures.FORECAST):
+                say(f"  In these, or worked out from them ({entry.protection}): {entry.what}.")
 
 
 def _outcome(answer: Answer) -> str:

@@ -22,6 +22,7 @@ from kinscore_wire.pki.certificates import Holder, PrivateKey, Request, fingerpr
 from kinscore_wire.program import files
 from kinscore_wire.program.audit import Outflow
 from kinscore_wire.v1.letters_pb2 import FromSite, Letter, ToSite
+from kinscore_wire.v1.site_pb2 import Standing
 
 TRIPS = "trips.json"
 
@@ -110,6 +111,7 @@ class Visit:
                 "Bring the latest folder, or ask the operator to run `kinscore operator carry` again."
             )
         self.came, self.is_repeated, trips.read = came, came.written == trips.read, came.written
+        trips.written = max(trips.written, came.read)
         trips.save(site.folder)
         take_updates(site, came.updates)
 
@@ -122,8 +124,13 @@ class Visit:
             trips.rejoins = False
             trips.save(site.folder)
         if came:
-            recovery.check_standing(site, came.standing, fresh=fresh)
-            site.close_all_but(came.open_studies.studies)
+            # An old folder's word on a withdrawal, or on what has ended, may no longer be true.
+            is_news = fresh and not self.is_repeated
+            standing = Standing(mark=came.standing.mark, withdrawn=is_news and came.standing.withdrawn)
+            # No mark confirms a restored site here: a folder that it paid for may still be on its way.
+            recovery.check_standing(site, standing, fresh=False)
+            if is_news:
+                site.close_all_but(came.open_studies.studies)
         site.check_member()
         recovery.check_confirmed(site)
 
@@ -153,7 +160,7 @@ class Visit:
             nonce=trips.nonce.encode(),
             roster=site.trust.signed_roster,
             replies=(answer.letter for answer in answers),
-            withdraws=site.withdrawn and not trips.rejoins,
+            withdraws=site.withdrew_here and not trips.rejoins,
             rejoins=site.withdrawn and trips.rejoins,
         )
         # This letter replaces any that is still on its way, and with it that one's marks.

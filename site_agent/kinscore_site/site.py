@@ -26,6 +26,8 @@ from kinscore_wire.program.audit import AUDIT_HEAD, AUDIT_LOG, AuditLog
 from kinscore_wire.v1 import study_pb2
 
 WITHDRAWN = "withdrawn"
+_CHOSEN = b"A person withdrew this site. The agent takes no task until `kinscore site rejoin`.\n"
+_REMEMBERED = b"This site withdrew before. The agent takes no task until `kinscore site rejoin`.\n"
 
 
 def create(folder: Path, name: str, config: SiteConfig) -> Path:
@@ -88,6 +90,11 @@ class Site:
     @property
     def withdrawn(self) -> bool:
         return (self.folder / WITHDRAWN).exists()
+
+    @property
+    def withdrew_here(self) -> bool:
+        """Not where it has only heard so from the coordinator, which must then not be told to delete."""
+        return self.withdrawn and files.read(self.folder / WITHDRAWN) == _CHOSEN
 
     @property
     def had_another_key(self) -> bool:
@@ -224,9 +231,7 @@ class Site:
     def mark_withdrawn(self, by: str | None = None) -> None:
         self.audit.record("withdrawn", by=by or system_user())
         self.keys.keep_only(())
-        files.write_private(
-            self.folder / WITHDRAWN, b"The agent takes no task until `kinscore site rejoin`.\n"
-        )
+        files.write_private(self.folder / WITHDRAWN, _REMEMBERED if by else _CHOSEN)
 
     def mark_rejoined(self) -> None:
         self.audit.record("rejoined", by=system_user())

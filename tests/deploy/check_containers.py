@@ -234,6 +234,8 @@ class TestWithTheCluster:
         data.mkdir(mode=0o755)
         write_hospitals(data)[0].rename(data / "patients.csv")
         project.docker("cp", f"{project.container('ashby')}:/exchange/schema.toml", data)
+        # A draft is its owner's alone, and the image's user must be able to read this copy.
+        (data / "schema.toml").chmod(0o644)
         base = f"--build-arg BASE={os.environ['PYTHON_IMAGE']}" if "PYTHON_IMAGE" in os.environ else ""
         build = project.documented("docker build").replace("-t kinscore", f"{base} -t {name}")
         commands = project.documented("docker run")

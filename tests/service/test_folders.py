@@ -7,6 +7,7 @@ import pytest
 
 from kinscore.errors import InputError
 from kinscore.study.steps import FRAME_ROUNDS
+from kinscore_site.by_folder import TRIPS
 from kinscore_site.spending.ledger import Amounts, OlderLedgerError
 from kinscore_wire.letters import folder as folders
 from kinscore_wire.pki.identity import Identity
@@ -119,7 +120,7 @@ def test_a_blind_study_is_refused_with_the_reason(fed):
     assert fed.wait(study).state == "failed"
 
 
-def test_a_restored_site_spends_nothing_until_a_newer_folder_brings_its_mark(fed):
+def test_a_restored_site_spends_nothing_until_a_person_has_counted_its_folders(fed):
     home, backup = fed.folders["c"], fed.folder / "backup"
     assert run(fed, "site", "backup", backup, "--dir", home)[0] == 0
     assert not list(backup.glob("study-keys"))
@@ -133,11 +134,14 @@ def test_a_restored_site_spends_nothing_until_a_newer_folder_brings_its_mark(fed
     shutil.copytree(backup, home)
 
     letter(fed, "to-site").write_bytes(stale)
-    with pytest.raises(OlderLedgerError, match="asks the coordinator for this site's mark"):
+    with pytest.raises(OlderLedgerError, match="still on its way"):
         fed.exchange("c")
-    with pytest.raises(OlderLedgerError, match="site reconcile"):
+    with pytest.raises(OlderLedgerError, match="older than the mark"):
         fed.trip("c")
     run(fed, "site", "reconcile", "--dir", home)
+    with pytest.raises(OlderLedgerError, match="--spent"):
+        fed.trip("c")
+    assert run(fed, "site", "reconcile", "--spent", total, "--dir", home)[0] == 0
     fed.trip("c")
     assert (spent(fed), fed.site("c").ledger.is_confirmed) == (total, True)
     assert fed.client.status(study).state == "done"
@@ -147,12 +151,17 @@ def test_a_site_withdraws_and_rejoins_by_folder(fed):
     here = "--dir", fed.folders["c"]
     assert run(fed, "site", "withdraw", "--yes", *here)[0] == 0
     assert "It has withdrawn" in fed.trip("c")[0]
-    withdrawal = letter(fed, "from-site").read_bytes()
+    withdrawal, says_so = (letter(fed, way).read_bytes() for way in ("from-site", "to-site"))
     assert run(fed, "site", "rejoin", *here)[0] == 0
     fed.exchange("c")
     assert fed.site("c").withdrawn and fed.carry()[0] == "It has rejoined."
     fed.exchange("c")
     letter(fed, "from-site").write_bytes(withdrawal)
+    fed.carry()
+    assert not (fed.site("c").withdrawn or fed.client.sites()[2].withdrawn)
+    (fed.folders["c"] / TRIPS).unlink()
+    letter(fed, "to-site").write_bytes(says_so)
+    fed.exchange("c")
     fed.carry()
     assert not (fed.site("c").withdrawn or fed.client.sites()[2].withdrawn)
 

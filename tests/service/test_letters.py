@@ -9,9 +9,11 @@ from functools import partial
 import pytest
 
 from kinscore.errors import ProtocolError
-from kinscore_coordinator.studies import runner
+from kinscore.study.steps import FRAME_ROUNDS
+from kinscore_coordinator.studies import requests, runner, study_run
 from kinscore_site.spending import standing
 from kinscore_site.spending.ledger import Amounts
+from kinscore_site.study import contributing
 from kinscore_wire.letters import letter as letters
 from kinscore_wire.letters.keys import STUDY_KEYS
 from kinscore_wire.pki.identity import Identity
@@ -64,6 +66,40 @@ def test_a_site_that_approves_late_needs_only_the_hub_and_is_not_given_up_meanwh
     assert hubs(fed) == ["a"]
 
 
+def _hide_c_from_b():
+    write = requests.write
+
+    async def writing(run, deliveries, mailbox, due, reader):
+        circle = run.circle
+        if due.site == "b":
+            run.circle = lambda: ["a", "b"]
+        try:
+            return await write(run, deliveries, mailbox, due, reader)
+        finally:
+            run.circle = circle
+
+    requests.write, study_run._LEAST_SECONDS_OF_TRIES, runner._LONGEST_PAUSE = writing, 0, 0.1
+
+
+def test_a_site_sends_no_sample_under_a_basis_that_is_shared_with_a_site_that_it_was_not_told_of(federation):
+    fed = federation().start(tamper={COORDINATOR: _hide_c_from_b})
+    assert "other terms" in fed.run().reason
+    assert not {"masked rows", "site's share", "column moments"} & {e["kind"] for e in fed.audit("b", "sent")}
+
+
+def _allow_one_product():
+    contributing.MOST_PRODUCTS = 1
+
+
+def test_a_sample_leaves_under_only_so_many_masks_even_in_free_repeats(federation):
+    fed = federation(["a", "b"]).start(tamper={"b": _allow_one_product})
+    first = fed.run()
+    assert (first.state, "sends it no more" in fed.wait(fed.client.repeat(first.id).id).reason) == (
+        "done",
+        True,
+    )
+
+
 def _ask_again_at_once():
     runner._STALE_SECONDS = 0
 
@@ -107,7 +143,8 @@ def test_a_frame_that_only_a_revoked_hub_could_vouch_for_is_pooled_again(federat
         fed.exchange(name)
     fed.carry()
     study = fed.submit()
-    for names in ("abc", "bc", "a"):
+    # The hub pools the last round and contributes, and the others have not yet read that frame.
+    for names in ("abc", *("bc", "a") * FRAME_ROUNDS, "a"):
         fed.trip(*names)
     assert set(awaited(fed, study)) == {"b", "c"}
     fed.authority.revoke("a")

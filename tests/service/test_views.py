@@ -18,7 +18,7 @@ from tests import tampering
 from tests.federation import COORDINATOR, Federation
 
 DECLARED = disclosures.leaving(["masked"], ["stand-in"])
-_IN_A_PROFILE = {*disclosures.COLUMN_MOMENTS.messages, *disclosures.FORECAST.messages}
+_IN_A_PROFILE = disclosures.COLUMN_MOMENTS.messages
 SEALED = {
     "profile" if kind in _IN_A_PROFILE else kind for e in DECLARED if e.sealed for kind in e.messages
 } - {"column view"}

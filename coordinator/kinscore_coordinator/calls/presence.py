@@ -88,6 +88,7 @@ class Presence:
     def __init__(self) -> None:
         self.online: dict[str, Session] = {}
         self._left: dict[str, float] = {}
+        self._started = time.monotonic()
         self.by_folder: set[str] = set()
         """The sites whose letters last came in a folder."""
         self._watchers: set[asyncio.Event] = set()
@@ -111,9 +112,9 @@ class Presence:
             del self.online[holder.name]
             self._left[holder.name] = time.monotonic()
 
-    def away_for(self, site: str, since: float) -> float:
-        """Seconds offline, counted from `since` at the earliest."""
-        return 0.0 if site in self.online else time.monotonic() - max(since, self._left.get(site, since))
+    def away_for(self, site: str) -> float:
+        """Seconds offline, counted from this coordinator's start at the earliest."""
+        return 0.0 if site in self.online else time.monotonic() - self._left.get(site, self._started)
 
     @contextmanager
     def watched(self, arrival: asyncio.Event) -> Iterator[None]:

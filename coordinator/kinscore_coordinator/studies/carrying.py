@@ -57,10 +57,12 @@ class Carrying:
         async with self._turn:
             record = await self._record(name)
             if sender.role == "enrolment":
-                is_admitted = self.mailbox.apply(sender, came.application)
+                if self.mailbox.apply(sender, came.application):
+                    return ["It is admitted."]
                 await self._save(replace(record, is_in_use=True))
-                waits = "Its request to join waits for `kinscore federation admit`."
-                return ["It is admitted." if is_admitted else waits]
+                return ["Its request to join waits for `kinscore federation admit`."]
+            if came.HasField("mark"):
+                await self._store.raise_mark(sender.fingerprint, came.mark)
             if came.written <= record.read:
                 what = (
                     "were delivered before"
@@ -99,6 +101,7 @@ class Carrying:
             content = ToSite(
                 written=record.written,
                 nonce=record.nonce,
+                read=record.read,
                 roster=me.trust.signed_roster,
                 updates=self.mailbox.updates(reader),
                 standing=await self.scheduler.standing(reader),
@@ -119,8 +122,6 @@ class Carrying:
 
     async def _take(self, sender: Holder, came: FromSite) -> list[str]:
         name, by_study, outcomes = sender.name, defaultdict(list), Counter[str]()
-        if came.HasField("mark"):
-            await self._store.raise_mark(sender.fingerprint, came.mark)
         if came.withdraws:
             studies = await self.scheduler.withdraw(name)
             return [f"It has withdrawn. Studies from which its data was deleted: {studies}."]

@@ -3,16 +3,18 @@
 A hub that is lost costs no rho. Its successor has a new basis, and the sites send again from their ledgers.
 """
 
+import hashlib
 import time
 
 from kinscore_coordinator.storage.records import Participant
 from kinscore_coordinator.studies.study_run import UNDER_A_HUB, StudyRun
+from kinscore_wire.pki.certificates import transcript
 
 _RECENT_SECONDS = 2.0
 
 
 def current(run: StudyRun) -> Participant | None:
-    """None once it is out, or once it or the coordinator has lost the key that the tenure rests on."""
+    """None once it is out, the study's sites have changed, or it or the coordinator has lost its key."""
     hub = run.members.get(run.study.hub)
     return hub if hub and not hub.is_out and run.study.tenure == _tenure(run, hub) else None
 
@@ -63,7 +65,8 @@ def has_scorable(run: StudyRun) -> bool:
 
 
 def _tenure(run: StudyRun, hub: Participant) -> str:
-    return run.secret.fingerprint[:16] + run.card_name(hub.site)
+    circle = hashlib.sha256(transcript(*run.circle())).hexdigest()[:16]
+    return run.secret.fingerprint[:16] + run.card_name(hub.site) + circle
 
 
 def _appoint(run: StudyRun, hub: Participant | None) -> None:
@@ -102,12 +105,14 @@ def _recover_frame(run: StudyRun, wanted: list[Participant]) -> None:
     if any(map(run.can_read_frame, live)):
         return
     before = [member for member in live if member.rounds == study.frame_rounds]
-    if study.frame_rounds and before and not any(member.summary for member in run.members.values()):
+    if study.frame_rounds and before and not run.counts["done"] and not any(m.summary for m in live):
+        for member in run.members.values():
+            member.summary, member.delivered = None, True
         study.frame_rounds -= 1
         study.frame_digest = max(member.frame_digest for member in before)
         for member in before:
             member.rounds -= 1
-        run.changed(*before)
+        run.changed(*run.members.values())
         _appoint(run, None)
         return
     for member in wanted:

@@ -22,18 +22,23 @@ from kinscore_wire.v1.letters_pb2 import Letter, Reply
 _LARGEST_VIEW = 1 << 16
 
 
+async def opened(run: StudyRun, me: Identity, due: Due, letter: Letter) -> Reply:
+    sender = me.trust.check(letters.sender_of(letter, me.trust), "site")
+    letters.check_address(letter, "reply", study=run.study.id, subject=due.subject, sender=due.site)
+    key = run.key.private if run.key and letter.address.key == run.key.fingerprint else me.key
+    reply = letters.parse(Reply, letters.unseal(letter, key))
+    if reply.HasField("mark"):
+        # On disk before anyone reads what the site paid for.
+        await run.store.raise_mark(sender.fingerprint, reply.mark)
+    return reply
+
+
 async def take(run: StudyRun, me: Identity, due: Due, letter: Letter) -> bool:
     """Says whether the study has moved on. Raises `TaskError` for a failure or a bad reply."""
     try:
-        sender = me.trust.check(letters.sender_of(letter, me.trust), "site")
-        letters.check_address(letter, "reply", study=run.study.id, subject=due.subject, sender=due.site)
-        key = run.key.private if run.key and letter.address.key == run.key.fingerprint else me.key
-        reply = letters.parse(Reply, letters.unseal(letter, key))
-        if reply.HasField("mark"):
-            # On disk before anyone reads what the site paid for.
-            await run.store.raise_mark(sender.fingerprint, reply.mark)
+        reply = await opened(run, me, due, letter)
         for enclosed in reply.letters:
-            if letters.sender_of(enclosed, me.trust).fingerprint != sender.fingerprint:
+            if letters.sender_of(enclosed, me.trust).name != due.site:
                 raise ProtocolError("The site sent another site's letter as its own.")
         return await _Taking(run, due, reply).take()
     except (ProtocolError, RefusedError) as error:

@@ -61,11 +61,8 @@ async def write(run: StudyRun, deliveries: Deliveries, mailbox: Mailbox, due: Du
 
 
 async def _invite(run: StudyRun, mailbox: Mailbox, member: Participant, invite: Request.Invite) -> None:
-    on_roster = set(mailbox.me.trust.roster.names("site"))
     invite.terms.CopyFrom(terms := run.study.read_terms())
-    invite.terms.sites.extend(
-        m.site for m in run.members.values() if m.state != "withdrawn" and m.site in on_roster
-    )
+    invite.terms.sites.extend(run.circle())
     invite.schema = mailbox.schema_of(terms)
     invite.others.extend(await run.store.open_to(member.site, running=True))
 
@@ -77,6 +74,7 @@ def _work(run: StudyRun, due: Due, enclosed: list[tuple[KeptKind, Letter]], requ
         return Letter.FromString(run.members[site].card or b"")
 
     request.tenure = study.tenure
+    request.circle.extend(run.circle() if due.step in ("brief", "contribute", "share") else ())
     request.hub.CopyFrom(card(study.hub))
     if due.step in ON_THE_FRAME:
         request.frame_rounds, request.frame_digest = study.frame_rounds, study.frame_digest

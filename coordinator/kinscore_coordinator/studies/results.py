@@ -81,9 +81,7 @@ class Deliveries:
         for key in keys:
             profiles = self._profiles[key.tenure]
             step.profiles.extend(profiles[peer] for peer in peers & profiles.keys())
-        for peer in peers - {letter.address.sender for letter in step.profiles}:
-            if forecast := unnest(unpack(run.members[peer].summary or b""))[1].get("forecast"):
-                step.forecasts[peer] = pack(forecast)
+        step.forecasts.update({peer: self._forecasts[peer] for peer in peers & self._forecasts.keys()})
         if run.members[site].shows_columns:
             for a, b in await run.store.lacking_views(study.id, site):
                 peer = run.members[b if a == site else a]
@@ -107,6 +105,10 @@ class Deliveries:
         self._profiles = defaultdict[str, dict[str, Letter]](dict)
         for kept in await run.store.find(Kept, study=run.study.id, kind="profile"):
             self._profiles[kept.tenure][kept.site] = Letter.FromString(kept.content)
+        summaries = {m.site: unnest(unpack(m.summary))[1] for m in run.members.values() if m.summary}
+        self._forecasts = {
+            site: pack(parts["forecast"]) for site, parts in summaries.items() if "forecast" in parts
+        }
         self._revision = current
 
 

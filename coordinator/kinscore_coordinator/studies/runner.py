@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from kinscore.errors import ProtocolError
+from kinscore.errors import ProtocolError, RefusedError
 from kinscore_coordinator.calls.exchange import TaskError
 from kinscore_coordinator.joining.mailbox import Mailbox
 from kinscore_coordinator.storage.records import Pair
@@ -21,7 +21,7 @@ from kinscore_coordinator.studies.due import Due
 from kinscore_coordinator.studies.results import Deliveries, Results
 from kinscore_coordinator.studies.scoring import Scoring
 from kinscore_coordinator.studies.states import advance, ending
-from kinscore_coordinator.studies.study_run import FOR_DELIVERY, StudyRun
+from kinscore_coordinator.studies.study_run import FOR_DELIVERY, REVOKED, StudyRun
 from kinscore_wire.letters.letter import parse
 from kinscore_wire.pki.certificates import Holder
 from kinscore_wire.v1.letters_pb2 import Letter
@@ -117,6 +117,10 @@ class Runner:
                     and self._due.get((due.site, due.subject)) == due
                 ):
                     await self._take(due, letter)
+                elif letter:
+                    # It is no longer due, but the site may have paid for it.
+                    with suppress(ProtocolError, RefusedError):
+                        await replies.opened(self._run, self._mailbox.me, due, letter)
 
     async def _take(self, due: Due, letter: Letter) -> str:
         """Returns why it failed, if it did."""
@@ -219,10 +223,11 @@ class Runner:
         return await run.dispatcher.ask(due.site, self._study.id, letter.SerializeToString())
 
     def _drop_the_overdue(self) -> None:
-        run, on_roster = self._run, set(self._mailbox.me.trust.roster.names("site"))
+        run = self._run
+        run.on_roster = set(self._mailbox.me.trust.roster.names("site"))
         for member in run.live():
-            if member.site not in on_roster:
-                run.drop(member, "refuse", "Its certificate is revoked.")
+            if member.site not in run.on_roster:
+                run.drop(member, "refuse", REVOKED)
             elif reason := run.lateness(member):
                 run.drop(member, "time out", reason)
 

@@ -29,6 +29,7 @@ _MOST_STRIKES = 24
 _LEAST_SECONDS_OF_TRIES = 3.0
 """Tasks that run side by side fail together, and could use up all the tries in a moment's trouble."""
 _GRACE_SECONDS = 300.0
+REVOKED = "Its certificate is revoked."
 UNDER_A_HUB: tuple[KeptKind, ...] = ("moments", "masked basis", "masked rows", "site's share", "product")
 FOR_DELIVERY: tuple[KeptKind, ...] = ("group key", "profile")
 """These outlast their tenure, and the study's end, until every site has its result."""
@@ -69,13 +70,12 @@ class StudyRun:
         for a, b in self.pending:
             self.partners[a].add(b)
             self.partners[b].add(a)
-        self.kept = set(kept)
+        self.kept, self.on_roster = set(kept), set[str]()
         self.key = dispatcher.keys.find_or_make(study.id) if self.pending else None
         self.accepted_at: dict[str, float] = {}
         self.unconfirmed: set[str] = set()
         """Those that are asked once more if they are online, before the first payment or a late pair."""
         self.is_confirming = False
-        self._started = time.monotonic()
         self._changed: dict[int, Study | Participant | Pair] = {}
         self._added: dict[Place, bytes] = {}
         self._gone: set[Place] = set()
@@ -159,6 +159,12 @@ class StudyRun:
     def live(self) -> list[Participant]:
         return [member for member in self.members.values() if not member.is_out]
 
+    def circle(self) -> list[str]:
+        """The sites that the terms name now. It grows only by a resumption, which asks every site again."""
+        left = (m.site for m in self.members.values() if m.state == "withdrawn" or m.reason == REVOKED)
+        present = self.on_roster.difference(left)
+        return [site for site in self.members if site in present]
+
     def ready(self) -> list[Participant]:
         return [member for member in self.members.values() if member.state == "accepted" and member.card]
 
@@ -239,5 +245,5 @@ class StudyRun:
                     self.changed(member)
 
     def _away_for(self, member: Participant) -> float:
-        """Seconds for which it has been both needed and offline, since this coordinator started."""
-        return min(self.waited_for(member), self.presence.away_for(member.site, self._started))
+        """Seconds for which it has been both needed and offline."""
+        return min(self.waited_for(member), self.presence.away_for(member.site))

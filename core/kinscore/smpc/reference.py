@@ -14,6 +14,9 @@ dealer also receives the sum, so it adds that term itself: it sees the same, and
 Only the top 16 bits of each share travel. That also keeps Q secret: the exact product's rows lie on the
 lattice that Q spans, from which Q could be read, and this rounding is twice as coarse as the lattice.
 
+A row gets normal noise of one unit before it is rounded, so its error has one spread in every direction.
+Plain rounding errs more in some columns than in others, and repeated products would show their axes.
+
 No step draws randomness. Each derives it from its party's secret and from all of its inputs, so a step that
 is repeated gives the same bytes, and no pad ever covers two different values.
 """
@@ -26,12 +29,12 @@ from numpy.typing import NDArray
 
 from kinscore.arrays import Arrays, Floats, Ints, expect
 from kinscore.errors import ProtocolError
-from kinscore.smpc.randomness import SEED, Seed, Stream, derive, round_at_random
+from kinscore.smpc.randomness import SEED, Seed, Stream, derive
 from kinscore.smpc.ring32 import Words, product, short_product
 from kinscore.smpc.shape import check_classes, check_sample
 
 ROW_SCALE, BASIS_SCALE = 65_000, 32_500
-"""Rounding lengthens a vector by at most sqrt(4096) = 64, and 65,064 * 32,564 is 1% below 2^31."""
+"""At 4,096 features a row grows by at most 64 * 6.9 and a basis vector by 32: 65,442 * 32,532 < 2^31."""
 _DROPPED_BITS = 16
 _PRODUCT_SCALE = ROW_SCALE * BASIS_SCALE / 2**_DROPPED_BITS
 
@@ -77,7 +80,8 @@ def site_step(
     )
     key = derive(secret, "site's step", site_seed, given["basis"], unit, classes).tobytes()
     order = np.argsort(Stream(derive(key, "shuffle")).draw((rows,), np.uint64))
-    words = round_at_random(unit[order] * ROW_SCALE, derive(key, "rounding")).astype(np.int32).view(np.uint32)
+    blurred = unit[order] * ROW_SCALE + _normal(derive(key, "rounding"), unit.shape)
+    words = np.rint(blurred).astype(np.int32).view(np.uint32)
     pad = derive(key, "pad")
     return (
         {"rows": words + _mask(site_seed, rows, features), "pad": pad, "tag": given["tag"]},
@@ -123,13 +127,18 @@ def combine(
 @lru_cache(maxsize=1)
 def _basis(secret: bytes, features: int) -> Words:
     """Cached, as every site of a study gets the same, and 4,096 features take seconds."""
-    from scipy.special import ndtri
-
-    words = Stream(derive(secret, "basis")).draw((features, features), np.uint32)
-    q, r = np.linalg.qr(ndtri((words + 0.5) / 2**32))
+    q, r = np.linalg.qr(_normal(derive(secret, "basis"), (features, features)))
     # Without the signs of R's diagonal, Q would not be uniform (Mezzadri 2007).
     basis: Words = np.rint(q * np.copysign(BASIS_SCALE, np.diag(r))).astype(np.int32).view(np.uint32)
     return basis
+
+
+def _normal(seed: Seed, shape: tuple[int, ...]) -> Floats:
+    """Standard normal numbers, none beyond 6.4."""
+    from scipy.special import ndtri
+
+    numbers: Floats = ndtri((Stream(seed).draw(shape, np.uint32) + 0.5) / 2**32)
+    return numbers
 
 
 def _tag(basis_secret: bytes, reference_seed: bytes) -> Seed:

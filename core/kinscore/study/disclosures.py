@@ -18,7 +18,7 @@ Protection = Literal["noised", "masked", "exact"]
 READERS: dict[Reader, str] = {
     "coordinator": "the coordinator",
     "operator": "the operator who asked",
-    "hub": "the one site that is the study's hub",
+    "hub": "the site that is the study's hub, and any that succeeds it",
     "peer": "each site that it is scored against",
     "sites": "all sites of the study",
 }
@@ -97,10 +97,9 @@ FRAME_DIGEST = Disclosure(
 COLUMN_MOMENTS = Disclosure("each column's mean and spread", ("peer",), "noised", "rho", ("column moments",))
 FORECAST = Disclosure(
     "the outcome's rate or mean, and how the outcome depends on the columns",
-    ("peer",),
+    ("coordinator", "peer"),
     "noised",
-    "rho. `show_class_mix` does not hide it from a peer.",
-    ("forecast statistics",),
+    "rho. It is part of the summary, and names no column. `show_class_mix` does not hide it.",
 )
 SUMMARY = Disclosure(
     "the summary: how many rows each class has, and statistics of the rows that name no column",
@@ -119,7 +118,7 @@ COLUMN_VIEW = Disclosure(
     ("views",),
 )
 GROUP_KEY = Disclosure(
-    "from the hub, the key that opens the column moments and forecast statistics of the study's sites",
+    "from the hub, the key that opens the column moments of the study's sites",
     ("sites",),
     "masked",
     "It is random. The coordinator passes a site only what its own pairs need.",
@@ -188,7 +187,12 @@ TABLE: tuple[Disclosure, ...] = (
         "noised",
         "rho. Where too few are, the coordinator and the operator also learn how far follow-up reaches.",
     ),
-    Disclosure("the class mix", ("operator",), "noised", "rho, and only with `show_class_mix`"),
+    Disclosure(
+        "the class mix",
+        ("operator",),
+        "noised",
+        "rho, and only with `show_class_mix`, which the coordinator applies",
+    ),
     Disclosure(
         "the shared forecast of each member's gain",
         _EVERYONE,

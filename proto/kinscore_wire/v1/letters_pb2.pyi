@@ -316,7 +316,7 @@ class Request(_message.Message):
 
         @_builtins.property
         def forecasts(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
-            """From their summaries, the forecast releases of peers whose profiles the site has lost the key to."""
+            """By peer, the forecast release in its summary."""
 
         def __init__(
             self,
@@ -340,6 +340,7 @@ class Request(_message.Message):
     FRAME_FIELD_NUMBER: _builtins.int
     HUB_FIELD_NUMBER: _builtins.int
     TENURE_FIELD_NUMBER: _builtins.int
+    CIRCLE_FIELD_NUMBER: _builtins.int
     SUMMARISED_FIELD_NUMBER: _builtins.int
     INVITE_FIELD_NUMBER: _builtins.int
     CARD_FIELD_NUMBER: _builtins.int
@@ -363,6 +364,10 @@ class Request(_message.Message):
     @_builtins.property
     def hub(self) -> Global___Letter:
         """The hub's card, and a name for its tenure. Each tenure has its own basis and group key."""
+
+    @_builtins.property
+    def circle(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The sites that the hub may brief in this tenure. Each site must have approved them all."""
 
     @_builtins.property
     def invite(self) -> Global___Request.Invite: ...
@@ -391,6 +396,7 @@ class Request(_message.Message):
         frame: Global___Letter | None = ...,
         hub: Global___Letter | None = ...,
         tenure: _builtins.str = ...,
+        circle: _abc.Iterable[_builtins.str] | None = ...,
         summarised: _builtins.bool = ...,
         invite: Global___Request.Invite | None = ...,
         card: Global___Request.Card | None = ...,
@@ -404,7 +410,7 @@ class Request(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["brief", b"brief", "card", b"card", "contribute", b"contribute", "deliver", b"deliver", "frame", b"frame", "hand_over", b"hand_over", "hub", b"hub", "invite", b"invite", "pool", b"pool", "release", b"release", "share", b"share", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["brief", b"brief", "card", b"card", "contribute", b"contribute", "deliver", b"deliver", "frame", b"frame", "frame_digest", b"frame_digest", "frame_rounds", b"frame_rounds", "hand_over", b"hand_over", "hub", b"hub", "invite", b"invite", "pool", b"pool", "release", b"release", "reply_key", b"reply_key", "share", b"share", "step", b"step", "summarised", b"summarised", "tenure", b"tenure"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["brief", b"brief", "card", b"card", "circle", b"circle", "contribute", b"contribute", "deliver", b"deliver", "frame", b"frame", "frame_digest", b"frame_digest", "frame_rounds", b"frame_rounds", "hand_over", b"hand_over", "hub", b"hub", "invite", b"invite", "pool", b"pool", "release", b"release", "reply_key", b"reply_key", "share", b"share", "step", b"step", "summarised", b"summarised", "tenure", b"tenure"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["invite", "card", "brief", "release", "pool", "hand_over", "contribute", "share", "deliver"]  # noqa: Y015
     _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
@@ -527,11 +533,14 @@ class ToSite(_message.Message):
     STANDING_FIELD_NUMBER: _builtins.int
     OPEN_STUDIES_FIELD_NUMBER: _builtins.int
     REQUESTS_FIELD_NUMBER: _builtins.int
+    READ_FIELD_NUMBER: _builtins.int
     written: _builtins.int
     """When it was written, in microseconds. A site refuses one that is older than the last it read."""
     nonce: _builtins.bytes
     """Of the site's latest letter, which shows that `standing` is no older than that."""
     roster: _builtins.bytes
+    read: _builtins.int
+    """The stamp of the site's latest letter, which its next must pass whatever its clock says."""
     @_builtins.property
     def updates(self) -> _enrolment_pb2.Updates: ...
     @_builtins.property
@@ -550,10 +559,11 @@ class ToSite(_message.Message):
         standing: _site_pb2.Standing | None = ...,
         open_studies: _site_pb2.OpenStudies | None = ...,
         requests: _abc.Iterable[Global___Letter] | None = ...,
+        read: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["open_studies", b"open_studies", "standing", b"standing", "updates", b"updates"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["nonce", b"nonce", "open_studies", b"open_studies", "requests", b"requests", "roster", b"roster", "standing", b"standing", "updates", b"updates", "written", b"written"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nonce", b"nonce", "open_studies", b"open_studies", "read", b"read", "requests", b"requests", "roster", b"roster", "standing", b"standing", "updates", b"updates", "written", b"written"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -118,7 +118,7 @@ def check_releases(site: Site, terms: Terms, *, summarised: bool) -> None:
 
 
 def count_results(site: Site, terms: Terms) -> bool:
-    """A masked sample of real rows can be scored against every peer, so its results count as it leaves."""
+    """A masked pair asks nothing of its sites, so the results on real rows count as the sample leaves."""
     settings = terms.settings
     counts = (settings.mode, settings.sample) == ("masked", "real")
     for peer in terms.peers(site.name) if counts else ():

@@ -15,7 +15,7 @@ from kinscore_site.policy.participation import agreed_terms, consider, count_res
 from kinscore_site.site import Site
 from kinscore_site.spending.marks import Mark
 from kinscore_site.study import contributing, framing, profiles
-from kinscore_site.study.correspondence import BadLetterError, Correspondence, Leaving
+from kinscore_site.study.correspondence import COORDINATOR, BadLetterError, Correspondence, Leaving
 from kinscore_site.study.failures import failure
 from kinscore_site.study.releases import SUMMARY, Releases
 from kinscore_wire.letters import letter as letters
@@ -43,8 +43,13 @@ class Answer:
     reply: Reply
     letter: Letter
     leaving: list[Leaving]
+    is_last: bool
+    """Whether it is the receipt of a study's final result, with which the site erases its key."""
 
     def log(self, site: Site) -> None:
+        if self.is_last:
+            site.ledger.keep(self.study, "result", _LAST_DELIVERY, self.letter.address.subject.encode())
+            site.keys.erase(self.study)
         if not self.leaving:
             return
         operator, sent = site.terms(site.entry(self.study)).operator.name, []
@@ -81,6 +86,9 @@ class Answering:
             reply = Reply(failure=failure(site, address.study, step, error))
             reply.blamed = error.sender if isinstance(error, BadLetterError) else ""
             reply.lost_frame = isinstance(error, framing.LostFrameError)
+            # A step that fails can have paid, and a restored ledger must not get that try back.
+            if step in _ON_THE_FRAME and site.ledger.steps(address.study):
+                reply, leaving = self._marked(reply, [])
         me, seal_to = (
             site.identity,
             key_from_wire(request.reply_key) if request and request.reply_key else None,
@@ -95,7 +103,10 @@ class Answering:
             reader=coordinator.name,
             seal_to=seal_to or coordinator.key,
         )
-        return Answer(address.study, step, reply, written, leaving)
+        is_last = bool(request and request.deliver.is_last) and not (
+            reply.HasField("failure") or reply.lost_key
+        )
+        return Answer(address.study, step, reply, written, leaving, is_last)
 
     def _step(
         self, study: str, subject: str, step: str, request: Request | None, key: StudyKey | None
@@ -112,12 +123,12 @@ class Answering:
             return Reply(lost_key=True, letters=cards), []
         if step == "deliver":
             post = self._correspondence(study)
-            return self._deliver(post, subject, request.deliver), post.leaving
+            return self._deliver(post, request.deliver), post.leaving
         terms = agreed_terms(site, study)
         post, releases = Correspondence(site, terms, key), Releases(site, self._catalogue, terms)
         if step in _ON_THE_FRAME:
             framing.take_frame(releases, post, request)
-            return self._marked(_ON_THE_FRAME[step](releases, post, request), post)
+            return self._marked(_ON_THE_FRAME[step](releases, post, request), post.leaving)
         if step in _WITHOUT_FRAME:
             return _WITHOUT_FRAME[step](releases, post, request), post.leaving
         raise RefusedError("This agent does not know the step. It may need an upgrade.")
@@ -135,10 +146,10 @@ class Answering:
         # The coordinator may still hold this site's product, and can now score it against a newcomer's.
         lacking = site.ledger.results_needed(study, post.terms.peers(site.name), post.terms.settings.effort)
         if SUMMARY in site.ledger.steps(study) and lacking and count_results(site, post.terms):
-            return self._marked(reply, post)
+            return self._marked(reply, [])
         return reply, []
 
-    def _deliver(self, post: Correspondence, subject: str, step: Request.Deliver) -> Reply:
+    def _deliver(self, post: Correspondence, step: Request.Deliver) -> Reply:
         site, study, reply = self._site, post.terms.study, Reply()
         try:
             result = Result.model_validate_json(step.result)
@@ -158,9 +169,6 @@ class Answering:
         with suppress(RefusedError, InputError):
             reply.views.update(profiles.keep(Releases(site, self._catalogue, post.terms), post, step, pairs))
         site.keep_result(study, result)
-        if step.is_last:
-            site.ledger.keep(study, "result", _LAST_DELIVERY, subject.encode())
-            site.keys.erase(study)
         return reply
 
     def _correspondence(self, study: str) -> Correspondence:
@@ -169,8 +177,8 @@ class Answering:
             raise RefusedError("This site has not agreed to the study.")
         return Correspondence(site, site.terms(entry), site.keys.find_or_make(study))
 
-    def _marked(self, reply: Reply, post: Correspondence) -> tuple[Reply, list[Leaving]]:
+    def _marked(self, reply: Reply, leaving: list[Leaving]) -> tuple[Reply, list[Leaving]]:
         """A step pays before it answers, so this mark covers all that the reply holds."""
         reply.mark.CopyFrom(self._site.ledger.mark().signed(self._site.identity))
-        post.tell(SPENDING_MARK, reply.mark.SerializeToString())
-        return reply, post.leaving
+        signed = reply.mark.SerializeToString()
+        return reply, [*leaving, Leaving(SPENDING_MARK, COORDINATOR, signed, signed)]

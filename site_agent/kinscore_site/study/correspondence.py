@@ -15,7 +15,7 @@ from kinscore_wire.letters import letter as letters
 from kinscore_wire.letters.keys import StudyKey, key_from_wire, key_to_wire
 from kinscore_wire.letters.letter import Kind
 from kinscore_wire.pki.certificates import PublicKey, transcript
-from kinscore_wire.v1.letters_pb2 import Letter
+from kinscore_wire.v1.letters_pb2 import Letter, Request
 
 COORDINATOR = "coordinator"
 
@@ -59,9 +59,22 @@ class Correspondence:
         self.site, self.terms, self.key = site, terms, key
         self.leaving: list[Leaving] = []
         settings = terms.settings.model_dump_json(exclude={"effort"})
-        agreed = transcript(terms.frame_study, terms.schema_digest, settings)
+        agreed = transcript(
+            terms.frame_study, terms.schema_digest, settings, terms.focus, terms.operator.fingerprint
+        )
         # Every subject begins with this, so sites that were told different terms read nothing of each other.
+        # The sites may change, so `tenure` binds them.
         self._agreed = hashlib.sha256(agreed).hexdigest()
+
+    def tenure(self, request: Request) -> str:
+        """Names the hub's basis and group key. Sites share it if they approved the same circle of keys."""
+        if not {self.site.name} <= set(request.circle) <= set(self.terms.sites):
+            raise RefusedError(
+                "The hub would share its keys with a site that this site was not asked to approve."
+            )
+        keys = {member.name: member.key for member in self.site.peers.approved.members}
+        circle = (part for name in sorted(request.circle) for part in (name, keys.get(name, "")))
+        return hashlib.sha256(transcript(request.tenure, *circle)).hexdigest()
 
     def card(self) -> Letter:
         return self._write("card", "", key_to_wire(self.key.public), "", None)

@@ -1,4 +1,4 @@
-"""A site's profile: its column moments and its forecast release, for its peers.
+"""A site's profile: its column moments, from which its peers make the column views.
 
 It is sealed once, to a key that the study's sites share, and comes to each peer with the result.
 """
@@ -7,7 +7,6 @@ import logging
 
 import numpy as np
 
-from kinscore.arrays import Arrays, expect, nest, unnest
 from kinscore.errors import ProtocolError, RefusedError
 from kinscore.estimate.regression import Regression
 from kinscore.score.columns import column_view
@@ -34,17 +33,12 @@ def shows_columns(releases: Releases) -> bool:
     return releases.site.config.policy.show_columns
 
 
-def write(releases: Releases, post: Correspondence, request: Request, group: StudyKey) -> Letter:
-    digest = request.frame_digest
-    parts: dict[str, Arrays] = {"columns": unpack(releases.stored(COLUMNS, digest))}
-    entries = [disclosures.COLUMN_MOMENTS]
-    if forecast := releases.forecast_arrays(digest):
-        parts["forecast"] = forecast
-        entries.append(disclosures.FORECAST)
-    content = pack(nest(parts) | {"show": np.array([shows_columns(releases)], np.uint8)})
-    return post.write(
-        "profile", f"{request.tenure} {digest}", content, Reader(_GROUP, group.public), *entries
-    )
+def write(releases: Releases, post: Correspondence, tenure: str, digest: str, group: StudyKey) -> Letter:
+    content = unpack(releases.stored(COLUMNS, digest)) | {
+        "show": np.array([shows_columns(releases)], np.uint8)
+    }
+    to = Reader(_GROUP, group.public)
+    return post.write("profile", f"{tenure} {digest}", pack(content), to, disclosures.COLUMN_MOMENTS)
 
 
 def keep(
@@ -61,9 +55,9 @@ def keep(
     wanted = set(step.views) if shows_columns(releases) else set()
     groups, kept, views = {}, dict[tuple[Received, str], bytes](), {}
     for peer in pairs.keys() & step.forecasts.keys():
-        if site.ledger.kept(terms.study, "forecast", peer) is None:
-            Regression.from_arrays(unpack(step.forecasts[peer]), layout)
-            kept["forecast", peer] = step.forecasts[peer]
+        Regression.from_arrays(unpack(step.forecasts[peer]), layout)
+        kept["forecast", peer] = step.forecasts[peer]
+    peers = pairs.keys() & terms.peers(site.name)
     for letter in step.group_keys:
         tenure = letter.address.subject.rpartition(" ")[2]
         try:
@@ -73,16 +67,13 @@ def keep(
             _left_out(terms.study, error)
     for letter in step.profiles:
         peer = letter.address.sender
-        if peer not in pairs or letter.address.key not in groups:
+        if peer not in peers or letter.address.key not in groups:
             continue
         tenure, group = groups[letter.address.key]
         try:
-            consent, parts = unnest(unpack(post.read(letter, "profile", f"{tenure} {digest}", group)))
-            agrees = expect(consent, {"show": (np.uint8, (1,))}, "The peer's consent")["show"][0] == 1
-            sides = {site.name: own, peer: ColumnRelease.from_arrays(parts.get("columns", {}), layout)}
-            if "forecast" in parts:
-                Regression.from_arrays(parts["forecast"], layout)
-                kept["forecast", peer] = pack(parts["forecast"])
+            theirs = unpack(post.read(letter, "profile", f"{tenure} {digest}", group))
+            agrees = theirs.pop("show", np.zeros(1)).tolist() == [1]
+            sides = {site.name: own, peer: ColumnRelease.from_arrays(theirs, layout)}
         except (ProtocolError, RefusedError) as error:
             _left_out(terms.study, error)
             continue
@@ -100,4 +91,4 @@ def keep(
 
 
 def _left_out(study: str, error: Exception) -> None:
-    _log.warning("profile left out", extra={"study": study, "cause": str(error)})
+    _log.warning("column view left out", extra={"study": study, "cause": str(error)})

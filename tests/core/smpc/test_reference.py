@@ -61,6 +61,16 @@ def test_the_product_does_not_show_the_lattice_of_the_basis(unit_rows):
     assert phase(seen * reference.ROW_SCALE * reference.BASIS_SCALE) < 0.05
 
 
+def test_repeated_products_of_a_row_scatter_alike_in_every_column():
+    """Rounding alone would leave the first column, a whole number of units, exact."""
+    row = np.array([20_000, 30_000.5, 0]) / reference.ROW_SCALE
+    row[2] = np.sqrt(1 - row @ row)
+    seen = du_rounds(BASIS, np.tile(row, (10_000, 1)), np.zeros(10_000, int)).product.rows.astype(float)
+    variances = (seen @ reference._basis(BASIS, 3).view(np.int32)).var(axis=0)
+    # Each is known to 1.4%. With rounding alone the first two differ by a fifth.
+    assert variances == pytest.approx(np.full(3, variances.mean()), rel=0.07)
+
+
 def test_every_message_alone_looks_uniform(looks_uniform):
     rounds = du_rounds(BASIS, np.tile(np.eye(80)[:1], (200, 1)), np.zeros(200, int))
     assert looks_uniform(rounds.masked_basis["basis"])
