@@ -44,7 +44,7 @@ class _Hospital:
 _HOSPITALS = (
     _Hospital("Ashby", 6000),
     _Hospital("Brook", 200),
-    _Hospital("Cedar", 4000, frailty=1.8, follow_up=1.6),
+    _Hospital("Cedar", 1500, frailty=1.2, follow_up=1.6),
     _Hospital("Dale", 5000, miscoded=True),
 )
 

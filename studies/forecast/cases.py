@@ -15,7 +15,7 @@ from studies.training.cache import cached, seed_of
 _INSTITUTIONS = "icu malaria_children sba_banks stroke stroke_hospitals stroke_survival warfarin"
 FEDERATIONS = (*real_sites.FEDERATIONS, *(f"institutions/{name}" for name in _INSTITUTIONS.split()))
 UNSEEN = ("gusto", "lending", "heart", "brca", "weather")
-"""These had no part in choosing the model's form or its constants."""
+"""No constant is fitted on these."""
 DRAWS = {100: 1, 200: 3, 1000: 1}
 """How many times each member is cut to each size."""
 _FEWEST_TEST_ROWS, _MOST_MEMBERS, _HORIZON = 100, 4, 150

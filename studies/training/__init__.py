@@ -1,1 +1,1 @@
-"""Checks kinscore's measures and verdicts against real training. See docs/study.md."""
+"""Checks kinscore's score, and the papers' claims, against real training. See docs/evidence/advice.md."""

@@ -1,4 +1,4 @@
-"""The plots of docs/study.md."""
+"""The plots of docs/evidence/advice.md."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -17,9 +17,8 @@ def test_a_private_study_at_the_default_budget_finds_that_the_clinic_gains(tmp_p
     pairs = {(pair.a, pair.b): pair for pair in result.pairs}
     recommended = {site.name: site.forecast.recommended for site in result.sites}
     (coalition,), brook = result.coalitions, result.sites[1]
-    # Cedar is large and gains next to nothing, so about one draw of the noise in four leaves it out.
-    assert coalition.members == ("Ashby", "Brook") or coalition.sharing == "slopes"
-    assert {"Ashby", "Brook"} <= set(coalition.members) <= {"Ashby", "Brook", "Cedar"}
+    assert (coalition.members, coalition.sharing) == (("Ashby", "Brook", "Cedar"), "slopes")
+    assert brook.place.chance_of_gain >= 0.8
     assert brook.place.loss < -0.03
     assert brook.comparison.borrowed.auc > brook.comparison.alone.auc + 0.02
     assert recommended["Dale"] == ()

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -9,6 +10,7 @@ from sklearn.metrics import brier_score_loss, r2_score, roc_auc_score
 
 import kinscore
 from kinscore import InputError, SiteMapping
+from kinscore.privacy.noise import rehearsal
 
 SCORE = {"intercept": -4, "coefficients": {"age": 0.05, "sex": {"male": 0.7}, "smokes": 0.5}}
 
@@ -73,7 +75,7 @@ def test_figures_are_scikit_learns_overall_and_by_subgroup(people):
 
 
 def test_subgroups_follow_their_rows_past_those_without_a_label(people):
-    rows = people.assign(value=(people.odds + people.age % 3).where(people.index % 5 > 0))
+    rows = people.assign(value=(people.odds + people.index % 97 / 40).where(people.index % 5 > 0))
     found = kinscore.validate(SCORE | {"label": "value"}, rows, by="age")
     assert sum(group.rows for group in found.groups.values()) == found.rows == 320
     for name, group in found.groups.items():
@@ -105,3 +107,46 @@ def test_a_cox_score_is_well_calibrated_on_its_own_censored_population():
 def test_what_is_wrong_is_named(people, model, asked, cause):
     with pytest.raises(InputError, match=cause):
         kinscore.validate(model, people, **asked)
+
+
+def wards(seed, rows):
+    """With gaps, a rare ward, and every kind of outcome."""
+    rng = np.random.default_rng(seed)
+    age, ward = (
+        rng.normal(60, 12, rows).round(),
+        rng.choice(["east", "north", "west"], rows, p=[0.6, 0.36, 0.04]),
+    )
+    lactate = np.where(rng.random(rows) < 0.2, np.nan, rng.normal(2, 0.5, rows).round(2))
+    risk = 0.06 * (age - 60) + 0.8 * (ward == "north") + np.nan_to_num(lactate - 2, nan=-0.7)
+    until, followed = rng.exponential(400 * np.exp(-risk)), rng.uniform(100, 1500, rows)
+    features = pl.DataFrame({"age": age, "ward": ward, "lactate": lactate}).fill_nan(None)
+    grade = np.array(["low", "mid", "top"])[np.digitize(risk + rng.logistic(size=rows), [-0.5, 1])]
+    return {
+        "grade": features.with_columns(grade=grade),
+        "dose": features.with_columns(dose=(50 + 8 * risk + rng.normal(0, 5, rows)).round(1)),
+        "died": features.with_columns(
+            died=(until < followed).astype(int), days=np.minimum(until, followed).round() + 1
+        ),
+    }
+
+
+@pytest.mark.parametrize(
+    ("label", "timed"), [("grade", {}), ("dose", {}), ("died", {"time": "days", "horizon": 365})]
+)
+def test_a_studys_model_is_calibrated_on_new_rows_and_refuses_its_own(label, timed, tmp_path):
+    sites = {"own": wards(0, 500)[label], "peer": wards(1, 3000)[label]}
+    with rehearsal(0):
+        site = kinscore.simulate(sites, label, rows=20, **timed).sites[0]
+    (tmp_path / "model.json").write_text(site.model.to_json())
+    for model in (tmp_path / "model.json", site.shared_model):
+        found = kinscore.validate(model, wards(2, 4000)[label])
+        for each in [found.classes["top"]] if found.classes else [found]:
+            assert each.calibration_slope == pytest.approx(1, abs=0.2)
+            assert (
+                each.r2 > 0.65
+                if label == "dose"
+                else each.observed_over_expected == pytest.approx(1, abs=0.1)
+            )
+    assert kinscore.predict(site.model, sites["peer"].select("lactate", "ward", "age")).shape[0] == 3000
+    with pytest.raises(InputError, match="rows that this model was fitted to"):
+        kinscore.validate(site.model, sites["own"].reverse())

@@ -16,8 +16,13 @@ def test_a_member_is_tested_only_on_rows_that_the_study_never_saw(tmp_path, monk
     assert sorted([*kept, *held_out]) == list(range(cases.sites(case.federation)["the_north"].rows))
 
 
-def test_constants_are_scored_by_the_density_that_gives_the_chances():
-    real, known = np.array([-0.05, 0.0, 0.04]), t(2, 0.01, 0.02)
-    width = np.full(3, known.ppf(0.95) - 0.01)
-    outlook = Outlook(np.full(3, 0.01), np.full(3, 0.01), width, width)
-    assert fitting.surprise(outlook, real) == pytest.approx(-known.logpdf(real), abs=1e-3)
+def test_constants_are_scored_by_the_distribution_that_gives_the_chances():
+    known = t(2, 0.01, 0.02)
+    real = known.ppf(np.linspace(0, 1, 2001)[1:-1])
+
+    def outlook(factor):
+        width = factor * (known.ppf(0.95) - 0.01)
+        return Outlook(*np.full((4, len(real)), [[0.01], [0.01], [width], [width]]))
+
+    assert outlook(1).chance_below(real) == pytest.approx(known.cdf(real), abs=1e-3)
+    assert min((0.9, 1, 1.1), key=lambda factor: fitting.quantile_loss(outlook(factor), real).mean()) == 1

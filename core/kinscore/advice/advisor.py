@@ -28,7 +28,7 @@ from kinscore.result import (
 from kinscore.rows import Layout
 
 _DIGITS = 5
-_UNCONFIRMED = np.log(30)
+_UNCONFIRMED = np.log(15)
 """Labels are in doubt where random or reversed ones explain a site's release this much better, in logs."""
 _PROVEN = 0.0
 """A site is recommended only where sound labels explain it better."""

@@ -1,4 +1,4 @@
-"""The advice's fitted constants. `python -m studies.forecast --fit` fits them again, and prints them."""
+"""The advice's fitted constants. `python -m studies.forecast` fits them again, and prints them."""
 
 from dataclasses import dataclass
 
@@ -19,12 +19,12 @@ class Prior:
 class Calibration:
     """From the ridge models of the posterior to real training."""
 
-    credit: float
-    """What a real learner alone loses to ridge at its best, as a share of `Ideal.room`."""
     spared: float
     """The share of a slight harm to the slopes that a real learner avoids."""
-    misfit: float
-    """The standard deviation of what the posterior misses, over `Ideal.room`."""
+    misfit_below: float
+    misfit_above: float
+    """The standard deviation of what the posterior misses, over `Ideal.room`. It is greater below, as a
+    learner alone now and then picks a very poor penalty."""
     relative_misfit: float
     """How that grows with the size of the forecast."""
     flexible_harm: float
@@ -45,13 +45,13 @@ class Constants:
 CONSTANTS = Constants(
     Prior(level=0.002, slopes=0.0005, remoteness=50),
     Calibration(
-        credit=0.25,
-        spared=0.5,
-        misfit=1.2,
+        spared=0.7,
+        misfit_below=1.3,
+        misfit_above=0.93,
         relative_misfit=0.2,
-        flexible_harm=1.4,
+        flexible_harm=1.41,
         telling_apart=7.0,
-        flexible_credit=0.157,
-        flexible_misfit=0.057,
+        flexible_credit=0.155,
+        flexible_misfit=0.071,
     ),
 )

@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 
 from kinscore.arrays import Floats
 from kinscore.estimate.regression import Regression, corners
-from kinscore.symmetric import bounded
 
 TINY = 1e-9
 _DROWNED = 0.3
 """Above this noise on a correlation a release is not read: its clipping bounds are noise too."""
-_LEAST_WITHIN = 0.1
-"""The share of a direction's pooled variance that is taken to lie within sites, at least."""
 _COVARIANCE_ERROR = 0.5
 """The relative error of a noised site's covariance."""
+_MOST_WIDER = 1.5
+"""The factor by which a noised site's rows are believed to vary more than an exact site's."""
+_UNSEEN_ROWS = 3
+"""What is rare at a site may be missing from its rows. The others' count for this many of its own."""
+_ROUGH = 0.025
+"""At this noise on a mean, a site's noised variance counts as much as what the other sites say."""
 _USUALLY_APART = 0.02
 """The variance of the sites' means along a direction, at least."""
 _PENALTIES = np.geomspace(1e-3, 1e4, 22)
@@ -40,9 +43,7 @@ class Evidence:
         self.means = _drawn_together(stacked("mean"), unread * stacked("mean_noise") ** 2)
         squares = np.sum(self.means**2, axis=1)
 
-        own = np.where(
-            self.exact[:, None, None], stacked("covariance"), self._within(stacked("variances")[0])
-        )
+        own = self._rescaled(stacked("covariance"))
         self.within: Floats = np.average(own, axis=0, weights=self.rows * self._trust) + TINY * np.eye(
             self.width
         )
@@ -50,7 +51,7 @@ class Evidence:
         self.variance = float(np.trace(self.within))
         self.covariances: Floats = self.within + self._trust[:, None, None] * (own - self.within)
         """Of the rows that a site would train on."""
-        kept = (self.rows / (self.rows + self.width))[:, None, None]
+        kept = (self.rows / (self.rows + _UNSEEN_ROWS))[:, None, None]
         self.populations: Floats = self.within + kept * (self.covariances - self.within)
         """Of the rows that it would be tested on."""
         self.apart: Floats = (squares[:, None] + squares - 2 * self.means @ self.means.T) / self.variance
@@ -66,7 +67,9 @@ class Evidence:
         floors = np.where(
             self.exact, np.maximum(floors, 1e-6 * variances), np.minimum(spreads - missed, variances)
         )
-        self.label_variances, self.floors = self._steadied(variances), self._steadied(floors)
+        kept = self._trust / (1 + blurs**2 / (self.width * self.outputs * _ROUGH**2))
+        self.label_variances = self._steadied(variances, kept if continuous else self._trust)
+        self.floors = np.minimum(self._steadied(floors, kept), self.label_variances)
         """The variance of a site's targets, and the error that no linear model removes."""
         self.label_variance = float(np.average(self.label_variances, weights=self.rows))
         self.sampling: Floats = self.floors / (self.outputs * self.rows)
@@ -108,12 +111,14 @@ class Evidence:
         others = 1 - np.max(outcome @ corners(classes).T + 1 / classes, axis=1)
         return np.asarray(others <= 3 * noise * np.sqrt(1 - 1 / classes) + TINY)
 
-    def _within(self, variances: Floats) -> Floats:
-        """The pooled covariance, less what the differences between the sites' means add to it."""
-        shares = self.rows / self.rows.sum()
-        gaps, scales = self.means - shares @ self.means, np.sqrt(np.outer(variances, variances))
-        within: Floats = bounded(np.eye(self.width) - gaps.T * shares @ gaps / scales, _LEAST_WITHIN) * scales
-        return within
+    def _rescaled(self, covariances: Floats) -> Floats:
+        """A small rho overstates the columns' spread. Beside an exact site, that shows and can be undone."""
+        if not self.exact.any():
+            return covariances
+        sizes = np.trace(covariances, axis1=1, axis2=2) + TINY
+        most = np.where(self.exact, np.inf, _MOST_WIDER * sizes[self.exact].max())
+        rescaled: Floats = covariances * np.minimum(most / sizes, 1)[:, None, None]
+        return rescaled
 
     def _missed(self, gradients: Floats, noise: Floats, spreads: Floats) -> Floats:
         """The error that a site's own slopes would take from the pooled model's, less what chance adds."""
@@ -135,11 +140,11 @@ class Evidence:
             )
         return np.maximum(np.where(self.exact, spreads + explained, noised), TINY)
 
-    def _steadied(self, variances: Floats) -> Floats:
+    def _steadied(self, variances: Floats, kept: Floats) -> Floats:
         """The noisier a site is, the more the others say of its variance."""
         logs = np.log(variances)
-        typical = np.average(logs, weights=self.rows * self._trust)
-        steadied: Floats = np.exp(typical + self._trust * (logs - typical))
+        typical = np.average(logs, weights=self.rows * kept)
+        steadied: Floats = np.exp(typical + kept * (logs - typical))
         return steadied
 
     def _cross_validated(self, variances: Floats) -> tuple[Floats, Floats]:

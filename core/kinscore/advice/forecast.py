@@ -4,7 +4,7 @@ For each draw of the posterior, the ridge model of a set and its error at a memb
 A set is a row of booleans, one for each site. Sets and members are paired, and either may be a single one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -22,7 +22,7 @@ from kinscore.symmetric import diagonals, inverses
 Sets: TypeAlias = NDArray[np.bool_]
 
 _USUAL_ROWS = 200
-_Z, T_95 = 1.645, 2.92
+_Z, _T = 1.645, 2.92
 """Where a normal distribution reaches 95%, and Student's t with two degrees of freedom."""
 _RAREST, _MOST_CORRELATION = 0.02, 0.999
 
@@ -38,17 +38,22 @@ class Outlook:
     """From the median to the interval's ends."""
 
     @classmethod
-    def of(cls, draws: Floats, misfit: Floats) -> "Outlook":
-        """`misfit` is the standard deviation of what the draws leave out."""
+    def of(cls, draws: Floats, below: Floats, above: Floats) -> "Outlook":
+        """`below` and `above` are the standard deviations of what the draws leave out, on either side."""
         ordered, count = np.sort(draws, axis=1), draws.shape[1]
         low, high = ordered[:, count // 20], ordered[:, -1 - count // 20]
-        median, least = ordered[:, count // 2 - 1 : count // 2 + 1].mean(axis=1), _Z * misfit + TINY
-        return cls(draws.mean(axis=1), median, np.hypot(median - low, least), np.hypot(high - median, least))
+        median = ordered[:, count // 2 - 1 : count // 2 + 1].mean(axis=1)
+        return cls(draws.mean(axis=1), median, median - low + TINY, high - median + TINY).widened(
+            below, above
+        )
+
+    def widened(self, below: Floats, above: Floats) -> "Outlook":
+        return replace(self, below=np.hypot(self.below, _Z * below), above=np.hypot(self.above, _Z * above))
 
     def chance_below(self, limit: Floats | float = 0.0) -> Floats:
         """Each side is Student's t with two degrees of freedom: real learners now and then go far astray."""
         gap = limit - self.median
-        t = T_95 * gap / np.where(gap > 0, self.above, self.below)
+        t = _T * gap / np.where(gap > 0, self.above, self.below)
         chance: Floats = (1 + t / np.sqrt(2 + t**2)) / 2
         return chance
 
@@ -160,17 +165,17 @@ class Ideal:
     """The mean of `Evidence.apart` over the partners' rows."""
 
     def linear(self, constants: Calibration) -> Outlook:
-        shift = constants.credit * self.room + constants.spared * np.clip(self.of_slopes, 0, 2 * self.room)
-        size = np.abs(self.draws.mean(axis=1) - shift)
-        misfit = np.hypot(constants.misfit * self.room, constants.relative_misfit * size)
-        return Outlook.of(self.draws - shift[:, None], misfit)
+        draws = self.draws - constants.spared * np.clip(self.of_slopes, 0, 2 * self.room)[:, None]
+        relative = constants.relative_misfit * draws.mean(axis=1)
+        misfits = (constants.misfit_below, constants.misfit_above)
+        return Outlook.of(draws, *(np.hypot(misfit * self.room, relative) for misfit in misfits))
 
     def flexible(self, linear: Outlook, constants: Calibration) -> Outlook:
         """Gradient boosting makes more of added rows, and can serve sites whose rows it tells apart."""
         kept = constants.flexible_harm / (1 + constants.telling_apart * self.apart)
         mean = kept * np.maximum(linear.mean, 0) - constants.flexible_credit * self.worth
-        misfit = _Z * constants.flexible_misfit * self.worth
-        return Outlook(mean, mean, np.hypot(linear.below, misfit), np.hypot(linear.above, misfit))
+        misfit = constants.flexible_misfit * self.worth
+        return replace(linear, mean=mean, median=mean).widened(misfit, misfit)
 
 
 class Changes:
@@ -213,7 +218,8 @@ class Changes:
             ndtr(each.correlation / np.sqrt(2 * balance * (1 - each.correlation**2)))
             for each in (self._trial, self._alone)
         )
-        return Outlook.of(after - before, self._calibration.misfit * self.ideal.room / 2)
+        misfit = self._calibration.misfit_above * self.ideal.room / 2
+        return Outlook.of(after - before, misfit, misfit)
 
 
 def _inner(first: Floats, second: Floats) -> Floats:

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 from kinscore.result import PairResult, Verdict
 
-TOLERATED = 0.01
+TOLERATED = 0.015
 """A smaller loss does not stand against `pool`."""
-_SURELY_NONE, _SURELY_SOME = 0.7, 0.25
+_SURELY_NONE, _SURELY_SOME = 0.7, 0.12
 """The chances of no greater loss, at or beyond which a verdict is given."""
 _ALIKE = 0.15
 """`pool` needs the whole interval of the excess below this."""

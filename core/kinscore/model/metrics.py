@@ -57,19 +57,21 @@ def of_values(predicted: Floats, values: Floats) -> Performance:
     return Performance(rows=rows, calibration_curve=curve, **found)
 
 
-def of_classes(chances: Floats, y: Ints, classes: Sequence[str]) -> Performance:
+def of_classes(chances: Floats, y: Ints, classes: Sequence[str], *, by_class: bool = True) -> Performance:
     """`chances` is rows by classes, and `y` indexes them."""
     weights = np.ones(len(y))
     if len(classes) == 2:
         return _of_risks(chances[:, 1], y, weights)
     truth = np.eye(len(classes), dtype=np.int64)[y]
-    each = {name: _of_risks(chances[:, at], truth[:, at], weights) for at, name in enumerate(classes)}
+    each = {
+        name: _of_risks(chances[:, at], truth[:, at], weights) for at, name in enumerate(classes) if by_class
+    }
     found = _brier(((chances - truth) ** 2).sum(axis=1), weights)
     ranked = [_auc(chances[:, at], truth[:, at], weights) for at in np.flatnonzero(np.ptp(truth, axis=0))]
     if ranked:
         auc, influence = (np.mean(part, axis=0) for part in zip(*ranked, strict=True))
         found |= {"auc": auc, "auc_interval": _on_logit_scale(auc, influence)}
-    return Performance(rows=len(y), classes=each, **found)
+    return Performance(rows=len(y), classes=each or None, **found)
 
 
 def of_events(risks: Floats, time: Floats, event: Ints, horizon: float) -> Performance:

@@ -76,7 +76,7 @@ def _gains(result: Result, out: Writer) -> None:
         ],
         "chance": [wording.chance(row.chance) for row in rows],
         "all in one": [wording.error_change(row.together) for row in rows],
-        "flexible": [wording.error_change(row.option and row.option.flexible_loss) for row in rows],
+        "flexible": [wording.error_change(row.option.flexible_loss) if row.option else "" for row in rows],
         "AUC": [gains.auc(row.option) for row in rows],
         "note": [row.remark for row in rows],
     }

@@ -34,16 +34,17 @@ def described(result: Result, schema: Schema, datasets: Iterable[Dataset], purpo
 
 
 def _with_data(site: SiteResult, result: Result, schema: Schema, dataset: Dataset) -> SiteResult:
+    rows = FittedRows.of(batch.x for batch in dataset.batches()) if site.model else None
+
     def complete(model: Model | None) -> Model | None:
         if model is None:
             return None
-        # A model that may be published holds nothing that follows from exact rows.
-        rows = None if model.covered_by_rho else FittedRows.of(batch.x for batch in dataset.batches())
         return model.replace(
             study=result.study,
             label=schema.label_name,
             time=schema.time_name,
-            fitted_to=rows,
+            # A model that may be published holds nothing that follows from exact rows.
+            fitted_to=None if model.covered_by_rho else rows,
             data_schema=schema.model_dump(mode="json", exclude_defaults=True),
         )
 

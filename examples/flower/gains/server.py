@@ -17,18 +17,20 @@ PATIENCE_SECONDS = 300
 app = ServerApp()
 
 Floats = NDArray[np.float64]
+Choice = tuple[tuple[str, ...], str]
+"""Partners, and whether they share one "model" or only its "slopes"."""
 
 
-def advice(result: dict[str, Any]) -> Iterator[tuple[str, list[str], float]]:
-    """A member, its partners and its forecast loss: for each group, then for each member's own best set."""
+def advice(result: dict[str, Any]) -> Iterator[tuple[str, Choice, float]]:
+    """A member, a choice and its forecast loss: for the plan, then for each member's own best set."""
     for group in result.get("coalitions", ()):
         for member, loss in zip(group["members"], group["losses"], strict=True):
-            yield member, sorted(set(group["members"]) - {member}), loss
+            yield member, (tuple(sorted(set(group["members"]) - {member})), group["sharing"]), loss
     for site in result["sites"]:
         forecast = site.get("forecast", {"options": ()})
         for option in forecast["options"]:
             if set(option["partners"]) == set(forecast["recommended"]):
-                yield site["name"], sorted(option["partners"]), option["loss"]
+                yield site["name"], (tuple(sorted(option["partners"])), "model"), option["loss"]
 
 
 def ridge(scatter: Floats, width: int) -> Floats:
@@ -45,6 +47,14 @@ def ridge(scatter: Floats, width: int) -> Floats:
     freedom = np.maximum(rows - (inverses * xx).sum(axis=(1, 2)), 1)
     best: Floats = models[np.argmin(errors / freedom**2)]
     return best
+
+
+def pooled(scatters: Mapping[str, Floats], member: str, partners: tuple[str, ...], sharing: str) -> Floats:
+    """For each fold. A partner that shares only slopes is centred, so that it has no say in the intercept."""
+    total = scatters[member].copy()
+    for each in (scatters[name] for name in partners):
+        total += each - (sharing == "slopes") * each[:, :, :1] * each[:, :1] / each[:, :1, :1]
+    return total
 
 
 def ask(grid: Grid, kind: str, contents: Mapping[int, RecordDict]) -> dict[int, RecordDict]:
@@ -71,18 +81,20 @@ def gather(grid: Grid, names: set[str]) -> dict[str, tuple[int, RecordDict]]:
     return sites
 
 
-def real_losses(grid: Grid, study: str, wanted: list[tuple[str, tuple[str, ...]]]) -> list[float]:
+def real_losses(grid: Grid, study: str, wanted: list[tuple[str, Choice]]) -> list[float]:
     """For each member and its partners, the log of its error with them over its error alone."""
-    sites = gather(grid, {name for member, partners in wanted for name in (member, *partners)})
+    sites = gather(grid, {name for member, (partners, _) in wanted for name in (member, *partners)})
     about = {name: reply.config_records["site"] for name, (_, reply) in sites.items()}
     if strays := [name for name in about if about[name]["study"] != study]:
         raise RuntimeError(f"The exports of {', '.join(strays)} are not in the scale of study {study}.")
     scatters = {name: reply.array_records["sums"]["scatters"].numpy() for name, (_, reply) in sites.items()}
-    sets = {member: [(), *(them for other, them in wanted if other == member)] for member, _ in wanted}
+    sets = {
+        member: [((), "model"), *(them for other, them in wanted if other == member)] for member, _ in wanted
+    }
     contents = {}
     for member, options in sets.items():
-        pooled = (np.sum([scatters[name] for name in (member, *partners)], axis=0) for partners in options)
-        models = np.array([[ridge(fold, about[member]["width"]) for fold in each] for each in pooled])
+        sums = (pooled(scatters, member, *choice) for choice in options)
+        models = np.array([[ridge(fold, about[member]["width"]) for fold in each] for each in sums])
         contents[sites[member][0]] = RecordDict({"models": ArrayRecord({"coefficients": Array(models)})})
     replies = ask(grid, "evaluate", contents)
     errors = {member: replies[sites[member][0]].array_records["sums"]["errors"].numpy() for member in sets}
@@ -92,12 +104,15 @@ def real_losses(grid: Grid, study: str, wanted: list[tuple[str, tuple[str, ...]]
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     result = json.loads(Path(str(context.run_config["result"])).read_text(encoding="utf-8"))
-    forecasts = dict(sorted(((member, tuple(partners)), loss) for member, partners, loss in advice(result)))
+    forecasts = dict(sorted(((member, choice), loss) for member, choice, loss in advice(result)))
     lines = ["The study recommends no partners to anyone."]
     if forecasts:
-        lines = ["| member | trains with | change in error: forecast | real |", "|---|---|---|---|"]
+        lines = [
+            "| member | trains with | sharing | change in error: forecast | real |",
+            "|---|---|---|---|---|",
+        ]
         reals = real_losses(grid, result["study"], list(forecasts))
-        for ((member, partners), loss), real in zip(forecasts.items(), reals, strict=True):
+        for ((member, (partners, sharing)), loss), real in zip(forecasts.items(), reals, strict=True):
             changes = f"{math.expm1(loss):+.1%} | {math.expm1(real):+.1%}"
-            lines.append(f"| {member} | {', '.join(partners)} | {changes} |")
+            lines.append(f"| {member} | {', '.join(partners)} | {sharing} | {changes} |")
     Path(str(context.run_config["table"])).write_text("\n".join([*lines, ""]), encoding="utf-8")

@@ -157,8 +157,9 @@ def test_nothing_contradicts_the_plan_unexplained(mixed):
 
 
 def test_a_list_says_which_partners_would_gain_too(mixed):
-    clinic, large = mixed.sites[0].forecast, mixed.sites[1].forecast
-    assert "clinic" in large.mutual
+    small, large = forecasts(site("small", 150), site("large", 30000), settings=OPEN).values()
+    assert (small.mutual, large.mutual) == ((), ("small",))
+    clinic = mixed.sites[0].forecast
     assert not set(clinic.mutual) & set("bdef")
     assert clinic.unconfirmed_reasons.keys() == set(clinic.unconfirmed) == set("de")
 

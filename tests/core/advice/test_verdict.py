@@ -94,7 +94,7 @@ def test_a_study_with_no_events_says_so(settings):
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
-@pytest.mark.parametrize("rho", [1e-6, 1e-3])
+@pytest.mark.parametrize("rho", [1e-6, 1e-3, 1e-2])
 def test_at_a_tiny_rho_no_interval_shows_certain_harm_between_alike_sites(classes, rho):
     sites = [site(name, 300, classes=classes) for name in "abc"]
     for seed in range(2):

@@ -23,6 +23,8 @@ _RIDGES = 3.0 ** np.arange(-4, 7)
 """The variances of a member's slopes when it is alone, over the usual one."""
 _SLACK = 0.03
 """The variance that the step from a linear to a logistic model adds to the intercept."""
+_COLLINEAR = 0.02
+"""A direction with less than this share of the usual variance is nearly collinear."""
 _FLAT = 10.0
 
 
@@ -97,25 +99,25 @@ def alone(x: Floats, targets: Floats, *, continuous: bool) -> Priors:
     return Priors(means, variances[..., None] * np.eye(x.shape[1]), _ALONE * chances / chances.sum())
 
 
-def priors_from(posterior: Posterior, axes: Floats, centre: Floats) -> Priors:
-    """One for each cluster and size of departure. The intercept is that of the row `centre`."""
-    effects, width = posterior.slopes, len(axes)
+def priors_from(posterior: Posterior, axes: Floats, z: Floats) -> Priors:
+    """One for each cluster, and each shape and size of departure. The intercept is at the mean of `z`."""
+    effects, levels, width = posterior.slopes, posterior.levels, len(axes)
+    # Where columns are nearly collinear, noise hides how the peers split a slope between them. So in the
+    # second shape, a departure is larger along the directions in which the member's rows hardly vary.
+    scatter = np.atleast_2d(np.cov(z.T, bias=True))
+    loose = np.linalg.inv(width * scatter / (np.trace(scatter) + 1e-9) + _COLLINEAR * np.eye(width))
     likely = effects.newcomer > 1e-3
-    level = (
-        np.exp(posterior.levels.newcomer @ np.log(posterior.levels.variances).mean(axis=0)) * 2
-        + posterior.levels.doubts[0, 0, 0]
-    )
+    sizes = effects.variances.mean(axis=0)[likely, None, None]
+    departures = np.concatenate([sizes * np.eye(width), sizes * (np.eye(width) + loose)])
+    chances = np.outer(np.tile(effects.newcomer[likely], 2) / 2, _STRETCH_CHANCES)
+    level = 2 * np.exp(levels.newcomer @ np.log(levels.variances).mean(axis=0)) + levels.doubts[0, 0, 0]
     found = []
     for cluster, sites in enumerate(np.bincount(effects.clusters)):
         model = model_of(posterior, cluster, axes)
-        means = np.zeros((likely.sum(), len(_STRETCHES), width + 1, posterior.seen.outputs))
-        means[:, :, 0] = model.intercept + centre @ model.slopes
+        means = np.zeros((*chances.shape, width + 1, posterior.seen.outputs))
+        means[:, :, 0] = model.intercept + z.mean(axis=0) @ model.slopes
         means[:, :, 1:] = _STRETCHES[:, None, None] * model.slopes
-        covariances = np.zeros((likely.sum(), width + 1, width + 1))
-        covariances[:, 1:, 1:] = model.doubt + effects.variances.mean(axis=0)[likely, None, None] * np.eye(
-            width
-        )
+        covariances = np.pad(model.doubt + departures, ((0, 0), (1, 0), (1, 0)))
         covariances[:, 0, 0] = level + _SLACK / model.factor**2
-        chances = np.outer(effects.newcomer[likely], _STRETCH_CHANCES) * sites / posterior.seen.sites
-        found.append(Priors(means, model.factor**2 * covariances, chances))
+        found.append(Priors(means, model.factor**2 * covariances, chances * sites / posterior.seen.sites))
     return sum(found[1:], found[0])

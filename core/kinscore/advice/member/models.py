@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinscore.advice.constants import CONSTANTS, Prior
 from kinscore.advice.member import borrowing, learner
@@ -20,7 +21,8 @@ MOST_ROWS, _MOST_CELLS = 50_000, 20_000_000
 """Beyond these, a model is fitted to evenly spaced rows."""
 _MOST_COLUMNS = 128
 """Wider rows are fitted along the frame's axes and their own leading directions."""
-_FOLDS = 5
+_FOLDS, _ENOUGH_TESTED = 5, 1000
+"""Once this many rows are tested, the other folds are spared."""
 _OF_ALONE = 0.1
 """The weight that the member's own model keeps, against peers who are wrong in a way that few rows hide."""
 
@@ -43,6 +45,7 @@ class Member:
     ) -> None:
         self._name, self._frame, self._rows = dataset.name, frame, _held(dataset)
         self._posterior = Posterior(peers, frame.layout, prior)
+        self._of_peers = shared_model(frame, self._posterior)
         self._continuous = frame.layout.label_bounds is not None
         z = frame.winsorise(self._rows.x)
         self._basis = _basis(z, frame.axes)
@@ -51,12 +54,12 @@ class Member:
         self._x = np.hstack([np.ones((len(z), 1)), z - self._centre])
         classes = len(frame.layout.classes)
         self._targets = frame.targets(self._rows) if self._continuous else corners(classes)[self._rows.y]
-        self._priors = borrowing.priors_from(self._posterior, self._axes, self._centre)
+        self._priors = borrowing.priors_from(self._posterior, self._axes, z)
 
     def models(self) -> "Models":
         alone, borrowed = map(self._model, self._fits(self._x, self._targets))
         peers = sorted(self._posterior.names)
-        return Models(alone, shared_model(self._frame, self._posterior), borrowed.replace(peers=peers))
+        return Models(alone, self._of_peers, borrowed.replace(peers=peers))
 
     def comparison(self) -> Comparison | None:
         """By cross-validation. None for too few rows."""
@@ -65,13 +68,13 @@ class Member:
             return None
         # Each fold gets its share of each outcome, whatever the order of the rows.
         folds = np.lexsort((np.sum(x**2, axis=1).round(9), *targets.T)).argsort() % _FOLDS
-        sums = np.empty((2, *targets.shape))
-        for fold in range(_FOLDS):
-            out = folds == fold
+        used = min(math.ceil(_FOLDS * _ENOUGH_TESTED / len(x)), _FOLDS)
+        sums, tested = np.empty((2, *targets.shape)), folds < used
+        for out in folds == np.arange(used)[:, None]:
             sums[:, out] = x[out] @ np.array(self._fits(x[~out], targets[~out]))
-        alone, borrowed = (self._performance(self._predicted(each)) for each in sums)
-        peers = shared_model(self._frame, self._posterior).predict_encoded(self._frame.layout, rows.x)
-        return Comparison(alone=alone, peers=self._performance(peers), borrowed=borrowed)
+        alone, borrowed = (self._performance(self._predicted(each[tested]), tested) for each in sums)
+        peers = self._of_peers.predict_encoded(self._frame.layout, rows.x[tested])
+        return Comparison(alone=alone, peers=self._performance(peers, tested), borrowed=borrowed)
 
     def _fits(self, x: Floats, targets: Floats) -> tuple[Floats, Floats]:
         """Alone, and with the peers."""
@@ -95,10 +98,10 @@ class Member:
         origin, unit = _label_units(self._frame)
         return np.clip((origin + sums @ unit)[:, 0], *bounds)
 
-    def _performance(self, predicted: Floats) -> Performance:
-        if self._continuous and self._rows.value is not None:
-            return metrics.of_values(predicted, self._rows.value)
-        return metrics.of_classes(predicted, self._rows.y, self._frame.layout.classes)
+    def _performance(self, predicted: Floats, tested: NDArray[np.bool_]) -> Performance:
+        if self._rows.value is not None:
+            return metrics.of_values(predicted, self._rows.value[tested])
+        return metrics.of_classes(predicted, self._rows.y[tested], self._frame.layout.classes, by_class=False)
 
 
 @dataclass(frozen=True)
