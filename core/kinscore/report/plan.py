@@ -24,6 +24,8 @@ def headline(result: Result) -> str:
         partners = gains.named(site.forecast.recommended, peers)
         return f"{site.name} could try training its {model(result)} with {partners}."
     coalitions = result.coalitions or ()
+    if not coalitions and any(pair.verdict == "pool" for pair in result.pairs):
+        return f"No site is likely to gain by sharing a {model(result)}, though a pool pair would not lose."
     if not coalitions:
         return f"This study found no sites that should train a {model(result)} together."
     if coalitions[1:]:

@@ -65,3 +65,9 @@ def test_a_missing_pair_is_named_where_the_peer_has_other_results(study):
     assert (
         answer(result.replace(pairs=result.pairs[:2], missing=missing)).findings[-1].text.endswith("with B.")
     )
+
+
+def test_an_empty_plan_beside_a_pool_pair_is_explained(study, forecast, altered):
+    result = forecast(study("AB")).replace(coalitions=())
+    assert "a pool pair would not lose" in answer(result).headline
+    assert "found no sites" in answer(altered(result, pairs={"verdict": "separate"})).headline
