@@ -2,6 +2,7 @@
 
 from kinscore.study.modes import expected_traffic
 from kinscore.study.steps import read_summary
+from kinscore.text import percent
 from kinscore_site.config import Offer
 from kinscore_site.policy.approval import Cohort
 from kinscore_site.policy.catalogue import Catalogue
@@ -54,6 +55,7 @@ def study_page(site: Site, entry: Entry) -> Page:
                 *wording.mapping(catalogue.mapping(offer)),
             ],
         ),
+        *_doubts(releases, offer),
         (
             "What would leave",
             [
@@ -74,6 +76,17 @@ def _rows(releases: Releases, offer: Offer) -> int:
         summary = read_summary(unpack(stored), releases.layout, terms.settings)
         return (summary.follow_up or summary).rows
     return releases.catalogue.open(offer).dataset.rows
+
+
+def _doubts(releases: Releases, offer: Offer) -> Page:
+    """Only a person can be told these. A refusal that followed from them would tell others of the rows."""
+    if SUMMARY in releases.site.ledger.steps(releases.terms.study):
+        return []
+    dataset = releases.catalogue.open(offer).dataset
+    points = list(dataset.warnings)
+    if dataset.altered_share > releases.site.config.policy.max_altered_share:
+        points.insert(0, f"{percent(dataset.altered_share)} OF A COLUMN LIES OUTSIDE THE SCHEMA'S BOUNDS.")
+    return [("Check in the data before you agree", points)] if points else []
 
 
 def _purpose(terms: Terms) -> list[str]:

@@ -83,3 +83,8 @@ def test_a_studys_page_shows_its_purpose_its_period_and_its_sample(fed, sample, 
     site.ledger.enter("s", terms.SerializeToString(), "pending")
     page = text(study_page(site, site.entry("s")))
     assert all(words in page for words in expected)
+    assert "before you agree" not in page
+    pd.read_csv(fed.files["a"]).eval("pulse = pulse * (1 + 9 * (index < 12))").to_csv(
+        fed.files["a"], index=False
+    )
+    assert 'column "pulse"' in text(study_page(site, site.entry("s"))).partition("before you agree")[2]

@@ -110,6 +110,18 @@ def test_with_no_coordinator_only_a_person_confirms_a_restored_total(fed, tmp_pa
     assert (site.ledger.spent(), site.ledger.is_sealed("first")) == (Amounts(2.0), True)
 
 
+@pytest.mark.parametrize(("approval", "state"), [("manual", "pending"), ("automatic", "declined")])
+def test_a_restore_does_not_bring_back_a_study_that_a_person_stopped(fed, tmp_path, approval, state):
+    fed.set_policy("a", approval=approval)
+    site = fed.site("a")
+    spend(site, "study")
+    folder = backed_up(site, tmp_path)
+    site.audit.record("study declined", study="study")
+    site = Site(folder) if approval == "manual" else restored(site, folder)
+    recovery.check_standing(site, standing(site, site.ledger.mark()), fresh=True)
+    assert site.entry("study").state == state
+
+
 def test_reconciling_never_lowers_a_total_nor_seals_a_sound_ledger(fed):
     site = fed.site("a")
     pay(site, "study", positions=[1, 2])

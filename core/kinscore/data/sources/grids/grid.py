@@ -140,7 +140,7 @@ def _above_footer(
 
 def _doubt_last_row(place: str, row: Row, mapping: SiteMapping, notes: list[str]) -> None:
     text = f"{place} seems to hold totals or a note. If so, add {quoted(opening(row))} to footer_rows = [...]"
-    if mapping.footer is not False and not mapping.footer_rows:
+    if mapping.footer is not False:
         raise InputError(f"{text} in the mapping. If not, set footer = false.")
     notes.append(f"{text} in the mapping.")
 

@@ -56,11 +56,14 @@ class Gallery:
             depths = {bits: place for bits, place in self._depths.items() if bits or 8 in self._depths}
             if len(depths) == 2:
                 first, second = (f"{place} has {bits or 'over 8'} bits" for bits, place in depths.items())
-                self.table.notes.insert(
-                    0,
+                mixed = (
                     f"{self.table.origin} mixes bit depths, so its intensities are on two scales: {first}, "
-                    f'and {second}. Save all alike, or set "bit_depth" in the mapping.',
+                    f'and {second}. Save all alike, or set "bit_depth" in the mapping.'
                 )
+                # A scanner's values need not grow with its depth, so only bytes are sure to differ.
+                if 8 in depths:
+                    raise InputError(mixed)
+                self.table.notes.insert(0, mixed)
         return picture
 
     def _read(self, path: Path) -> bytes:

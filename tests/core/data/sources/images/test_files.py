@@ -14,6 +14,7 @@ from kinscore.data.sources.images import pictures
 from kinscore.data.sources.images.files import decode
 from kinscore.data.sources.images.scans import Scan
 from kinscore.data.sources.readers import open_source
+from kinscore.errors import InputError
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (3, 5, 4)).astype(np.uint16)
 MARKS = np.arange(16).reshape(4, 4) < 5
@@ -129,7 +130,8 @@ def test_mixed_bit_depths_are_named_and_the_mapping_settles_them(read, saved, tm
     saved(encoded(Image.fromarray(grey)), "site/a.png")
     saved(encoded(Image.fromarray(grey.astype(np.uint16) * 257)), "site/b.png")
     site, schema = tmp_path / "site", "images = { size = [3, 3], high = 65535 }"
-    assert "a.png has 8 bits" in read(site, schema).warnings
+    with pytest.raises(InputError, match=r"a\.png has 8 bits"):
+        read(site, schema)
     for depth, scale in ((8, 1), (16, 257)):
         found = read(site, schema, f"bit_depth = {depth}")
         assert (found.x.tolist(), found.warnings) == ([(grey.ravel() * float(scale)).tolist()] * 2, "")

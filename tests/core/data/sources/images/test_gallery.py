@@ -45,12 +45,12 @@ def test_folders_manifests_and_arrays_give_the_same_rows(folder, read, drafted, 
 
 def test_sizes_and_channels_are_brought_to_the_schemas(folder, read):
     save(folder / "light" / "4.jpg", np.full((50, 30, 3), (255, 0, 0), dtype=np.uint8))
-    save(folder / "light" / "5.png", np.full((2, 2), 60000, dtype=np.uint16))
+    save(folder / "light" / "5.png", np.full((2, 2), 200, dtype=np.uint8))
     found = read(folder, SCHEMA)
-    np.testing.assert_allclose(found.x[4:], [[0.299 * 255] * 16, [255] * 16], atol=1)
-    assert found.dataset.altered_share == pytest.approx(1 / 6)
+    np.testing.assert_allclose(found.x[4:], [[0.299 * 255] * 16, [200] * 16], atol=1)
+    assert read(folder, SCHEMA, "columns.image.offset = 300").dataset.altered_share == 1
     assert read(folder, SCHEMA + "\nimages.channels = 3").x[0].tolist() == PIXELS[0].ravel().tolist() * 3
-    assert read(folder, SCHEMA, "columns.image.scale = 0.001").x[5, 0] == pytest.approx(60)
+    assert read(folder, SCHEMA, "columns.image.scale = 0.3").x[5, 0] == pytest.approx(60)
 
 
 def test_every_corrupt_image_is_named(folder):
