@@ -191,9 +191,18 @@ class Frame:
         return cls(layout, rounds, moments, arrays["basis"], cell_classes, np.array(centre), scale, **parts)
 
 
-_LARGEST = {"basis": 1e2, "model/axes": 1.001, "model/weights": 1e4}
-"""Rows are multiplied by these. Huge ones could overflow for some rows only, or magnify rounding errors,
-which may depend on a row's place among the others."""
+MOST_WEIGHT, MOST_OFFSET, MOST_VARIANCE = 1e3, 1e3, 1e5
+_LARGEST = {
+    "basis": 1e2,
+    "model/axes": 1.001,
+    "model/weights": MOST_WEIGHT,
+    "population/mean": 1.001,
+    "population/covariance": 1.001 * MOST_VARIANCE,
+    "population/mix": 1.001,
+    "population/offsets": MOST_OFFSET,
+}
+"""Rows are multiplied by these, or by what follows from them. Huge ones would magnify rounding errors, which
+depend on a row's place among the others. One person could then move many rows' terms."""
 _PARTS = {"population": Population, "model": PooledModel, "histograms": Histograms}
 
 
@@ -226,7 +235,9 @@ def _from_format_1(stored: Arrays, layout: Layout) -> Arrays:
         raise ProtocolError("An older release of kinscore left this frame unfinished. Submit a new study.")
     centre = np.clip(stored.get("label_centre/mean", np.zeros(outputs(layout))), -1, 1)
     scale = np.clip(stored.get("label_scale/scale", 1.0), LEAST_LABEL_SCALE, 1)
-    parts = {"model": groups["pooled_model"]} if "pooled_model" in groups else {}
+    parts: dict[str, Arrays] = {}
+    if model := groups.get("pooled_model"):
+        parts["model"] = {**model, "weights": np.clip(model.get("weights", []), -MOST_WEIGHT, MOST_WEIGHT)}
     if (counted := groups.get("histograms", {})).keys() == {"sums", "noise", "rows"}:
         rows = np.maximum(counted["rows"], 1)
         parts["histograms"] = {"shares": counted["sums"] / rows, "noise": counted["noise"] / rows}

@@ -18,6 +18,9 @@ from kinscore.estimate.frame import (
     FRAME_ROUNDS,
     LEAST_LABEL_SCALE,
     MOST_AXES,
+    MOST_OFFSET,
+    MOST_VARIANCE,
+    MOST_WEIGHT,
     Frame,
     Histograms,
     PooledModel,
@@ -126,6 +129,7 @@ def _finished(frame: Frame, sites: Sequence[Moments], model: bool) -> Frame:
     links = shrunk(pooled("contrasts") @ axes, pooled("contrast_noise", 2)[:, None], typical)[0]
     sums = contrasts @ links @ axes.T
     offsets = sums / np.maximum(mix, math.sqrt(pooled("mix_noise", 2)) + 1 / rows)[:, None]
+    offsets = np.clip(offsets, -MOST_OFFSET, MOST_OFFSET)
     frame = replace(frame, population=Population(mean, within, mix, offsets, np.array([math.sqrt(noise)])))
     if layout.labelled:
         frame = replace(frame, basis=_signed(frame, _label_space(layout, within + between, sums)))
@@ -141,7 +145,8 @@ def _finished(frame: Frame, sites: Sequence[Moments], model: bool) -> Frame:
     weights: Floats = np.linalg.solve(within + ridge * np.eye(len(within)), cross).astype(np.float64)
     axes, variances = _axes(within + between, weights)
     axes = _signed(frame, axes)
-    return replace(frame, model=PooledModel(axes, variances, projected(axes.T, layout) @ weights))
+    weights = np.clip(projected(axes.T, layout) @ weights, -MOST_WEIGHT, MOST_WEIGHT)
+    return replace(frame, model=PooledModel(axes, variances, weights))
 
 
 def _pooled_columns(frame: Frame, sites: Sequence[Moments], shares: Floats) -> Floats:
@@ -162,7 +167,7 @@ def _within(
     variances, known = np.maximum(variances, 1e-3), np.abs(axes).T @ same_column @ np.abs(axes) > 0.5
     typical = np.outer(variances, variances) * np.where(known, _CORRELATION**2, _CORRELATION)
     gap = shrunk_matrix(axes.T @ seen @ axes - np.diag(variances), noise, typical)
-    return bounded(axes @ (np.diag(variances) + gap) @ axes.T, 0)
+    return bounded(axes @ (np.diag(variances) + gap) @ axes.T, 0, MOST_VARIANCE)
 
 
 def _label_space(layout: Layout, covariance: Floats, sums: Floats) -> Floats:

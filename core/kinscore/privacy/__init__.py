@@ -10,6 +10,6 @@
     noise        the sampler
     accounting   what rho means for one person
 
-Code outside this folder only chooses a query's public parameters, such as a centre or a radius, from earlier
-measurements. Each bound holds for any parameters, so it rests neither on that code nor on another party.
+Code outside this folder chooses a query's public parameters, such as a centre or a radius, from earlier
+measurements. It also passes in a few functions of single rows, such as a residual, which are clipped here.
 """

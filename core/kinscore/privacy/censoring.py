@@ -158,7 +158,7 @@ class AtHorizon:
 
 def at_horizon(dataset: Dataset, curve: Curve) -> AtHorizon:
     """The rows whose lot is within their chance. It spends nothing, and gives the same rows on every call."""
-    keys, chances = [np.zeros(0, np.uint64)], [np.zeros(0)]
+    keys, chances = [np.zeros(0, "S16")], [np.zeros(0)]
     for batch in dataset.batches():
         keys.append(_keys(batch, dataset.layout, exact=curve.noise > 0))
         chances.append(curve.weights(batch, dataset.layout))
@@ -171,10 +171,10 @@ def at_horizon(dataset: Dataset, curve: Curve) -> AtHorizon:
     return AtHorizon(dataset, curve, chosen)
 
 
-def _keys(batch: Rows, layout: Layout, *, exact: bool) -> NDArray[np.uint64]:
+def _keys(batch: Rows, layout: Layout, *, exact: bool) -> NDArray[np.bytes_]:
     """A hash of each row's features and outcome.
 
-    Privacy needs it `exact`: unequal rows under one key would pass their lots on when one of them is
+    Privacy needs it `exact`, and long: unequal rows under one key would pass their lots on when one is
     replaced. Without noise it is coarse instead, so that units and the columns' order do not change it.
     """
     outcome = np.column_stack([_shares_of_horizon(batch, layout), batch.y])
@@ -182,13 +182,13 @@ def _keys(batch: Rows, layout: Layout, *, exact: bool) -> NDArray[np.uint64]:
     if not exact:
         columns = columns_of(layout)
         values = np.hstack([np.sort(levels(batch.x, columns.low, columns.span)), levels(outcome, 0, 1)])
-    digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in values)
-    return np.frombuffer(b"".join(digests), "<u8")
+    digests = (hashlib.blake2b(row.tobytes(), digest_size=16 if exact else 8).digest() for row in values)
+    return np.array(list(digests), "S16")
 
 
-def _lots(keys: NDArray[np.uint64]) -> Floats:
+def _lots(keys: NDArray[np.bytes_]) -> Floats:
     """A number from 0 to 1 for each row. Equal rows draw different ones, by their rank among equals."""
     order = np.argsort(keys, kind="stable")
     ranks = np.empty(len(keys), dtype=np.uint64)
     ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return (mix(keys + ranks) + 1.0) / 2.0**64
+    return (mix(keys.view("<u8")[::2] + ranks) + 1.0) / 2.0**64

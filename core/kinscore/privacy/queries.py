@@ -11,7 +11,7 @@ from kinscore.settings import Settings
 FRAME_ROUNDS = 3
 BEFORE, FINISH = -1, FRAME_ROUNDS
 """The steps before the frame's first round and after its last."""
-Reader = Literal["aggregator", "peer", "coordinator"]
+Reader = Literal["hub", "peer", "coordinator"]
 
 
 def is_forecast(layout: Layout, settings: Settings) -> bool:
@@ -53,8 +53,8 @@ class Query:
     """Who gets it, or an estimate that rests on it, apart from the frame and the result."""
 
 
-_ALL: tuple[Reader, ...] = ("aggregator", "peer", "coordinator")
-_POOLED: tuple[Reader, ...] = ("aggregator",)
+_ALL: tuple[Reader, ...] = ("hub", "peer", "coordinator")
+_POOLED: tuple[Reader, ...] = ("hub",)
 _LAST: tuple[Reader, ...] = ("peer", "coordinator")
 _SUMMARY: tuple[Reader, ...] = ("coordinator",)
 
@@ -78,7 +78,7 @@ LABEL_SIZE = Query("label size", 1, 0.5, _VALUE,
 SCATTER = Query("scatter", 2, 29, _MODELLED,
     "v v', for v = (row, class)", "a ball of radius r", "√2 r²", _ALL)
 HISTOGRAMS = Query("histograms", 2, 2, _STAND_INS & _NUMBERS,
-    "rows by bin, for each number", "one bin a number", "√(2 numbers)", ("aggregator", "coordinator"))
+    "rows by bin, for each number", "one bin a number", "√(2 numbers)", ("hub", "coordinator"))
 CLASSES = Query("classes", FINISH, 18, _LABEL,
     "v v' by class, for v = (1, row in the label space)", "a ball of radius r", "√2 r²", _LAST)
 RESIDUAL_SIZE = Query("residual size", FINISH, 2, _VALUE,

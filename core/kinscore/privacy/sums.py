@@ -40,8 +40,12 @@ def count() -> ClippedSum:
 
 
 def interval(values: Points, reach: float) -> ClippedSum:
-    """Numbers cut off at `reach` on either side of 0."""
-    return ClippedSum(lambda batch: np.clip(values(batch), -reach, reach).sum()[None], 1, reach, 2 * reach)
+    """One number for each row, cut off at `reach` on either side of 0."""
+
+    def total(batch: Rows) -> Floats:
+        return np.array([np.clip(values(batch).reshape(len(batch.y)), -reach, reach).sum()])
+
+    return ClippedSum(total, 1, reach, 2 * reach)
 
 
 def log_sizes(values: Points, least: float, most: float) -> ClippedSum:

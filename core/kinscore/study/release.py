@@ -1,4 +1,4 @@
-"""What a site sends the aggregator in a round of the frame."""
+"""What a site sends the hub in a round of the frame."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -2,7 +2,7 @@
 
     release_curve   for a time-to-event label, a site first noises its censoring curve, which it keeps
     release_round   in each round of the frame, every site releases noised sums
-    pool_round      one site, the aggregator, pools them into the next frame
+    pool_round      one site, the hub, pools them into the next frame
     finish          on the finished frame, a site makes its summary, its column release and its sample
 
 Only the `release_` steps and `finish` read data, and each call spends anew. After a curve, they take the rows
@@ -110,7 +110,7 @@ def finish(
     summary = summary_of(rows, found, frame, sample, settings)
     summary = replace(summary, model=error, forecast=forecast and replace(forecast, rows=rows))
     if isinstance(dataset, censoring.AtHorizon):
-        everyone = max(dataset.curve.rows, rows) if error else dataset.source.rows
+        everyone = max(dataset.curve.rows, rows) if settings.sample == "stand-in" else dataset.source.rows
         summary = replace(summary, follow_up=FollowUp(everyone, dataset.curve.reach))
     columns = site.moments.columns if site else fit_columns(frame.columns, step.made)
     absent = np.array([feature.column in dataset.absent for feature in layout.features])

@@ -1,13 +1,18 @@
 """No person moves a sum by more than the sensitivity that its noise is scaled to, in the real steps."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from kinscore.errors import ProtocolError
+from kinscore.estimate.frame import MOST_WEIGHT
 from kinscore.privacy import noise, sums
 from kinscore.privacy.budget import Budget
-from kinscore.privacy.queries import MEANS
+from kinscore.privacy.queries import MATCHING, MEANS
 from kinscore.privacy.scaling import Scaling
 from kinscore.rows import Feature, Layout
+from kinscore.study import steps
 from studies.noise_audit import LAYOUTS, SETTINGS, draws, frame_for, people
 
 WIDE = Layout(tuple(Feature(f"p{i}", f"p{i}", "number") for i in range(150)), ("a", "b"))
@@ -42,6 +47,33 @@ def test_any_frame_keeps_the_bound_however_it_was_built():
         terms = np.array([summed.total(next(odd.part([i]).batches())) for i in range(odd.rows)])
         assert np.linalg.norm(terms, axis=1).max() <= summed.radius * (1 + 1e-12)
         assert np.linalg.norm(terms[:, None] - terms, axis=2).max() <= summed.diameter * (1 + 1e-12)
+
+
+@pytest.mark.parametrize("kind", ["value", "classes"])
+@pytest.mark.parametrize("rows", range(400, 404))
+def test_a_frame_that_would_magnify_rounding_errors_is_refused_or_harmless(kind, rows):
+    layout, site = LAYOUTS[kind], people(LAYOUTS[kind], rows, 0)
+    honest = frame_for(layout, SETTINGS)
+
+    def cancelling(size):
+        axes, weights = honest.model.axes.copy(), np.zeros_like(honest.model.weights)
+        axes[:, 4:8], weights[:4], weights[4:8] = axes[:, :4], size, -size
+        frame = replace(honest, model=replace(honest.model, axes=axes, weights=weights))
+        return steps.read_frame(frame.to_arrays(), layout, SETTINGS)
+
+    with pytest.raises(ProtocolError, match="out of range"):
+        cancelling(1e20)
+    before = draws(site, cancelling(MOST_WEIGHT), SETTINGS)[0]
+    after = draws(site.part(np.arange(1, rows)), cancelling(MOST_WEIGHT), SETTINGS, before)[0]
+    for query, draw in before.items():
+        # The audit's fixed deal shifts every row of the matching. A real deal is random.
+        if query is not MATCHING:
+            assert np.linalg.norm(draw.sums - after[query].sums) <= draw.sensitivity * (1 + 1e-6), query.name
+
+
+def test_an_interval_takes_one_number_for_each_row():
+    with pytest.raises(ValueError, match="reshape"):
+        sums.interval(lambda batch: batch.x[:, :2], 1.0).total(next(people(WIDE, 5, 0).batches()))
 
 
 def test_a_long_batch_is_summed_in_short_parts():
