@@ -74,8 +74,8 @@ def forty():
     )
 
 
-def with_workers(sites=40):
-    """The coordinator's whole CPU time for a study, over its pairs. The release has no workers."""
+def workers_cpu(sites):
+    """The coordinator's milliseconds a pair: of its whole study, and between its first pair and its last."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         fed = stack.enter_context(Federation(folder, gusto_sites(folder, sites), label="day30"))
@@ -91,17 +91,27 @@ def with_workers(sites=40):
             )
         stack.enter_context(Crowd(fed.start(COORDINATOR)))
         coordinator = psutil.Process(fed.processes[COORDINATOR].pid)
-        before, status = sum(coordinator.cpu_times()[:2]), fed.wait(fed.submit(), None)
+        marks = []
+
+        def mark(status):
+            marks.append((status.pairs_done, sum(coordinator.cpu_times()[:2])))
+
+        status = fed.client.wait(fed.submit(), progress=mark)
         if status.state != "done":
             raise SystemExit(status.reason)
-        cpu = sum(coordinator.cpu_times()[:2]) - before
-    release, per_pair = run(released_python(), "simulate", sites).coordinator_cpu, 1000 / math.comb(sites, 2)
-    report(
-        f"{sites} sites, the coordinator's CPU for a pair with workers",
-        cpu * per_pair,
-        release * per_pair,
-        "ms",
+    first, *_, last = (each for each in marks if 0 < each[0] < status.pairs)
+    return 1000 * (marks[-1][1] - marks[0][1]) / status.pairs, 1000 * (last[1] - first[1]) / (
+        last[0] - first[0]
     )
+
+
+def with_workers(sites=40):
+    """The release has no workers, and nearly all that its coordinator does is for the pairs."""
+    release = 1000 * run(released_python(), "simulate", sites).coordinator_cpu / math.comb(sites, 2)
+    for what, today in zip(
+        ("over the whole study", "while pairs are scored"), workers_cpu(sites), strict=True
+    ):
+        report(f"{sites} sites, the coordinator's CPU for a pair with workers, {what}", today, release, "ms")
 
 
 PARTS = {"40": forty, "workers": with_workers, "100": lambda: beside_release(100)}
