@@ -76,7 +76,14 @@ class Peers:
 
     def await_approval(self, operator: Holder | None, sites: Iterable[str]) -> bool:
         """Whether any of these still needs approval. One that the authority never admitted is refused."""
-        checks = [partial(self.check_site, name) for name in sites]
+        newest = self._trust.roster
+        # A study can name hundreds of sites, and nearly all stand on both rosters alike.
+        same = {
+            (m.name, m.role)
+            for m in set(newest.members) & set(self.approved.members)
+            if m.key not in newest.revoked
+        }
+        checks = [partial(self.check_site, name) for name in sites if (name, "site") not in same]
         waiting = False
         for check in [*checks, *([partial(self.check_key, operator, "operator")] if operator else [])]:
             try:
