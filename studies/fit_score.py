@@ -24,6 +24,8 @@ RUNS = {
     ("whole", 0.1): 1,
 }
 USUAL_ERROR = 0.002
+MARGIN = 2
+"""Errors have longer tails than normal ones. Without it, some folders of `institutions` fell under 80%."""
 DROWNED = 0.8
 """Where noise hides more of a correlation, no correction helps, and the interval's upper end rises."""
 
@@ -58,7 +60,7 @@ def variance(pairs, fitted):
             [a.noise_variance(t.transports[0]) + a.sampling_variance(t.transports[0]) / 2 for a, t in tried]
         )
 
-    known, values = variances(0), np.arange(0, 0.5, 0.005)
+    known, values = variances(0), np.arange(0, 0.3, 0.0025)
     errors = np.array([replace(a, fitted=fitted).excess(t.transports[0]) - t.exact.excess for a, t in pairs])
     total = known + np.outer(values, variances(1) - known)
     return values[np.mean(np.log(total) + errors**2 / total, axis=1).argmin()]
@@ -72,7 +74,7 @@ def fit(found):
         if max(site.model.hidden_correlation for site in trial.summaries) < DROWNED
     ]
     fitted = corrections(pairs)
-    return replace(fitted, turn_variance=variance(pairs, fitted))
+    return replace(fitted, turn_variance=MARGIN * variance(pairs, fitted))
 
 
 if __name__ == "__main__":

@@ -185,7 +185,7 @@ def lines(runs, names):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300, help="on each of the two data sets")
+    parser.add_argument("--runs", type=int, default=600, help="on each of the two data sets")
     parser.add_argument("--queries", nargs="+", choices=[query.name for query in QUERIES])
     arguments = parser.parse_args()
     header = [f"query, at rho {RHO}", *CHANGES, *(f"{change}, noise halved" for change in CHANGES)]

@@ -11,5 +11,5 @@ class Fitted:
     """The share of the features' excess that is lost where noise hides all correlations."""
     hidden_distance: float = 3.2
     """What the doubt on the classes hides of their distance, for each unit of the features' excess."""
-    turn_variance: float = 0.035
+    turn_variance: float = 0.025
     """Noise turns the label space, and the classes then lie nearer or further."""

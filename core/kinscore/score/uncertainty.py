@@ -84,7 +84,8 @@ class Baseline:
         affinity, real = 1 - distance, max(distance - self.class_floor, 0.0)
         # The doubt is a sum of squared errors in the 20 entries of a mean and a covariance.
         of_classes = self._doubt * affinity * (self._doubt * affinity + 2 * distance) / 10
-        of_classes += fitted.turn_variance * self._turn * affinity * real
+        # Even a little noise can swap two principal directions that nearly tie, hence the low power.
+        of_classes += fitted.turn_variance * math.pow(self._turn, 0.25) * affinity * real
         of_rows = (max(site.blur for site in self.sites) ** 2 * shift) ** 2
         if self._models:
             # The cost is half a squared distance |d + e|^2 of noised means.
