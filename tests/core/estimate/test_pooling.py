@@ -77,8 +77,9 @@ def test_a_large_private_site_gets_nearly_the_open_frame():
     # Clipping leaves no bias at this size, so the error is the noise that the frame itself states.
     on_centre = noised.moments.mean_noise / exact.scale
     on_scale = (noised.moments.variance_noise / (2 * exact.scale**2))[:NUMBERS]
-    assert on_centre.max() < 0.007
-    assert on_scale.max() < 0.005
+    assert on_centre.max() < 0.003
+    # Where the rounds disagree by chance, a variance falls back towards round 0's, which has this much noise.
+    assert on_scale.max() < 0.017
     # One of these 14 figures lies past 5.5 standard deviations in under one run in a million.
     assert np.all(np.abs(noised.centre - exact.centre) / exact.scale < 5.5 * on_centre)
     assert np.all(np.abs(noised.scale / exact.scale - 1)[:NUMBERS] < 5.5 * on_scale)
