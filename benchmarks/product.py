@@ -19,6 +19,8 @@ from statistics import median
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from kinscore.transport.problem import Costs
+from kinscore.transport.solve import solve
 from tests.parties import du_rounds
 from tests.postgres import free_port
 
@@ -114,6 +116,17 @@ def beside_mpyc():
     }
 
 
+def beside_open(features):
+    """How far a transport on two sites' products lies from the one on their rows."""
+    rng, basis = np.random.default_rng(0), os.urandom(32)
+    x = rng.normal(size=(2, 300, features)) + rng.normal(size=(2, 1, features)) * 0.5
+    x /= np.linalg.norm(x, axis=2, keepdims=True)
+    y, costs = rng.integers(2, size=(2, 300)), Costs(0.25, np.array([[[0, 0.5], [0.5, 0]]]))
+    a, b = (du_rounds(basis, *site).product for site in zip(x, y, strict=True))
+    masked, plain = solve(a.cosines(b), a.classes, b.classes, costs), solve(x[0] @ x[1].T, *y, costs)
+    return {"rows": 300, "features": features, "score_error": abs(masked[0].cost - plain[0].cost)}
+
+
 def at_the_limit(features):
     """One site's rounds, with every party in this process."""
     rows = unit_rows(10_000, features)[0]
@@ -132,7 +145,13 @@ def main():
     )
     options = parser.parse_args()
     with threadpool_limits(1):
-        lines = [beside_blas(1000, 30), beside_blas(1000, 512), beside_mpyc()]
+        lines = [
+            beside_blas(1000, 30),
+            beside_blas(1000, 512),
+            beside_mpyc(),
+            beside_open(30),
+            beside_open(4096),
+        ]
         if options.large:
             lines += [at_the_limit(30), at_the_limit(512)]
     if options.json:

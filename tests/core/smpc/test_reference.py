@@ -28,7 +28,7 @@ def test_two_products_give_the_cosines(unit_rows, features):
     samples = unit_rows(60, features), unit_rows(45, features, shift=3)
     samples[0][7] = 0
     a, b = (in_order(du_rounds(BASIS, unit, np.arange(len(unit))).product, unit) for unit in samples)
-    # Five roundings add up to a standard deviation below 3.5e-5.
+    # The rows' noise and five roundings add up to a standard deviation below 4.1e-5.
     assert np.abs(a.cosines(b) - samples[0] @ samples[1].T).max() < 2.5e-4
     assert abs((a.cosines(b) - samples[0] @ samples[1].T).mean()) < 5e-5
 
