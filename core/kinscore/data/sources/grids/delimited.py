@@ -8,7 +8,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ import polars as pl
 
 from kinscore.data.mapping import SiteMapping
 from kinscore.data.schema.spelling import quoted
-from kinscore.data.sources.grids.grid import Line, Row, filled, read_grid
+from kinscore.data.sources.grids.grid import NOTHING, Line, Row, Run, filled, read_grid, rows_watched
 from kinscore.data.sources.grids.text import TextFile
 from kinscore.data.sources.limits import MAX_LINE_LENGTH
 from kinscore.data.sources.table import Batch, Table
@@ -25,6 +25,7 @@ from kinscore.errors import InputError
 Piece = tuple[int, str]
 """Whole rows as text, with the number of the first line."""
 _FEWEST_TO_COMPARE = 20
+_BELOW_ANY_HEADER = 1000
 _CELLS_AT_A_TIME = 2**14
 """As objects of Python's. With many more, its collector takes longer than the parser."""
 
@@ -95,6 +96,24 @@ class Delimited:
                 yield first + done, row
                 done = reader.line_num
 
+    def lines(self, mapping: SiteMapping) -> Iterator[Line]:
+        """The rows that are not blank. Where there is nothing to parse, they are split many at a time."""
+        separator, width = self._separator, 0
+        for first, text in self.pieces():
+            is_plain = '"' not in text and separator != " " and f"{separator} " not in text
+            if is_plain and first > _BELOW_ANY_HEADER and width:
+                lines = pl.Series([text[:-1]]).str.split("\n").explode()
+                alike = lines.str.count_matches(separator, literal=True) == width - 1
+                sound = (
+                    alike & ~lines.str.starts_with(" ") & (lines.str.strip_chars(NOTHING + separator) != "")
+                )
+                if sound.all() and (many := len(lines) - rows_watched(width, mapping)) > 0:
+                    yield first, Run(lines[:many].str.split(separator).explode(), width)
+                    first, text = first + many, "\n".join(lines[many:]) + "\n"
+            for line in filled(self.rows([(first, text)])):
+                width = len(line[1])
+                yield line
+
     def _holds_a_row(self, row: Sequence[str]) -> bool:
         """Whether a cell has a whole row inside it, as when a later quote happens to close an open one."""
         later_lines = (part for cell in row for part in cell.split("\n")[1:])
@@ -103,7 +122,7 @@ class Delimited:
 
 def read_delimited(path: Path, mapping: SiteMapping) -> Table:
     text = Delimited(path, mapping)
-    table = read_grid(str(path), filled(text.rows(text.pieces())), mapping, _columns)
+    table = read_grid(str(path), text.lines(mapping), mapping, _columns)
     table.fingerprint = text.file.digest.hexdigest
 
     def watched(batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -124,9 +143,11 @@ def read_delimited(path: Path, mapping: SiteMapping) -> Table:
 
 def _columns(rows: Iterator[Row], names: Sequence[str]) -> list[pl.Series]:
     """By way of one long column, as Polars has a fixed cost for each that it makes."""
-    width, parts = len(names), []
-    while part := list(chain.from_iterable(islice(rows, 1 + _CELLS_AT_A_TIME // width))):
-        parts.append(pl.Series(part, dtype=pl.String))
+    width, parts = len(names), list[pl.Series]()
+    for _, alike in groupby(rows, type):
+        while some := list(islice(alike, 1 + _CELLS_AT_A_TIME // width)):
+            runs = [row.cells for row in some if isinstance(row, Run)] if type(some[0]) is Run else []
+            parts += runs or [pl.Series(list(chain.from_iterable(some)), dtype=pl.String)]
     cells = pl.concat(parts, rechunk=True).replace("", None)
     cells, count = cells.gather(np.arange(len(cells)).reshape(-1, width).T.ravel()), len(cells) // width
     return [cells.slice(at * count, count) for at in range(width)]

@@ -20,11 +20,24 @@ Row = Sequence[Any]
 Line = tuple[int, Row]
 """A row, after the number by which a person would find it."""
 
-_NOTHING = " \t\x00\x1a\xa0"
+NOTHING = " \t\x00\x1a\xa0"
 _TOTALS = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|mean|average):?")
 MOST_CELLS = 2**22
 """Of a batch."""
 _COMPARED_CELLS = 4000
+
+
+class Run(list[str]):
+    """Many rows of one width, none blank, as one long column. As a list, it is the first of them."""
+
+    def __init__(self, cells: pl.Series, width: int) -> None:
+        super().__init__(cells[:width])
+        self.cells, self.rows = cells, len(cells) // width
+
+
+def rows_watched(width: int, mapping: SiteMapping) -> int:
+    """How many of a table's last rows are looked at one by one."""
+    return 2 + _COMPARED_CELLS // width + len(mapping.footer_rows or ())
 
 
 def spelt(cell: object) -> str:
@@ -36,7 +49,7 @@ def spelt(cell: object) -> str:
 
 
 def is_blank(row: Row) -> bool:
-    return not any(str(cell).strip(_NOTHING) for cell in row)
+    return not any(str(cell).strip(NOTHING) for cell in row)
 
 
 def is_word(cell: str) -> bool:
@@ -45,7 +58,7 @@ def is_word(cell: str) -> bool:
 
 def filled(lines: Iterable[Line]) -> Iterator[Line]:
     # The first cell mostly tells, and is quicker to ask.
-    return (line for line in lines if line[1] and (str(line[1][0]).strip(_NOTHING) or not is_blank(line[1])))
+    return (line for line in lines if line[1] and (str(line[1][0]).strip(NOTHING) or not is_blank(line[1])))
 
 
 def opening(row: Row) -> str:
@@ -97,20 +110,30 @@ def read_grid(
         body = _above_footer(origin, body, mapping.footer_rows, notes)
 
     width = len(names)
-    last = deque[Line](maxlen=2 + _COMPARED_CELLS // width)
+    last = deque[Line](maxlen=rows_watched(width, mapping))
+    most = min(batch_rows(3 * width), MOST_CELLS // width)
 
     def rows(part: Iterable[Line], numbers: list[int]) -> Iterator[Row]:
         for line in part:
             number, row = line
-            numbers.append(number)
-            last.append(line)
-            yield row if len(row) == width else _cut_to(width, origin, number, row)
+            if type(row) is Run:
+                numbers += range(number, number + row.rows)
+            else:
+                numbers.append(number)
+                last.append(line)
+            if len(row) == width:
+                yield row
+            else:
+                singly = row.cells.reshape((-1, len(row))).to_list() if type(row) is Run else [row]
+                yield from (_cut_to(width, origin, number + at, each) for at, each in enumerate(singly))
+            if len(numbers) >= most:
+                return
 
     def batches() -> Iterator[Batch]:
         for line in body:
             numbers: list[int] = []
-            part = islice(chain([line], body), min(batch_rows(3 * width), MOST_CELLS // width))
-            batch = Batch(columns(rows(part, numbers), names), np.array(numbers, dtype=np.int64))
+            cells = columns(rows(chain([line], body), numbers), names)
+            batch = Batch(cells, np.array(numbers, dtype=np.int64))
             if len((kept := _without_headers(batch, names) if headed else batch).lines):
                 yield kept
         if len(last) > 1:

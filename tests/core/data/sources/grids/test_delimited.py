@@ -139,3 +139,28 @@ def test_a_stray_quote_cannot_close_an_open_one(read, saved):
         read(saved(inches), SCHEMA, strictly=True)
     with pytest.raises(InputError, match="row 3: a quote is left open"):
         read(saved(inches.replace(",41,male,x,", ',41,male,"x,')), SCHEMA, mapping.to_toml(), strictly=True)
+
+
+@pytest.mark.parametrize("end", ["", ",,"], ids=["plain", "with blank cells at the end"])
+@pytest.mark.parametrize("odd", ["", ",,,,", " 7, 8,x,,1", '"a,b",3,x,,1', "id,age,sex,note,dead", "cut,off"])
+def test_a_long_file_gives_the_same_rows_whether_or_not_it_is_split_in_bulk(tmp_path, monkeypatch, end, odd):
+    lines = [f"{at},{at % 90},{['female', ''][at % 2]},é ,{at % 2}{end}" for at in range(12_000)]
+    path = tmp_path / "long.csv"
+    path.write_text("\n".join(["id,age,sex,note,dead", *lines[:7000], odd, *lines[7000:], "Total,9,,,\n"]))
+    monkeypatch.setattr("kinscore.data.sources.grids.text.BLOCK", 40_000)
+
+    def read():
+        try:
+            batches = list(delimited.read_delimited(path, SiteMapping(footer_rows=("Total",))).batches)
+        except InputError as error:
+            return str(error)
+        return [row for batch in batches for row in zip(batch.lines, *batch.columns, strict=True)]
+
+    runs = []
+    monkeypatch.setattr(
+        delimited.Run, "__init__", lambda *given, made=delimited.Run.__init__: runs.append(made(*given))
+    )
+    in_bulk = read()
+    monkeypatch.setattr(delimited, "_BELOW_ANY_HEADER", 10**9)
+    assert runs and in_bulk == read()
+    assert "row 7002" in in_bulk if odd == "cut,off" else in_bulk[-1][:2] == (12_002, "11999")
