@@ -78,7 +78,7 @@ class SiteConfig(_Section):
     @classmethod
     def load(cls, folder: Path) -> Self:
         return files.read_config(
-            folder / CONFIG, cls, "Run `kinscore site join` or `site init`, or give --dir."
+            folder / CONFIG, cls, "Run `kinscore site join` or `kinscore site init`, or give --dir."
         )
 
     def commented(self) -> str:

@@ -37,7 +37,7 @@ def pair(tmp_path_factory):
         ({"max_results": 0}, REAL, "results to open"),
         ({"samples": ["stand-in"]}, REAL, "does not accept real rows"),
         ({"samples": ["real"]}, {}, "does not accept stand-in rows"),
-        ({"min_rows": 151}, {}, "did not pass its checks"),
+        ({"min_rows": 151}, REAL, "did not pass its checks"),
         ({}, REAL | {"rows": 2}, "no sample of fewer than 50"),
     ],
 )

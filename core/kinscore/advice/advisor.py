@@ -110,6 +110,7 @@ class Advisor:
                 # A continuous label's bins change places when its level shifts, which is no fault of coding.
                 swapped=bool(pair.swapped_classes) and not seen.continuous,
                 eventless=eventless[a][b],
+                excess=pair.excess or 0.0,
             )
             found = {"pooling_loss": losses[a][b], "pooling_loss_interval": tuple(ends[a][b])}
             return pair.model_copy(update={"verdict": verdict, "advice": advice, **found})

@@ -18,6 +18,8 @@ _SURELY_NONE, _SURELY_SOME = 0.7, 0.12
 """The chances of no greater loss, at or beyond which a verdict is given."""
 _ALIKE = 0.15
 """`pool` needs the whole interval of the excess below this."""
+_FAR_APART = 2 * _ALIKE
+"""Beyond this excess, a linear forecast rests on rows that neither site has."""
 _DROWNED = 0.25
 """A noised interval this wide is no ground for any verdict."""
 DROWNED = "Privacy noise leaves the answer open. A larger rho, or more rows, would help."
@@ -35,7 +37,9 @@ class Side:
     drowned: bool
 
 
-def by_forecast(a: Side, b: Side, *, swapped: bool, eventless: bool) -> tuple[Verdict, str]:
+def by_forecast(
+    a: Side, b: Side, *, swapped: bool, eventless: bool, excess: float = 0.0
+) -> tuple[Verdict, str]:
     """Both sites read the reason, so it does not say how far apart their outcome rates lie."""
     losers = " and ".join(sorted(side.name for side in (a, b) if side.unharmed <= _SURELY_SOME))
     doubted = a.doubts_labels or b.doubts_labels
@@ -57,6 +61,8 @@ def by_forecast(a: Side, b: Side, *, swapped: bool, eventless: bool) -> tuple[Ve
         return "inconclusive", "The labels do not follow the features alike at both sites. Check them."
     if min(a.unharmed, b.unharmed) < _SURELY_NONE:
         return "inconclusive", "One shared model could help or harm. A larger rho, or more rows, would tell."
+    if excess > _FAR_APART:
+        return "inconclusive", "The sites' rows differ too much to vouch for one model. Check their columns."
     return "pool", "One shared model should do at least about as well for each site as its own."
 
 

@@ -62,10 +62,10 @@ def test_a_reviewed_draft_is_not_replaced_by_accident(tmp_path):
 def test_a_trained_encoder_reaches_another_site_as_a_file(tmp_path, monkeypatch):
     np.savez("public.npz", x=np.random.default_rng(0).random((20, 6)), y=[0, 1] * 10)
     run(schema.app, "draft public.npz --out draft.toml")
-    trained = run(
-        embed.app, "train public.npz --schema draft.toml --epochs 1 --dimensions 3 --out study.toml"
-    )
-    assert "no privacy budget covers them" in trained.stderr
+    train = "train public.npz --schema draft.toml --epochs 1 --dimensions 3 --out study.toml"
+    with pytest.raises(InputError, match="no privacy budget covers them"):
+        run(embed.app, train)
+    assert run(embed.app, f"{train} --public").exit_code == 0
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another site"))
     assert run(schema.app, "check public.npz --schema study.toml").exit_code == 2
     assert (

@@ -175,14 +175,14 @@ def test_a_study_scores_as_on_the_local_pool_though_a_worker_is_killed_in_a_solv
         return {(p.a, p.b): (p.score, p.excess) for p in federation.client.result(study.id).pairs}
 
     def samples_sent():
-        return sum(e["kind"] == "sample classes" for site in "abc" for e in federation.audit(site, "sent"))
+        return sum(e["kind"] == "site's share" for site in "abc" for e in federation.audit(site, "sent"))
 
     if "worker" in nodes.processes:
         nodes.stop("worker")
     nodes.spawn("doomed", partial(stall_in_the_solver, tmp_path / "solving"))
     nodes.start("scheduler")
     here = scores(federation.start().run(**EXACT))
-    assert samples_sent() == 6
+    assert samples_sent() == 3
 
     federation.kill(COORDINATOR, signal.SIGTERM)
     nodes.give_key(federation.folders[COORDINATOR])
@@ -196,7 +196,7 @@ def test_a_study_scores_as_on_the_local_pool_though_a_worker_is_killed_in_a_solv
     clustered = scores(federation.wait(study))
     # Each run shuffles the rows afresh, so the solver stops at another point within its tolerance.
     assert clustered == {pair: pytest.approx(values, abs=2e-5) for pair, values in here.items()}
-    assert samples_sent() == 12, "no site had to repeat a pair"
+    assert samples_sent() == 6, "no site had to send its sample again"
     assert listening(federation.processes[COORDINATOR]) in (
         [("127.0.0.1", federation.port)],
         [("::ffff:127.0.0.1", federation.port)],

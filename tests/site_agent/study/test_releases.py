@@ -95,7 +95,7 @@ def test_one_row_too_few_changes_nothing_on_stand_ins(fed, late):
 
 
 def test_censoring_does_not_take_a_real_sample_below_the_policys_least(tmp_path):
-    rows = (f"{row % 37 + row / 1000},{(5, 20, 3, 4)[row % 4]},{int(row % 4 == 0)}" for row in range(400))
+    rows = (f"{row * 0.618 % 37:.3f},{(5, 20, 3, 4)[row % 4]},{int(row % 4 == 0)}" for row in range(400))
     (path := tmp_path / "a.csv").write_text("\n".join(["age,days,sick", *rows, ""]))
     policy = {"min_rows": 300}
     with Federation(tmp_path, {"a": path, "b": path}, policy=policy, time="days", horizon=10) as fed:
