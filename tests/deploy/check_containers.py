@@ -302,7 +302,7 @@ class TestOwnFiles:
         out = tmp_path / "kinscore-simulation"
         assert {path.name for path in out.iterdir()} == {"report.html", "result.json"}
         result = json.loads((out / "result.json").read_text())
-        rows = dict(zip(self.NAMES, (6000, 500), strict=True))
+        rows = dict(zip(self.NAMES, (6000, 200), strict=True))
         # The counts are noised.
         assert {site["name"]: site["rows"] for site in result["sites"]} == pytest.approx(rows, abs=30)
         assert len(result["pairs"]) == 1

@@ -164,7 +164,8 @@ def test_the_pages_commands_take_a_federation_from_set_up_to_withdrawal(tmp_path
         client.cancel(client.studies()[-1].id)
 
         assert re.search(r"rho +0\.5 +2\.5 +2 ", mary.follow("Next quarter"))
-        assert "cancelled" in hub.follow("Next quarter")
+        hub.follow("Next quarter")
+        assert "cancelled" in hub.follow("Next quarter", 1)
 
         schema = (hub.folder / "schema.toml").read_text()
         (hub.folder / "schema-v2.toml").write_text(schema.replace('"south"', '"south", "west"'))
