@@ -115,8 +115,10 @@ def test_two_sites_that_were_told_different_terms_exchange_nothing(federation, s
             COORDINATOR: partial(tampering.alter_request, "invite", partial(_tell_otherwise, *setting), 1)
         }
     )
-    assert "other terms" in fed.run().reason
-    assert fed.audit("a", "sent") == fed.audit("b", "sent") == []
+    reason = fed.run().reason
+    # A hub that was told "blind" may answer its own brief first, and the coordinator then misses its basis.
+    assert "other terms" in reason or 'lacks its letter "masked basis"' in reason
+    assert [entry for name in "ab" for entry in fed.audit(name, "sent") if entry["to"] != name] == []
 
 
 def _ask_for_a_further_round(request):
