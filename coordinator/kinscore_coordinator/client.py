@@ -21,7 +21,7 @@ from kinscore_wire.codec import COLUMN_VIEW, settings_to_wire
 from kinscore_wire.joining import applying
 from kinscore_wire.letters import folder as folders
 from kinscore_wire.link import tls
-from kinscore_wire.link.channel import CHUNK_BYTES
+from kinscore_wire.link.channel import pieces
 from kinscore_wire.link.sealing import open_columns
 from kinscore_wire.pki.identity import Identity
 from kinscore_wire.program import files
@@ -131,12 +131,6 @@ def _status(message: pb.StudyStatus) -> StudyStatus:
         delete_at=message.delete_at or None,
         rho=message.rho if 0 < message.rho < math.inf else None,
         has_frame=message.has_frame,
-    )
-
-
-def _pieces(content: bytes) -> Iterator[pb.Piece]:
-    return (
-        pb.Piece(data=content[start : start + CHUNK_BYTES]) for start in range(0, len(content), CHUNK_BYTES)
     )
 
 
@@ -343,7 +337,8 @@ class Client:
             try:
                 letter = folders.read(path, "from-site")
                 with self._errors():
-                    remarks = self._stub.CarryIn(_pieces(letter.SerializeToString()), **self._long).remarks
+                    sent = (pb.Piece(data=piece) for piece in pieces(letter.SerializeToString()))
+                    remarks = self._stub.CarryIn(sent, **self._long).remarks
                 carried += (Carried(letter.address.sender, remark) for remark in remarks)
             except (InputError, RefusedError) as error:
                 carried.append(Carried(path.name, str(error), failed=True))

@@ -18,7 +18,7 @@ from kinscore_coordinator.storage.store import Store, StoreError
 from kinscore_coordinator.studies.carrying import Carrying
 from kinscore_coordinator.studies.scheduler import Scheduler, describe
 from kinscore_wire.letters.letter import MAX_LETTER, parse
-from kinscore_wire.link.channel import CHUNK_BYTES
+from kinscore_wire.link.channel import pieces
 from kinscore_wire.pki.certificates import Holder
 from kinscore_wire.pki.trust import Trust
 from kinscore_wire.program.audit import Outflow
@@ -66,8 +66,8 @@ class OperatorService:
             study = await self.scheduler.kept_study(request.study, operator)
             content = (await self.scheduler.results.assemble(study)).to_json().encode()
             Outflow(self.dispatcher.audit, study=request.study).note("result", operator.name, content)
-            for start in range(0, len(content), CHUNK_BYTES):
-                await self._write(context, operator, pb.ResultPart(json=content[start : start + CHUNK_BYTES]))
+            for piece in pieces(content):
+                await self._write(context, operator, pb.ResultPart(json=piece))
             for member in await self.store.find(Participant, study=study.id):
                 for pair in await self.store.find(Pair, study=study.id, a=member.site):
                     if pair.sealed_columns:
@@ -119,8 +119,8 @@ class OperatorService:
             for site in sites:
                 letter, remark = await asyncio.shield(self.carrying.carry_out(site, operator))
                 content = letter.SerializeToString() if letter else b""
-                for start in range(0, len(content), CHUNK_BYTES):
-                    await self._write(context, operator, pb.Piece(data=content[start : start + CHUNK_BYTES]))
+                for piece in pieces(content):
+                    await self._write(context, operator, pb.Piece(data=piece))
                 await self._write(context, operator, pb.Piece(site=site, remark=remark))
 
     @asynccontextmanager

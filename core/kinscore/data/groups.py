@@ -53,8 +53,7 @@ def two_groups(distinct: Floats, counts: Ints) -> Groups | None:
     if distances[best] < _DISTINCT:
         return None
     at, share = cuts[best], float(sizes[1, best] / rows[-1])
-    low, high = distinct[[0, -1]] if share > 0.5 else distinct[[0, at]]
-    low = distinct[at + 1] if share > 0.5 else low
+    low, high = distinct[[at + 1, -1] if share > 0.5 else [0, at]]
     widest = float((high - low) / (distinct[-1] - distinct[0]))
     narrow, wide = np.sqrt(np.sort(variances[:, best]))
     factor = (distinct[-1] / distinct[0]) ** (means[1, best] - means[0, best]) if distinct[0] > 0 else 1

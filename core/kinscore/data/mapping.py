@@ -171,6 +171,11 @@ class SiteMapping(Document):
         """A column's decimal mark. Between semicolons none is usual, so 1.234 cannot be read without one."""
         return for_column(self.decimal, own) or (None if self.separator == ";" else ".")
 
+    def names_of(self, name: str, schema: Schema) -> list[str]:
+        """What the site may call one of the schema's columns."""
+        own = self.of(name).name
+        return [own] if own else [name, *schema.aliases.get(name, ())]
+
     def own_names(self, schema: Schema) -> list[str]:
         """Every name under which the source may have a column that is read."""
         public = [*schema.names, *filter(None, [self.dated_by or schema.dated_by])]
@@ -205,4 +210,6 @@ def for_column(stated: _Value | dict[str, _Value] | None, own: str) -> _Value | 
     """What a key says of one column, if it is stated for all or for that one."""
     if not isinstance(stated, dict):
         return stated
-    return stated.get(own, next((stated[name] for name in stated if name_key(name) == name_key(own)), None))
+    if own in stated:
+        return stated[own]
+    return next((value for name, value in stated.items() if name_key(name) == name_key(own)), None)

@@ -59,7 +59,3 @@ def check_sample(unit: Floats, classes: Ints) -> None:
 def check_classes(classes: Ints, count: int) -> None:
     if classes.min() < 0 or classes.max() >= count:
         raise ProtocolError(f"A sample's classes must lie between 0 and {count - 1}.")
-
-
-def peer_of(role: Role) -> Role:
-    return {Role.A: Role.B, Role.B: Role.A}[role]

@@ -40,11 +40,12 @@ def with_own_views(result: Result, held: Mapping[str, OwnData], releases: Mappin
     if forecasts and named & releases.keys():
         frame, decided = next(iter(held.values())).frame, decided_sites(result)
         posterior = Posterior(releases, frame.layout, CONSTANTS.prior)
-        shared = shared_model(frame, posterior)
-        for name in () if posterior.seen.eventless else forecasts:
-            sites[name] = _with_advice(
-                sites[name], held[name], releases, shared, undecided=name not in decided
-            )
+        if not posterior.seen.eventless:
+            shared = shared_model(frame, posterior)
+            for name in forecasts:
+                sites[name] = _with_advice(
+                    sites[name], held[name], releases, shared, undecided=name not in decided
+                )
     return with_sites(result, sites.values())
 
 

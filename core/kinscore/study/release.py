@@ -18,6 +18,11 @@ from kinscore.symmetric import packed_size
 _LARGEST_FIGURE = 1e24
 
 
+def is_current(arrays: Arrays) -> bool:
+    """Whether a study can go on from this stored frame, release or summary. An older one only opens."""
+    return np.array_equal(arrays.get("format", []), [FORMAT])
+
+
 @dataclass(frozen=True, eq=False)
 class Release:
     """All of the site's measurements up to this round, so that any site can pool any round.
@@ -36,7 +41,7 @@ class Release:
     def from_arrays(cls, arrays: Arrays, layout: Layout, round: int, settings: Settings) -> Self:
         what = f"The release of round {round}"
         due = [query for query in queries.shares(layout, settings) if 0 <= query.round <= round]
-        if not 0 <= round < queries.FRAME_ROUNDS or not np.array_equal(arrays.get("format", []), [FORMAT]):
+        if not 0 <= round < queries.FRAME_ROUNDS or not is_current(arrays):
             raise ProtocolError(f"{what} is not of this version of kinscore.")
         shapes = {
             f"{query.name}/{name}": (np.float64, (size,))

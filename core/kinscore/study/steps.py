@@ -19,7 +19,7 @@ from kinscore.arrays import Arrays, Ints
 from kinscore.errors import ProtocolError
 from kinscore.estimate import classes, pooling, stand_ins
 from kinscore.estimate.columns import fit_columns
-from kinscore.estimate.frame import FORMAT, FRAME_ROUNDS, Frame
+from kinscore.estimate.frame import FRAME_ROUNDS, Frame
 from kinscore.estimate.moments import fit_moments
 from kinscore.estimate.regression import exact_regression
 from kinscore.estimate.site import fit_site
@@ -37,9 +37,9 @@ from kinscore.score.summary import Summary, summary_of
 from kinscore.settings import Settings
 from kinscore.study.measuring import Measuring
 from kinscore.study.regressing import measure_regression
-from kinscore.study.release import Release
+from kinscore.study.release import Release, is_current
 
-__all__ = ["FRAME_ROUNDS", "ColumnRelease", "Frame", "Release", "Sample", "Summary"]
+__all__ = ["FRAME_ROUNDS", "ColumnRelease", "Frame", "Release", "Sample", "Summary", "is_current"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,11 +115,6 @@ def finish(
     columns = site.moments.columns if site else fit_columns(frame.columns, step.made)
     absent = np.array([feature.column in dataset.absent for feature in layout.features])
     return Contribution(summary, ColumnRelease(rows, columns, absent), sample)
-
-
-def is_current(arrays: Arrays) -> bool:
-    """Whether a study can go on from this stored frame, release or summary. An older one only opens."""
-    return np.array_equal(arrays.get("format", []), [FORMAT])
 
 
 def read_round(arrays: Arrays, layout: Layout, round: int, settings: Settings) -> Release:

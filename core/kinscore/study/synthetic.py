@@ -25,7 +25,6 @@ class SyntheticSite:
     held: Rows
     fingerprint: str = ""
     altered_share: float = 0.0
-    inferred: frozenset[str] = frozenset()
     absent: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

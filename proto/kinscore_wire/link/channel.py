@@ -37,6 +37,11 @@ class Message:
         return self.header.WhichOneof("body")
 
 
+def pieces(content: bytes) -> Iterator[bytes]:
+    """Each is small enough for one gRPC message."""
+    return (content[start : start + CHUNK_BYTES] for start in range(0, len(content), CHUNK_BYTES))
+
+
 def _batched(messages: Iterable[Message]) -> Iterator[Chunk]:
     batch, size = None, 0
     for message in messages:

@@ -172,7 +172,7 @@ class Catalogue:
             with naming_completion(self._name, source, schema, mapping):
                 dataset = open_dataset(self._name, source, schema, mapping, private=True)
             # Under the whole schema: rows that a study's few columns make alike are no repeats.
-            whole = _parse(files.read(path := self._folder / offer.schema_path), str(path))[0]
+            whole = self._parsed(offer, narrowed=False)[0]
             is_stated = mapping.identifier is not None or whole.identifier
             if not is_stated and (faults := unsettled_repeats(self._name, source, whole, mapping)):
                 raise InputError("\n".join(faults))
@@ -188,9 +188,9 @@ class Catalogue:
             answer = self._running[question] = _in_background(read)
         raise QueryRunningError(question, answer)
 
-    def _parsed(self, offer: Offer) -> tuple[Schema, str, Layout]:
+    def _parsed(self, offer: Offer, *, narrowed: bool = True) -> tuple[Schema, str, Layout]:
         path = self._folder / offer.schema_path
-        narrowing = (offer.label, offer.drop) if isinstance(offer, _Narrowed) else ()
+        narrowing = (offer.label, offer.drop) if narrowed and isinstance(offer, _Narrowed) else ()
         return _parse(files.read(path), str(path), *narrowing)
 
 

@@ -39,8 +39,8 @@ def consider(site: Site, catalogue: Catalogue, invite: Request.Invite, *, summar
     has_newcomers = site.peers.await_approval(None if agreed else terms.operator, terms.sites)
     if entry is None and invite.schema and not _is_offered(site, catalogue, terms):
         site.schemas.ask_for(invite.schema)
-    published = site.schemas.waiting(site.config)
-    if entry is None and published and terms.is_under(published.parsed()):
+    published = site.schemas.waiting(site.config) if entry is None else None
+    if published and terms.is_under(published.parsed()):
         # It has no cost to show until a person has approved its schema.
         return "pending"
     if site.unapproved_changes():

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from kinscore.arrays import Arrays, Ints, unnest
+from kinscore.arrays import Ints, unnest
 from kinscore.errors import RefusedError
 from kinscore.estimate.frame import Frame
 from kinscore.estimate.regression import Regression
@@ -186,11 +186,8 @@ class Releases:
             raise RefusedError("This site has not yet released its summary for the study.")
         return content
 
-    def forecast_arrays(self, frame_digest: str) -> Arrays | None:
-        return unnest(unpack(self.stored(SUMMARY, frame_digest)))[1].get("forecast")
-
     def own_forecast(self, frame_digest: str) -> Regression | None:
-        arrays = self.forecast_arrays(frame_digest)
+        arrays = unnest(unpack(self.stored(SUMMARY, frame_digest)))[1].get("forecast")
         return Regression.from_arrays(arrays, self.layout) if arrays else None
 
     def read_round(self, content: bytes, round_: int) -> Release:

@@ -63,21 +63,21 @@ class Tasks:
             raise
         except Exception as error:
             step = "pair" if task.HasField("pair") else "letter"
-            last = [Message(Header(failure=failure(self._site, task.study, step, error)))]
-        await channel.send(*last)
-        return last[-1].body == "done"
+            last = Message(Header(failure=failure(self._site, task.study, step, error)))
+        await channel.send(last)
+        return last.body == "done"
 
-    async def _letter(self, payload: bytes) -> list[Message]:
+    async def _letter(self, payload: bytes) -> Message:
         def work() -> bytes:
             answer = self._answering.answer(parse(Letter, payload))
             answer.log(self._site)
             return answer.letter.SerializeToString()
 
-        return [Message(Header(done=Done()), await self.read(work))]
+        return Message(Header(done=Done()), await self.read(work))
 
-    async def _pair(self, task: Task, channel: Channel) -> list[Message]:
+    async def _pair(self, task: Task, channel: Channel) -> Message:
         site = self._site
         terms = agreed_terms(site, task.study)
         with closing(Exchange(site, terms, task, channel)) as exchange:
             await score_pair(Releases(site, self.catalogue, terms), task, exchange)
-        return [Message(Header(done=Done()))]
+        return Message(Header(done=Done()))

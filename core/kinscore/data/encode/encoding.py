@@ -127,11 +127,7 @@ class TableEncoder:
         if role == "label column" and table.label:
             return len(table.names) - 1
         is_needed = not (role == "column" and name in self._schema.may_be_absent and not site.name)
-        return self._find(self._own_names(name), role, is_needed)
-
-    def _own_names(self, name: str) -> list[str]:
-        own = self._mapping.of(name).name
-        return [own] if own else [name, *self._schema.aliases.get(name, ())]
+        return self._find(self._mapping.names_of(name, self._schema), role, is_needed)
 
     def _find(self, names: list[str], role: str, is_needed: bool = True) -> int | None:
         place = next((at for at in map(self._table.find, names) if at is not None), None)
@@ -143,7 +139,9 @@ class TableEncoder:
     def _refuse_outcomes_as_features(self) -> None:
         features = {place for place, _ in self._columns} - {None}
         for name in (name for label in self._schema.labels for name in label_rules(label)):
-            places = (at for own in self._own_names(name) for at in self._table.find_all(own))
+            places = (
+                at for own in self._mapping.names_of(name, self._schema) for at in self._table.find_all(own)
+            )
             if (
                 not self._mapping.of(name).absent
                 and (at := next(places, None)) is not None

@@ -82,9 +82,7 @@ class Under:
         self._head, self._schema, self._mapping = Head(table := opened(), opened), schema, mapping
         self._places: dict[str, int] = {}
         for entry in (entry for entry in schema.names if not mapping.of(entry).absent):
-            own = mapping.of(entry).name
-            names = [own] if own else [entry, *schema.aliases.get(entry, ())]
-            if found := [at for each in names for at in table.find_all(each)]:
+            if found := [at for each in mapping.names_of(entry, schema) for at in table.find_all(each)]:
                 self._places[entry] = found[0]
         self._head.entries = {at: mapping.of(entry) for entry, at in self._places.items()}
 
