@@ -117,7 +117,7 @@ format = 1
 {samples}
 
 # "masked" is fast, but the coordinator sees the cosine between every two sampled rows of a pair, and their
-#   classes. If it knows a few of those rows it can work out the rest, up to their length.
+#   classes. It can work out part of those rows from that, and nearly all if it knows a few of them.
 # "blind" keeps all of that secret-shared and opens only the result. It moves far more data.
 # With real rows, keep only "blind" if the coordinator's owner must not learn them.
 {modes}

@@ -1,9 +1,11 @@
-"""Print the tables of docs/evidence/service.md: `python -m studies.leakage [stand-in] [real]`."""
+"""Print the tables of docs/evidence/service.md: `python -m studies.leakage [stand-in] [real] [axes]`."""
 
 import sys
 
+import numpy as np
+
 from kinscore.settings import Settings
-from studies.leakage import collusion
+from studies.leakage import axes, collusion
 from studies.leakage.study import KNOWN, Pair
 from studies.real_sites import sites, table
 
@@ -65,7 +67,17 @@ def real_rows():
             print(f"{mode}: with all other rows known, the result picks the right row of two in {share:.0%}")
 
 
-PARTS = {"stand-in": stand_ins, "real": real_rows}
+def columns_found():
+    def row(folder, names, sample):
+        datasets = [sites(folder)[name] for name in names]
+        shares = np.mean([axes.shares_found(datasets, ROWS, sample) for _ in range(5)], axis=0)
+        return [folder, sample, *(f"{share:.0%}" for share in shares)]
+
+    cases = (row(*pair, sample) for pair in PAIRS.items() for sample in ("real", "stand-in"))
+    table(["data", "sample", "as rotated", "independent components"], cases)
+
+
+PARTS = {"stand-in": stand_ins, "real": real_rows, "axes": columns_found}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

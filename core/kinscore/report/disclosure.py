@@ -21,7 +21,8 @@ REAL_ROW_LIMITS: tuple[str, ...] = (
     "and in masked mode every sample linked to it through pairs.",
 )
 _ROTATION = (
-    "Cosines give the sampled rows up to a rotation, so a coordinator that knows a few can rebuild the rest."
+    "Cosines give the sampled rows up to a rotation. A coordinator can undo that if it knows a few of the "
+    "rows, and in part from their flags and categories, or from a second study of the same sample."
 )
 
 

@@ -135,7 +135,7 @@ def _protection(policy: Policy, budgets: _Budgets) -> list[str]:
             'cover what is marked "exact" below, such as the date of the data.'
         )
     if real:
-        alone = " In masked mode, a coordinator that knows a few can do so alone."
+        alone = " In masked mode, it can recover part of them alone, and nearly all if it knows a few."
         points.append(
             "THIS POLICY ACCEPTS STUDIES ON REAL ROWS, and the odds above do not hold for those. The "
             "coordinator together with one other site can recover the sampled rows."

@@ -65,7 +65,7 @@ def test_a_row_gives_the_whole_result_of_a_pair(study, printed):
 def test_spending_comes_with_its_limits_and_epsilon_is_rounded_up(study, printed):
     output = words(printed(study(3)))
     assert "rho 0.5 (epsilon 5.23, delta 1e-06)" in output
-    assert all(sentence in output for sentence in (*disclosure.REAL_ROW_LIMITS, "can rebuild the rest"))
+    assert all(sentence in output for sentence in (*disclosure.REAL_ROW_LIMITS, "can undo that"))
     assert "times in 100" not in output
 
 
