@@ -67,10 +67,11 @@ def _may_answer(site: Site, visit: Visit, folder: Path) -> bool:
             "its way. No letter was answered."
         ) from None
     if visit.came is None:
-        # An earlier letter that still waits for its carrier holds replies, and must not be replaced.
+        # An earlier letter that still waits for its carrier holds replies. Only a decline replaces it.
         path = path_of(folder, site.name, "from-site")
         say(f"No letters for {site.name} are in {folder}.")
-        say(f"{path if path.exists() else visit.write([])} asks for them. {_CARRY}")
+        is_current = path.exists() and not site.stopped_studies()
+        say(f"{path if is_current else visit.write([])} asks for them. {_CARRY}")
     return visit.came is not None
 
 
@@ -129,12 +130,10 @@ def _outcome(answer: Answer) -> str:
         return f"{'Refused' if reply.failure.refused else 'Failed'}: {reply.failure.reason}"
     if reply.lost_key:
         return "This site has a new key for it. Its letters come again with the next folder."
+    if reply.awaits_approval:
+        return "It waits for approval here: `kinscore site approve`."
     if answer.step == "invite":
-        return (
-            "It waits for approval here: `kinscore site approve`."
-            if reply.awaits_approval
-            else "Accepted its terms."
-        )
+        return "Accepted its terms."
     return f"Its result has come: `kinscore site result {answer.study}`." * (answer.step == "deliver")
 
 

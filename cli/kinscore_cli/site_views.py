@@ -142,6 +142,21 @@ def decide_studies(site: Site, study: str | None, decline: bool, confirm: Confir
                 site.approve_roster(signed)
             site.decide(entry, "declined" if decline else "approved")
             say(f"{'Declined' if decline else 'Approved'} {entry.study}{also}.")
+            if entry.study in site.stopped_studies():
+                _tell_of_decline(site)
+
+
+def _tell_of_decline(site: Site) -> None:
+    until = "The coordinator can score what has left this site already, until it hears of this"
+    if site.config.by_folder:
+        say(f"{until}: run `kinscore site exchange FOLDER`, and have the folder carried.")
+        return
+    try:
+        standing.decline(site)
+    except KinscoreError as error:
+        remark(f"{error} {until}, which is when the agent next connects.")
+    else:
+        say("The coordinator scores no further pair of this site in it. Those that are scored stay.")
 
 
 def approve_policy(site: Site, officer: str, confirm: Confirm) -> None:

@@ -23,7 +23,7 @@ from kinscore_wire.link import tls
 from kinscore_wire.link.channel import Channel, InterruptionError
 from kinscore_wire.pki.certificates import Holder, is_signed
 from kinscore_wire.program.service import log_as_json, run_until_stopped, sole_user, warn_of_expiry
-from kinscore_wire.v1.site_pb2 import AttendRequest, Notice, StandingRequest
+from kinscore_wire.v1.site_pb2 import AttendRequest, DeclineRequest, Notice, StandingRequest
 from kinscore_wire.v1.site_pb2_grpc import SiteServiceStub
 
 if TYPE_CHECKING:
@@ -122,7 +122,11 @@ class Agent:
                 return
             self._warn_daily()
             if notice.HasField("open_studies"):
-                site.close_all_but(set(notice.open_studies.studies))
+                site.close_all_but(still_open := set(notice.open_studies.studies))
+                # A person may have stopped one while the coordinator was out of reach.
+                if stopped := still_open.intersection(site.stopped_studies()):
+                    declining = DeclineRequest(studies=stopped)
+                    await stub.Decline(declining, metadata=tls.METADATA, timeout=standing.DEADLINE)
             if notice.task:
                 if len(running) >= _MOST_TASKS:
                     raise ProtocolError(f"The coordinator asks for more than {_MOST_TASKS} tasks at once.")

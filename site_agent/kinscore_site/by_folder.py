@@ -162,6 +162,7 @@ class Visit:
             replies=(answer.letter for answer in answers),
             withdraws=site.withdrew_here and not trips.rejoins,
             rejoins=site.withdrawn and trips.rejoins,
+            declined=site.stopped_studies(),
         )
         # This letter replaces any that is still on its way, and with it that one's marks.
         if self._coordinator and (mark := site.ledger.mark()).counter:

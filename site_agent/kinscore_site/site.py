@@ -138,6 +138,11 @@ class Site:
             self.audit.record("decision void", study=entry.study, reason="the study changed")
             raise KinscoreError(f"The study {entry.study} changed or ended just now. Look at it again.")
 
+    def stopped_studies(self) -> list[str]:
+        """Those that it accepted and then declined, until it hears that they are over for it."""
+        entries = filter(None, map(self.ledger.entry, sorted(self.keys.studies())))
+        return [entry.study for entry in entries if entry.state == "declined"]
+
     def close_all_but(self, still_open: Collection[str]) -> None:
         """Of the studies that are over, erase the keys, and close those that wait for approval."""
         self.keys.keep_only(still_open)

@@ -216,3 +216,65 @@ def test_a_study_of_sites_that_all_go_by_folder_takes_each_six_trips(federation)
     assert [(fed.site(name).ledger.spent(), len(fed.site(name).result().pairs)) for name in "abc"] == [
         (PAID, 2)
     ] * 3
+
+
+def two_by_folder(federation):
+    """A study in which c and d have their letters to contribute."""
+    fed = federation(list("abcd"), by_folder="cd", policy={"show_columns": True}).start()
+    for name in "cd":
+        fed.exchange(name)
+    fed.carry()
+    study = fed.submit()
+    fed.trip("c", "d")
+    return fed, study
+
+
+def with_columns(result):
+    return {pair.a + pair.b for pair in result.pairs if pair.columns is not None}
+
+
+def test_a_receipt_that_is_written_again_still_holds_the_operators_column_views(federation):
+    fed, study = two_by_folder(federation)
+    fed.trip("c", "d")
+    for name in "cdcd":
+        fed.exchange(name)
+    fed.carry()
+    assert "cd" in with_columns(fed.client.result(study))
+
+
+def test_column_views_outlast_the_revocation_of_the_hub(federation):
+    fed, study = two_by_folder(federation)
+    fed.trip("c", "d")
+    fed.authority.revoke("a")
+    fed.client.publish_roster(fed.authority.roster_path)
+    fed.trip("c", "d")
+    assert with_columns(fed.site("c").result(study)) == {"bc", "cd"}
+    assert "cd" in with_columns(fed.client.result(study))
+
+
+def test_a_decline_travels_in_the_folder_and_stops_the_pair_that_waits(federation):
+    fed, study = two_by_folder(federation)
+    fed.trip("c")
+    said = run(fed, "site", "approve", study, "--decline", "--yes", "--dir", fed.folders["c"])[1]
+    assert "have the folder carried" in said
+    fed.trip("c")
+    fed.trip("d")
+    assert {pair.a + pair.b for pair in fed.client.result(study).pairs} == {"ab", "ac", "ad", "bc", "bd"}
+
+
+def test_nothing_leaves_under_a_basis_that_a_site_known_to_be_revoked_holds(federation):
+    fed, study = two_by_folder(federation)
+    fed.authority.revoke("b")
+    fed.site("c").trust.adopt(fed.authority.roster_path.read_bytes())
+    fed.exchange("c")
+    assert (fed.audit("c", "budget spent"), spent(fed)) == ([], 0)
+    while fed.client.status(study).state == "running":
+        fed.trip("c", "d")
+    assert {"ac", "cd"} <= {pair.a + pair.b for pair in fed.client.result(study).pairs}
+
+
+def test_a_stated_total_stops_new_noise_for_a_paid_study_though_the_ledger_seems_in_place(federation):
+    fed, study = two_by_folder(federation)
+    fed.exchange("c")
+    assert run(fed, "site", "reconcile", "--spent", "0.5", "--dir", fed.folders["c"])[0] == 0
+    assert fed.site("c").ledger.is_sealed(study)

@@ -13,11 +13,12 @@ from kinscore.study.steps import FRAME_ROUNDS
 from kinscore_coordinator.studies import requests, runner, study_run
 from kinscore_site.spending import standing
 from kinscore_site.spending.ledger import Amounts
-from kinscore_site.study import contributing
+from kinscore_site.study import answering, contributing
 from kinscore_wire.letters import letter as letters
 from kinscore_wire.letters.keys import STUDY_KEYS
 from kinscore_wire.pki.identity import Identity
-from kinscore_wire.v1.letters_pb2 import Letter
+from kinscore_wire.v1.letters_pb2 import Letter, Reply
+from kinscore_wire.v1.site_pb2 import Failure
 from tests import tampering
 from tests.commands import command
 from tests.federation import COORDINATOR, until, write_site
@@ -83,7 +84,7 @@ def _hide_c_from_b():
 
 def test_a_site_sends_no_sample_under_a_basis_that_is_shared_with_a_site_that_it_was_not_told_of(federation):
     fed = federation().start(tamper={COORDINATOR: _hide_c_from_b})
-    assert "other terms" in fed.run().reason
+    assert "for other sites or keys" in fed.run().reason
     assert not {"masked rows", "site's share", "column moments"} & {e["kind"] for e in fed.audit("b", "sent")}
 
 
@@ -202,3 +203,93 @@ def test_after_a_study_no_long_term_key_opens_its_letters_and_no_product_is_left
     assert len(between_sites) > 10 and not any(letter.content[-32:] in stored for letter in between_sites)
     with closing(sqlite3.connect(fed.folders[COORDINATOR] / "coordinator.sqlite")) as database:
         assert database.execute("SELECT count(*) FROM letters").fetchall() == [(0,)]
+
+
+def give_a_new_key(fed, name):
+    if name in fed.processes:
+        fed.kill(name)
+    fed.authority.revoke(name)
+    fed.add({name: fed.files[name]})
+    fed.site(name).ledger.confirm()
+    fed.client.publish_roster(fed.authority.roster_path)
+
+
+def approve_roster(fed, name):
+    site = fed.site(name)
+    site.trust.adopt(fed.authority.roster_path.read_bytes())
+    site.approve_roster(site.trust.signed_roster)
+
+
+def scores(fed, study):
+    return {(pair.a, pair.b): pair.score for pair in fed.client.result(study).pairs}
+
+
+@pytest.mark.parametrize("rekeyed", ["c", "absent"])
+def test_products_from_before_and_after_a_sites_new_key_are_never_scored_together(federation, rekeyed):
+    fed = federation(["a", "b", "c", "absent", "late"])
+    fed.set_policy("late", approval="manual")
+    fed.start(COORDINATOR, *"abc", "late", tamper={COORDINATOR: _wait_briefly})
+    study, late = fed.submit(), fed.site("late")
+    until(lambda: fed.client.status(study).pairs_done == 3)
+    give_a_new_key(fed, rekeyed)
+    approve_roster(fed, "late")
+    late.decide(late.entry(study), "approved")
+    if rekeyed == "c":
+        until(lambda: fed.audit(COORDINATOR, "site out"))
+        fed.client.resume(study)
+    until(lambda: awaited(fed, study).get("a") == "a person's approval")
+    for name in "abc":
+        approve_roster(fed, name)
+    fed.set_policy("late", approval="automatic")
+    until(lambda: {("a", "late"), ("b", "late")} <= scores(fed, study).keys())
+    again = scores(fed, fed.wait(fed.client.repeat(study, sites=["a", "b", "late"]).id).id)
+    assert {pair: scores(fed, study)[pair] for pair in again} == pytest.approx(again, abs=1e-4)
+
+
+def _wait_briefly():
+    study_run._GRACE_SECONDS = 0.5
+
+
+def test_a_study_that_a_site_stops_while_its_agent_is_down_scores_it_no_more(federation):
+    fed = federation(coordinator={"patience_seconds": 0.5})
+    fed.set_policy("c", approval="manual")
+    study, c = fed.start().submit(), fed.site("c")
+    until(lambda: fed.client.status(study).pairs_done == 1)
+    fed.kill("b")
+    said = command("site", "approve", study, "--decline", "--yes", "--dir", fed.folders["b"])[1]
+    assert "scores no further pair" in said
+    c.decide(c.entry(study), "approved")
+    assert "b: The site's administrator declined" in fed.wait(study).reason
+    assert set(scores(fed, study)) == {("a", "b"), ("a", "c")}
+
+
+def test_a_decline_that_could_not_be_told_is_told_when_the_agent_connects(federation):
+    fed = federation(coordinator={"patience_seconds": 0.5})
+    fed.set_policy("c", approval="manual")
+    study = fed.start().submit()
+    until(lambda: fed.client.status(study).pairs_done == 1)
+    fed.kill(COORDINATOR)
+    said = command("site", "approve", study, "--decline", "--yes", "--dir", fed.folders["b"])[1]
+    assert "when the agent next connects" in said
+    fed.start(COORDINATOR)
+    assert [entry["site"] for entry in until(lambda: fed.audit(COORDINATOR, "site out"))] == ["b"]
+
+
+def _blame_b():
+    step = answering.Answering._step
+
+    def blaming(self, study, subject, name, *rest):
+        if name == "contribute":
+            return Reply(failure=Failure(reason="A bad letter."), blamed="b"), []
+        return step(self, study, subject, name, *rest)
+
+    answering.Answering._step = blaming
+
+
+def _give_up_soon():
+    study_run._LEAST_SECONDS_OF_TRIES, runner._LONGEST_PAUSE = 0, 0.1
+
+
+def test_a_site_cannot_blame_one_that_wrote_it_nothing(federation):
+    fed = federation().start(tamper={"c": _blame_b, COORDINATOR: _give_up_soon})
+    assert set(scores(fed, fed.run().id)) == {("a", "b")}

@@ -24,6 +24,8 @@ from kinscore_wire.pki.identity import Identity
 from kinscore_wire.v1.enrolment_pb2 import Updates
 from kinscore_wire.v1.site_pb2 import (
     AttendRequest,
+    DeclineReply,
+    DeclineRequest,
     Notice,
     Standing,
     Welcome,
@@ -120,6 +122,14 @@ class SiteService:
             return await self.scheduler.standing(holder)
         except StoreError as error:
             await context.abort(grpc.StatusCode.INTERNAL, str(error))
+
+    async def Decline(self, request: DeclineRequest, context: Context) -> DeclineReply:
+        holder = await self.dispatcher.access.admit(context, "Decline", "site")
+        try:
+            await asyncio.shield(self.scheduler.decline(holder.name, request.studies))
+        except (StoreError, OSError) as error:
+            await context.abort(grpc.StatusCode.INTERNAL, describe(error))
+        return DeclineReply()
 
     async def Withdraw(self, request: WithdrawRequest, context: Context) -> WithdrawReply:
         holder = await self.dispatcher.access.admit(context, "Withdraw", "site")

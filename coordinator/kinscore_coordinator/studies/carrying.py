@@ -128,6 +128,7 @@ class Carrying:
         if came.rejoins:
             await self.scheduler.rejoin(name)
             return ["It has rejoined."]
+        await self.scheduler.decline(name, came.declined)
         for reply in came.replies:
             letters.check_address(reply, "reply", sender=name)
             by_study[reply.address.study].append(reply)

@@ -3,18 +3,16 @@
 A hub that is lost costs no rho. Its successor has a new basis, and the sites send again from their ledgers.
 """
 
-import hashlib
 import time
 
 from kinscore_coordinator.storage.records import Participant
 from kinscore_coordinator.studies.study_run import UNDER_A_HUB, StudyRun
-from kinscore_wire.pki.certificates import transcript
 
 _RECENT_SECONDS = 2.0
 
 
 def current(run: StudyRun) -> Participant | None:
-    """None once it is out, the study's sites have changed, or it or the coordinator has lost its key."""
+    """None once it is out, the sites or their keys have changed, or it or the coordinator has a new key."""
     hub = run.members.get(run.study.hub)
     return hub if hub and not hub.is_out and run.study.tenure == _tenure(run, hub) else None
 
@@ -65,8 +63,8 @@ def has_scorable(run: StudyRun) -> bool:
 
 
 def _tenure(run: StudyRun, hub: Participant) -> str:
-    circle = hashlib.sha256(transcript(*run.circle())).hexdigest()[:16]
-    return run.secret.fingerprint[:16] + run.card_name(hub.site) + circle
+    """It covers all that the hub's basis derives from, so that no two products of one tenure differ in it."""
+    return run.secret.fingerprint[:16] + run.card_name(hub.site) + run.roster.digest_of(run.circle())[:16]
 
 
 def _appoint(run: StudyRun, hub: Participant | None) -> None:

@@ -57,7 +57,7 @@ class _Taking:
         run, due, reply, member = self._run, self._due, self._reply, self._member
         if reply.HasField("failure"):
             raise await self._failure()
-        if due.step == "invite":
+        if due.step == "invite" or (reply.awaits_approval and not member.is_out):
             return self._invite()
         if reply.lost_key:
             self._new_card()
@@ -96,11 +96,14 @@ class _Taking:
         if reply.lost_frame:
             member.frame_digest = ""
             run.changed(member)
-        if blamed not in run.members or reply.failure.refused:
+        written = [
+            place
+            for place in requests.enclosures(run, self._due)
+            if Letter.FromString(await run.content(place)).address.sender == blamed
+        ]
+        if reply.failure.refused or not (written or blamed in requests.carded(run, self._due)):
             return TaskError(member.site, reason, "refused" if reply.failure.refused else "failed")
-        for place in requests.enclosures(run, self._due):
-            if Letter.FromString(await run.content(place)).address.sender == blamed:
-                run.discard([place])
+        run.discard(written)
         return TaskError(blamed, reason, "failed")
 
     def _invite(self) -> bool:

@@ -28,6 +28,14 @@ def enclosures(run: StudyRun, due: Due) -> list[Place]:
     return [place for place in places if place in run.kept]
 
 
+def carded(run: StudyRun, due: Due) -> set[str]:
+    """The other sites whose cards may go with a request."""
+    if due.step in ("invite", "card", "deliver"):
+        return set()
+    readers = (member.site for member in run.wanted()) if due.step == "pool" else (due.about,)
+    return {run.study.hub, *readers} & run.members.keys()
+
+
 async def write(run: StudyRun, deliveries: Deliveries, mailbox: Mailbox, due: Due, reader: Holder) -> Letter:
     """`reader` is the site's certificate, to which a request for its card is sealed."""
     study, member, me = run.study, run.members[due.site], mailbox.me

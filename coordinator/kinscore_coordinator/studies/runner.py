@@ -22,7 +22,7 @@ from kinscore_coordinator.studies.results import Deliveries, Results
 from kinscore_coordinator.studies.scoring import Scoring
 from kinscore_coordinator.studies.states import advance, ending
 from kinscore_coordinator.studies.study_run import FOR_DELIVERY, REVOKED, StudyRun
-from kinscore_wire.letters.letter import parse
+from kinscore_wire.letters.letter import DECLINED, parse
 from kinscore_wire.pki.certificates import Holder
 from kinscore_wire.v1.letters_pb2 import Letter
 
@@ -84,6 +84,12 @@ class Runner:
             outcomes.append((await self._take(due, letter) or "used") if due and fits else "late")
         await self._plan()
         return outcomes
+
+    async def take_decline(self, site: str) -> None:
+        """Instead of `run`."""
+        if not (member := self._run.members[site]).is_out:
+            self._run.drop(member, "refuse", DECLINED)
+        await self._plan()
 
     async def letters_for(self, site: Holder, room: int) -> list[Letter]:
         """All that is due of a site, or as much as fills `room` bytes."""
@@ -223,12 +229,17 @@ class Runner:
         return await run.dispatcher.ask(due.site, self._study.id, letter.SerializeToString())
 
     def _drop_the_overdue(self) -> None:
-        run = self._run
-        run.on_roster = set(self._mailbox.me.trust.roster.names("site"))
+        run, trust = self._run, self._mailbox.me.trust
+        if (roster := trust.roster) is not run.roster:
+            run.roster, names = roster, set(roster.names("site"))
+            for member in run.live():
+                # One roster can revoke the key that accepted the study, and admit the site's next.
+                card = member.card if member.state == "accepted" else None
+                signer = card and trust.identify(Letter.FromString(card).certificate).fingerprint
+                if member.site not in names or signer in roster.revoked:
+                    run.drop(member, "refuse", REVOKED)
         for member in run.live():
-            if member.site not in run.on_roster:
-                run.drop(member, "refuse", REVOKED)
-            elif reason := run.lateness(member):
+            if reason := run.lateness(member):
                 run.drop(member, "time out", reason)
 
     def _note_waits(self, found: list[Due]) -> None:

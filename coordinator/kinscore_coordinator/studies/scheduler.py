@@ -168,6 +168,13 @@ class Scheduler:
             self._audit.record("site withdrawn", site=site, studies=len(touched))
             return len(touched)
 
+    async def decline(self, site: str, studies: Iterable[str]) -> None:
+        """Stop the site's pairs that are not scored yet, and discard its products."""
+        async with self._lock:
+            for study_id in set(await self._store.open_to(site, running=True)).intersection(studies):
+                async with self._halted(study_id) as study:
+                    await (await self._runner(study)).take_decline(site)
+
     async def rejoin(self, site: str) -> None:
         async with self._lock:
             self._audit.record("site rejoined", site=site)

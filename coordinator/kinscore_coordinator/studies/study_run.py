@@ -20,6 +20,7 @@ from kinscore_coordinator.storage.store import StoreError
 from kinscore_coordinator.studies.states import Event, advance
 from kinscore_wire.letters.keys import StudyKey, key_from_wire
 from kinscore_wire.pki.certificates import PublicKey, fingerprint
+from kinscore_wire.pki.roster import Roster
 from kinscore_wire.v1.letters_pb2 import Letter
 
 _log = logging.getLogger(__name__)
@@ -70,7 +71,8 @@ class StudyRun:
         for a, b in self.pending:
             self.partners[a].add(b)
             self.partners[b].add(a)
-        self.kept, self.on_roster = set(kept), set[str]()
+        self.kept, self.roster = set(kept), Roster(federation="", serial=-1)
+        """The roster that the last pass went by."""
         self.key = dispatcher.keys.find_or_make(study.id) if self.pending else None
         self.accepted_at: dict[str, float] = {}
         self.unconfirmed: set[str] = set()
@@ -162,7 +164,7 @@ class StudyRun:
     def circle(self) -> list[str]:
         """The sites that the terms name now. It grows only by a resumption, which asks every site again."""
         left = (m.site for m in self.members.values() if m.state == "withdrawn" or m.reason == REVOKED)
-        present = self.on_roster.difference(left)
+        present = set(self.roster.names("site")).difference(left)
         return [site for site in self.members if site in present]
 
     def ready(self) -> list[Participant]:

@@ -31,6 +31,7 @@ Kind = Literal[
 ]  # fmt: skip
 MAX_LETTER = 1 << 30
 """In bytes. A folder is one letter too."""
+DECLINED = "The site's administrator declined the study."
 _SUITE = hpke.Suite(hpke.KEM.P256, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _Message = TypeVar("_Message", bound=Message)
 

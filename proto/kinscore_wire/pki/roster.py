@@ -1,6 +1,8 @@
 """The roster: the federation's members and its revoked keys, signed by the authority."""
 
 import base64
+import hashlib
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -57,6 +59,12 @@ class Roster(BaseModel):
 
     def names(self, role: PartyRole) -> list[str]:
         return [member.name for member in self.members if member.role == role]
+
+    def digest_of(self, names: Iterable[str]) -> str:
+        """Of these members with their keys, in any order."""
+        keys = {member.name: member.key for member in self.members}
+        parts = (part for name in sorted(names) for part in (name, keys.get(name, "")))
+        return hashlib.sha256(transcript(*parts)).hexdigest()
 
     def signed(self, key: PrivateKey) -> bytes:
         text = self.model_dump_json()

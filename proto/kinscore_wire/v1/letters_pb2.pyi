@@ -363,7 +363,9 @@ class Request(_message.Message):
     def frame(self) -> Global___Letter: ...
     @_builtins.property
     def hub(self) -> Global___Letter:
-        """The hub's card, and a name for its tenure. Each tenure has its own basis and group key."""
+        """The hub's card, and a name for its tenure. Each tenure has its own basis and group key.
+        The name ends in a digest of the circle's keys.
+        """
 
     @_builtins.property
     def circle(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -466,6 +468,7 @@ class Reply(_message.Message):
     """As after a restore, the site no longer has the request's key, or its frame. A new card comes with the first."""
     lost_frame: _builtins.bool
     awaits_approval: _builtins.bool
+    """A person has yet to approve the terms, or the new key of one of the study's sites."""
     frame_digest: _builtins.str
     """Of a frame that the site has pooled, and the sites whose moments are in it."""
     summary: _builtins.bytes
@@ -583,6 +586,7 @@ class FromSite(_message.Message):
     APPLICATION_FIELD_NUMBER: _builtins.int
     WITHDRAWS_FIELD_NUMBER: _builtins.int
     REJOINS_FIELD_NUMBER: _builtins.int
+    DECLINED_FIELD_NUMBER: _builtins.int
     written: _builtins.int
     nonce: _builtins.bytes
     roster: _builtins.bytes
@@ -597,6 +601,10 @@ class FromSite(_message.Message):
     def application(self) -> _enrolment_pb2.Application:
         """From a site that is not admitted yet. The letter is then signed with the invitation's key."""
 
+    @_builtins.property
+    def declined(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The studies that the site has accepted, and stopped since."""
+
     def __init__(
         self,
         *,
@@ -608,10 +616,11 @@ class FromSite(_message.Message):
         application: _enrolment_pb2.Application | None = ...,
         withdraws: _builtins.bool = ...,
         rejoins: _builtins.bool = ...,
+        declined: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["application", b"application", "mark", b"mark"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["application", b"application", "mark", b"mark", "nonce", b"nonce", "rejoins", b"rejoins", "replies", b"replies", "roster", b"roster", "withdraws", b"withdraws", "written", b"written"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["application", b"application", "declined", b"declined", "mark", b"mark", "nonce", b"nonce", "rejoins", b"rejoins", "replies", b"replies", "roster", b"roster", "withdraws", b"withdraws", "written", b"written"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -44,6 +44,11 @@ class SiteServiceStub:
                 request_serializer=kinscore__wire_dot_v1_dot_site__pb2.Chunk.SerializeToString,
                 response_deserializer=kinscore__wire_dot_v1_dot_site__pb2.Chunk.FromString,
                 _registered_method=True)
+        self.Decline = channel.unary_unary(
+                '/kinscore.v1.SiteService/Decline',
+                request_serializer=kinscore__wire_dot_v1_dot_site__pb2.DeclineRequest.SerializeToString,
+                response_deserializer=kinscore__wire_dot_v1_dot_site__pb2.DeclineReply.FromString,
+                _registered_method=True)
         self.Withdraw = channel.unary_unary(
                 '/kinscore.v1.SiteService/Withdraw',
                 request_serializer=kinscore__wire_dot_v1_dot_site__pb2.WithdrawRequest.SerializeToString,
@@ -75,6 +80,13 @@ class SiteServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Decline(self, request, context):
+        """A masked pair asks nothing of its sites, so a site that stops a study has to say so.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Withdraw(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -100,6 +112,11 @@ def add_SiteServiceServicer_to_server(servicer, server):
                     servicer.Work,
                     request_deserializer=kinscore__wire_dot_v1_dot_site__pb2.Chunk.FromString,
                     response_serializer=kinscore__wire_dot_v1_dot_site__pb2.Chunk.SerializeToString,
+            ),
+            'Decline': grpc.unary_unary_rpc_method_handler(
+                    servicer.Decline,
+                    request_deserializer=kinscore__wire_dot_v1_dot_site__pb2.DeclineRequest.FromString,
+                    response_serializer=kinscore__wire_dot_v1_dot_site__pb2.DeclineReply.SerializeToString,
             ),
             'Withdraw': grpc.unary_unary_rpc_method_handler(
                     servicer.Withdraw,
@@ -166,6 +183,33 @@ class SiteService:
             '/kinscore.v1.SiteService/Work',
             kinscore__wire_dot_v1_dot_site__pb2.Chunk.SerializeToString,
             kinscore__wire_dot_v1_dot_site__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Decline(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/kinscore.v1.SiteService/Decline',
+            kinscore__wire_dot_v1_dot_site__pb2.DeclineRequest.SerializeToString,
+            kinscore__wire_dot_v1_dot_site__pb2.DeclineReply.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,6 +38,8 @@ class SiteServiceStub:
     The coordinator starts with a Task. The site ends with Done or Failure.
     After Done, the coordinator may send its next Task on the same stream.
     """
+    Decline: _grpc.UnaryUnaryMultiCallable[_site_pb2.DeclineRequest, _site_pb2.DeclineReply]
+    """A masked pair asks nothing of its sites, so a site that stops a study has to say so."""
     Withdraw: _grpc.UnaryUnaryMultiCallable[_site_pb2.WithdrawRequest, _site_pb2.WithdrawReply]
     AskStanding: _grpc.UnaryUnaryMultiCallable[_site_pb2.StandingRequest, _site_pb2.Standing]
     """An agent asks before it takes any task, in case its folder is not the site's latest."""
@@ -52,6 +54,8 @@ class SiteServiceAsyncStub(SiteServiceStub):
     The coordinator starts with a Task. The site ends with Done or Failure.
     After Done, the coordinator may send its next Task on the same stream.
     """
+    Decline: _aio.UnaryUnaryMultiCallable[_site_pb2.DeclineRequest, _site_pb2.DeclineReply]  # type: ignore[assignment]
+    """A masked pair asks nothing of its sites, so a site that stops a study has to say so."""
     Withdraw: _aio.UnaryUnaryMultiCallable[_site_pb2.WithdrawRequest, _site_pb2.WithdrawReply]  # type: ignore[assignment]
     AskStanding: _aio.UnaryUnaryMultiCallable[_site_pb2.StandingRequest, _site_pb2.Standing]  # type: ignore[assignment]
     """An agent asks before it takes any task, in case its folder is not the site's latest."""
@@ -75,6 +79,14 @@ class SiteServiceServicer(metaclass=_abc_1.ABCMeta):
         The coordinator starts with a Task. The site ends with Done or Failure.
         After Done, the coordinator may send its next Task on the same stream.
         """
+
+    @_abc_1.abstractmethod
+    def Decline(
+        self,
+        request: _site_pb2.DeclineRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_site_pb2.DeclineReply, _abc.Awaitable[_site_pb2.DeclineReply]]:
+        """A masked pair asks nothing of its sites, so a site that stops a study has to say so."""
 
     @_abc_1.abstractmethod
     def Withdraw(

@@ -6,10 +6,10 @@ from kinscore_site.policy.terms import Terms
 from kinscore_site.site import Site
 from kinscore_site.spending.ledger import LOST_RELEASES, Amounts, State
 from kinscore_site.study.releases import SUMMARY, Releases
+from kinscore_wire.letters.letter import DECLINED
 from kinscore_wire.program.service import check_disk
 from kinscore_wire.v1.letters_pb2 import Request
 
-_DECLINED = "The site's administrator declined the study."
 _MOST_PENDING = 100
 
 
@@ -30,7 +30,7 @@ def consider(site: Site, catalogue: Catalogue, invite: Request.Invite, *, summar
     _check_standing(site, terms)
     entry, policy = site.ledger.entry(terms.study), site.config.policy
     if entry and entry.state == "declined":
-        raise RefusedError(_DECLINED)
+        raise RefusedError(DECLINED)
     # A study that a person has agreed to outlives its operator's certificate.
     if entry is None:
         site.trust.check(terms.operator, "operator")
@@ -132,7 +132,7 @@ def agreed_terms(site: Site, study: str) -> Terms:
     if entry is None:
         raise RefusedError("This site has not agreed to the study.")
     if entry.state == "declined":
-        raise RefusedError(_DECLINED)
+        raise RefusedError(DECLINED)
     if entry.state != "approved":
         raise KinscoreError("The study still waits for approval at this site.")
     terms = site.terms(entry)

@@ -41,7 +41,7 @@ LOST_RELEASES = "This site lost its part of the study when its ledger was restor
 
 State = Literal["pending", "approved", "declined", "closed"]
 """A study is closed if it was cancelled, or ran out of time, while it was pending."""
-Received = Literal["frame", "columns", "forecast", "result", "products"]
+Received = Literal["frame", "columns", "forecast", "result", "products", "views"]
 
 
 @dataclass(frozen=True)

@@ -82,8 +82,9 @@ def reconcile(site: Site, standing: Standing | None, stated: Amounts | None = No
         known = known.at_least(Mark(0, stated.rho, stated.rows, stated.results))
     if known.beyond(site.ledger.mark()) != Mark():
         site.audit.record("ledger reconciled", by=system_user(), **known.logged())
-    # A person knows the totals, and not how far each study had come.
-    by_word_alone = stated is not None and not (vouched or site.ledger.is_confirmed)
+    # A person knows the totals, and not how far each study had come. Nor does a ledger that seems to be in
+    # its place, if the whole machine was rolled back.
+    by_word_alone = stated is not None and not vouched
     lost = site.ledger.raise_to(known, complete=not by_word_alone)
     if by_word_alone or (vouched and not site.ledger.is_confirmed):
         _confirm(site, system_user() if by_word_alone else "the coordinator's mark")

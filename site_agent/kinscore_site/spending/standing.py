@@ -5,7 +5,7 @@ import grpc
 from kinscore.errors import InputError, KinscoreError
 from kinscore_site.site import Site
 from kinscore_wire.link import tls
-from kinscore_wire.v1.site_pb2 import Standing, StandingRequest, WithdrawRequest
+from kinscore_wire.v1.site_pb2 import DeclineRequest, Standing, StandingRequest, WithdrawRequest
 from kinscore_wire.v1.site_pb2_grpc import SiteServiceStub
 
 DEADLINE = 60.0
@@ -20,6 +20,16 @@ def ask(site: Site) -> Standing:
             raise KinscoreError(
                 f"The coordinator did not give this site's mark: {tls.cause(error)}"
             ) from None
+
+
+def decline(site: Site) -> None:
+    """Tell the coordinator of the studies that the site has stopped."""
+    request = DeclineRequest(studies=site.stopped_studies())
+    try:
+        with _dial(site) as channel:
+            SiteServiceStub(channel).Decline(request, metadata=tls.METADATA, timeout=DEADLINE)
+    except grpc.RpcError as error:
+        raise KinscoreError(tls.cause(error)) from None
 
 
 def withdraw(site: Site) -> int:

@@ -15,7 +15,13 @@ from kinscore_site.policy.participation import agreed_terms, consider, count_res
 from kinscore_site.site import Site
 from kinscore_site.spending.marks import Mark
 from kinscore_site.study import contributing, framing, profiles
-from kinscore_site.study.correspondence import COORDINATOR, BadLetterError, Correspondence, Leaving
+from kinscore_site.study.correspondence import (
+    COORDINATOR,
+    AwaitedError,
+    BadLetterError,
+    Correspondence,
+    Leaving,
+)
 from kinscore_site.study.failures import failure
 from kinscore_site.study.releases import SUMMARY, Releases
 from kinscore_wire.letters import letter as letters
@@ -82,6 +88,8 @@ class Answering:
             reply, leaving = self._step(address.study, address.subject, step, request, key)
         except QueryRunningError:
             raise
+        except AwaitedError:
+            reply = Reply(awaits_approval=True)
         except Exception as error:
             reply = Reply(failure=failure(site, address.study, step, error))
             reply.blamed = error.sender if isinstance(error, BadLetterError) else ""
@@ -115,15 +123,15 @@ class Answering:
         if request and step == "invite":
             return self._invite(study, request)
         if site.ledger.kept(study, "result", _LAST_DELIVERY) == subject.encode() and key is None:
-            # The reply that erased the key was lost.
-            return Reply(), []
+            # The reply that erased the key may have been lost, or is being written over.
+            return self._receipt(study)
         if request is None or key is None or step == "card":
             entry = site.ledger.entry(study)
             cards = [self._correspondence(study).card()] if entry and entry.state == "approved" else []
             return Reply(lost_key=True, letters=cards), []
         if step == "deliver":
-            post = self._correspondence(study)
-            return self._deliver(post, request.deliver), post.leaving
+            self._keep_result(self._correspondence(study), request.deliver)
+            return self._receipt(study)
         terms = agreed_terms(site, study)
         post, releases = Correspondence(site, terms, key), Releases(site, self._catalogue, terms)
         if step in _ON_THE_FRAME:
@@ -149,8 +157,8 @@ class Answering:
             return self._marked(reply, [])
         return reply, []
 
-    def _deliver(self, post: Correspondence, step: Request.Deliver) -> Reply:
-        site, study, reply = self._site, post.terms.study, Reply()
+    def _keep_result(self, post: Correspondence, step: Request.Deliver) -> None:
+        site = self._site
         try:
             result = Result.model_validate_json(step.result)
         except ValueError:
@@ -160,16 +168,19 @@ class Answering:
             for a, b in ((p.a, p.b) for p in result.pairs)
             if site.name in (a, b)
         }
-        try:
-            agreed_terms(site, study)
-        except KinscoreError:
-            # Nothing more leaves for a study that the site has stopped.
-            step.ClearField("views")
         # The result is kept even where the site has lost its releases, or no longer offers the schema.
         with suppress(RefusedError, InputError):
-            reply.views.update(profiles.keep(Releases(site, self._catalogue, post.terms), post, step, pairs))
-        site.keep_result(study, result)
-        return reply
+            profiles.keep(Releases(site, self._catalogue, post.terms), post, step, pairs)
+        site.keep_result(post.terms.study, result)
+
+    def _receipt(self, study: str) -> tuple[Reply, list[Leaving]]:
+        try:
+            terms = agreed_terms(self._site, study)
+        except KinscoreError:
+            # Nothing more leaves for a study that the site has stopped.
+            return Reply(), []
+        views = profiles.for_operator(self._site, terms)
+        return Reply(views={peer: view.sent for peer, view in views.items()}), list(views.values())
 
     def _correspondence(self, study: str) -> Correspondence:
         site = self._site

@@ -52,7 +52,7 @@ def contribute(releases: Releases, post: Correspondence, request: Request) -> Re
         summary=post.tell(disclosures.SUMMARY, summary),
         snapshot=post.tell(disclosures.DATA_DATE, dated.encode()).decode(),
         shows_class_mix=site.config.policy.show_class_mix,
-        shows_columns=profiles.shows_columns(releases),
+        shows_columns=profiles.shows_columns(site, terms),
         letters=[profiles.write(releases, post, tenure, request.frame_digest, group)],
     )
     if not is_masked:
@@ -91,7 +91,7 @@ def _count_product(post: Correspondence, sample: bytes, inputs: bytes) -> None:
         if len(made) >= MOST_PRODUCTS:
             raise RefusedError(
                 f"This site has sent its sample under {MOST_PRODUCTS} different masks, and sends it no more. "
-                "`kinscore study again --new-frame` asks for a new study."
+                "`kinscore study again --new-frame` asks for a new study, which costs rho again."
             )
         ledger.keep(study, "products", name, b" ".join([*made, this]))
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kinscore.errors import ProtocolError, RefusedError
+from kinscore.errors import KinscoreError, ProtocolError, RefusedError
 from kinscore.study.disclosures import Disclosure
 from kinscore_site.policy.peers import UnapprovedError
 from kinscore_site.policy.terms import Terms
@@ -26,6 +26,10 @@ class BadLetterError(ProtocolError):
     def __init__(self, sender: str, reason: str) -> None:
         super().__init__(reason)
         self.sender = sender
+
+
+class AwaitedError(Exception):
+    """A site of the study has a new key, which a person here has yet to approve."""
 
 
 class Reader(NamedTuple):
@@ -72,9 +76,19 @@ class Correspondence:
             raise RefusedError(
                 "The hub would share its keys with a site that this site was not asked to approve."
             )
-        keys = {member.name: member.key for member in self.site.peers.approved.members}
-        circle = (part for name in sorted(request.circle) for part in (name, keys.get(name, "")))
-        return hashlib.sha256(transcript(request.tenure, *circle)).hexdigest()
+        peers = self.site.peers
+        try:
+            is_awaited = peers.await_approval(None, request.circle)
+        except RefusedError as error:
+            # Not for good: the request may be older than a revocation.
+            raise KinscoreError(str(error)) from None
+        if is_awaited:
+            raise AwaitedError
+        circle = peers.approved.digest_of(request.circle)
+        # The basis would differ from that of the tenure's other products, and their cosines be wrong.
+        if not request.tenure.endswith(circle[:16]):
+            raise KinscoreError("The hub's tenure is for other sites or keys than this site has approved.")
+        return hashlib.sha256(transcript(request.tenure, circle)).hexdigest()
 
     def card(self) -> Letter:
         return self._write("card", "", key_to_wire(self.key.public), "", None)
