@@ -10,8 +10,8 @@ from kinscore.privacy import noise
 from kinscore.study import steps
 from kinscore_site.spending.ledger import Amounts
 from kinscore_site.study import profiles
-from kinscore_site.study.correspondence import Correspondence
 from kinscore_wire.letters import keys
+from kinscore_wire.pki.roster import Roster
 from kinscore_wire.v1.letters_pb2 import Reply
 from tests import tampering
 from tests.federation import COORDINATOR, Federation
@@ -38,7 +38,7 @@ def _watch(log, replayed):
     """
     keys.secrets = SimpleNamespace(token_bytes=lambda size: b"k" * size)
     # A tenure is bound to the members' keys, which are new in every federation.
-    Correspondence.tenure = lambda self, request: request.tenure
+    Roster.digest_of = lambda self, names: "the circle"
     add_noise, seal = noise.add_noise, profiles.seal_columns
     recorded = replayed and (entry[1] for entry in tampering.loaded(replayed) if entry[0] == "drawn")
     note = partial(tampering.note, log)
