@@ -3,10 +3,13 @@
 #include "work.h"
 
 #ifdef __x86_64__
+#include <immintrin.h>
+#define WITH_AVX2
+
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma,bmi"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,fma,bmi,popcnt"))), apply_to = function)
 #else
-#pragma GCC target("avx2,fma,bmi")
+#pragma GCC target("avx2,fma,bmi,popcnt")
 #endif
 
 #include "stages.h"

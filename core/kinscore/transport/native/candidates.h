@@ -4,7 +4,7 @@
 #include "work.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "mask_at assumes little-endian words"
+#error "`passing` assumes little-endian words"
 #endif
 
 #define PROBE_ROWS 16
@@ -103,32 +103,45 @@ static double probe(Work *w, double window) {
     return window;
 }
 
-/* Pack 64 bytes, each 0 or 1, into bits. The product moves the low bit of each of 8 bytes to the top byte. */
-static uint64_t mask_at(const uint8_t *bytes) {
+/* One bit for each of 64 gains that lies its cut or more above `best`. */
+static inline uint64_t passing(const float *gains, float best, const float *cut) {
     uint64_t mask = 0;
-    for (int k = 0; k < 8; k++) {
-        uint64_t word;
-        memcpy(&word, bytes + 8 * k, 8);
-        mask |= (word * UINT64_C(0x0102040810204080) >> 56) << 8 * k;
+#ifdef WITH_AVX2
+    for (int k = 0; k < MASK_BITS; k += 8) {
+        const __m256 gaps = _mm256_load_ps(gains + k) - best;
+        mask |= (uint64_t)_mm256_movemask_ps(_mm256_cmp_ps(gaps, _mm256_load_ps(cut + k), _CMP_GE_OQ)) << k;
     }
+#else
+    uint8_t bytes[MASK_BITS];
+    for (int k = 0; k < MASK_BITS; k++) bytes[k] = gains[k] - best >= cut[k];
+    for (int k = 0; k < MASK_BITS; k += 8) {
+        uint64_t word;
+        memcpy(&word, bytes + k, 8);
+        /* The product moves the low bit of each of 8 bytes to the top byte. */
+        mask |= (word * UINT64_C(0x0102040810204080) >> 56) << k;
+    }
+#endif
     return mask;
 }
 
-/* List the columns marked in `w->kept`, while the next row's cosines come from memory. */
-static int list_kept(const Work *w, Column *restrict columns, int next_row) {
+/* List the columns whose gains pass their cuts, while the next row's cosines come from memory.
+ * It returns m, and a list of no use, where they are too many. */
+static int list_passing(const Work *w, float best, Column *restrict columns, int next_row) {
     const Problem *p = &w->problem;
     const size_t size = p->narrow ? sizeof(float) : sizeof(double);
     const char *next = (p->narrow ? (const char *)p->narrow : (const char *)p->wide) + size * next_row * p->m;
     int count = 0;
     for (int first = 0; first < p->m; first += MASK_BITS) {
-        for (size_t byte = 0; byte < size * MIN(MASK_BITS, p->m - first); byte += 64)
-            __builtin_prefetch(next + size * first + byte);
-        for (uint64_t mask = mask_at(w->kept + first); mask; mask &= mask - 1)
-            columns[count++] = first + __builtin_ctzll(mask);
-        if (count > p->m / DENSE_SHARE + 32) {
-            for (count = 0; count < p->m; count++) columns[count] = count;
-            break;
-        }
+        for (size_t byte = 0; byte < size * MASK_BITS; byte += 64) __builtin_prefetch(next + size * first + byte);
+        uint64_t mask = passing(w->gains + first, best, w->cut + first);
+        Column *to = columns + count;
+        count += __builtin_popcountll(mask);
+        /* Four at a time, needed or not, which costs less than a wrong guess at where the bits end. */
+        do
+            for (int k = 0; k < 4; k++, mask &= mask - 1)
+                *to++ = first + __builtin_ctzll(mask | UINT64_C(1) << 63);
+        while (mask);
+        if (count > p->m / DENSE_SHARE + 32) return p->m;
     }
     return count;
 }
@@ -142,23 +155,25 @@ static bool scan(Work *w, double window, int stride) {
     memcpy(w->scanned, w->potential, m * sizeof(double));
 
     const float row_cut = -w->window - ROUNDING, column_window = COLUMN_WINDOW * w->window + ROUNDING;
-    const float *gains = w->gains;
-    float *column_best = w->column_best;
-    uint8_t *kept = w->kept;
+    const float *restrict gains = w->gains;
+    float *restrict cut = w->cut;
+    for (int j = 0; j < m; j++) cut[j] = MIN(w->column_best[j] - column_window, row_cut);
+    for (int j = m; j % MASK_BITS; j++) cut[j] = INFINITY;
     size_t used = 0;
     for (int r = 0; r < w->candidates.count; r++) {
         if (!reserve(w, used + m)) return false;
         Row *row = w->candidates.rows + r;
+        Column *columns = w->candidates.columns + used;
         const float best = rough_gains(w, row->index);
-#pragma omp simd
-        for (int j = 0; j < m; j++) {
-            float gain = gains[j] - best, top = MAX(gain, column_best[j]), column_cut = top - column_window;
-            column_best[j] = top;
-            kept[j] = gain >= MIN(column_cut, row_cut);
-        }
-        row->start = used;
-        row->length = list_kept(w, w->candidates.columns + used, row[r + 1 < w->candidates.count].index);
-        used += row->length;
+        const int length = list_passing(w, best, columns, row[r + 1 < w->candidates.count].index);
+#define RAISE_CUT(j) cut[j] = MAX(cut[j], MIN(gains[j] - best - column_window, row_cut))
+        if (length == m)
+            for (int j = 0; j < m; j++) columns[j] = j, RAISE_CUT(j);
+        else
+            for (int e = 0; e < length; e++) RAISE_CUT(columns[e]);
+#undef RAISE_CUT
+        row->start = used, row->length = length;
+        used += length;
     }
     return true;
 }

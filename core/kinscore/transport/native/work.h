@@ -68,7 +68,6 @@ typedef struct {
     Point point, trial;
     double *step, *residual, *direction, *image, *damped, *preconditioner, *weights, *spare;
     float *gains, *column_best, *cut;
-    uint8_t *kept;
     Row *unsorted;
     double *class_mass, *class_kernel, *class_scaling, *class_received;
     char *memory;
@@ -80,7 +79,7 @@ static inline size_t lay_out(Work *w, char *memory) {
     size_t used = 0, side = MAX(p->n, p->m), classes = (size_t)p->row_class_count * p->column_class_count;
 #define PLACE(array, count) \
     (w->array = memory ? (void *)(memory + used) : NULL, used += ((count) * sizeof *w->array / 64 + 1) * 64)
-    PLACE(by_class, side), PLACE(scanned, side), PLACE(kept, side + MASK_BITS);
+    PLACE(by_class, side), PLACE(scanned, side);
     PLACE(offsets, (size_t)p->row_class_count * p->m),
         PLACE(rough_offsets, (size_t)p->row_class_count * p->m);
     PLACE(candidates.rows, side), PLACE(kernel.rows, side), PLACE(unsorted, side);
@@ -88,7 +87,7 @@ static inline size_t lay_out(Work *w, char *memory) {
     PLACE(trial.scaling, side), PLACE(trial.sums, side), PLACE(trial.received, side);
     PLACE(step, side), PLACE(residual, side), PLACE(direction, side), PLACE(image, side);
     PLACE(damped, side), PLACE(preconditioner, side), PLACE(weights, side), PLACE(spare, side);
-    PLACE(gains, side), PLACE(column_best, side), PLACE(cut, side);
+    PLACE(gains, side + MASK_BITS), PLACE(column_best, side), PLACE(cut, side + MASK_BITS);
     PLACE(class_mass, classes), PLACE(class_kernel, classes);
     PLACE(class_scaling, p->column_class_count), PLACE(class_received, p->column_class_count);
 #undef PLACE
@@ -107,11 +106,11 @@ static inline bool open_work(Work *w, Problem problem) {
     return true;
 }
 
-/* Make room for this many candidates. The kernel is lost. */
+/* Make room for this many candidates, and for what a scan writes past their end. The kernel is lost. */
 static inline bool reserve(Work *w, size_t entries) {
     if (entries <= w->capacity) return true;
     size_t capacity = MIN(MAX(2 * entries, (size_t)1 << 17), (size_t)w->problem.n * w->problem.m);
-    Column *columns = realloc(w->candidates.columns, capacity * sizeof *columns);
+    Column *columns = realloc(w->candidates.columns, (capacity + MASK_BITS) * sizeof *columns);
     if (!columns) return false;
     w->candidates.columns = columns;
     free(w->kernel.columns);
