@@ -8,7 +8,7 @@
 #endif
 
 #define PROBE_ROWS 16
-#define CANDIDATES_A_ROW 16 /* A window is widened, to last longer, while it holds no more than this. */
+#define CANDIDATES_A_ROW 12 /* A window is widened, to last longer, while it holds no more than this. */
 #define WIDENINGS 8
 #define WIDENING 1.3
 #define COLUMN_WINDOW 0.6 /* A column keeps entries within this share of the window of its own best. */
@@ -103,7 +103,7 @@ static double probe(Work *w, double window) {
     return window;
 }
 
-/* One bit for each of 64 gains that lies its cut or more above `best`. */
+/* One bit for each of 64 gains: whether its gap to `best` reaches its cut. */
 static inline uint64_t passing(const float *gains, float best, const float *cut) {
     uint64_t mask = 0;
 #ifdef WITH_AVX2
@@ -125,14 +125,15 @@ static inline uint64_t passing(const float *gains, float best, const float *cut)
 }
 
 /* List the columns whose gains pass their cuts, while the next row's cosines come from memory.
- * It returns m, and a list of no use, where they are too many. */
+ * It returns m, and a list of no use, where they are too many. A prefetch past the matrix does no harm. */
 static int list_passing(const Work *w, float best, Column *restrict columns, int next_row) {
     const Problem *p = &w->problem;
     const size_t size = p->narrow ? sizeof(float) : sizeof(double);
     const char *next = (p->narrow ? (const char *)p->narrow : (const char *)p->wide) + size * next_row * p->m;
     int count = 0;
     for (int first = 0; first < p->m; first += MASK_BITS) {
-        for (size_t byte = 0; byte < size * MASK_BITS; byte += 64) __builtin_prefetch(next + size * first + byte);
+        for (size_t byte = 0; byte < size * MASK_BITS; byte += 64)
+            __builtin_prefetch(next + size * first + byte);
         uint64_t mask = passing(w->gains + first, best, w->cut + first);
         Column *to = columns + count;
         count += __builtin_popcountll(mask);

@@ -159,3 +159,27 @@ static inline void add_row(const Work *w, const Row *row, double factor, bool sq
     else
         for (int e = 0; e < length; e++) y[c[e]] += factor * v[e] * (squared ? v[e] : 1);
 }
+
+/* y = K' f(K x). With `weights`, f multiplies by them. Otherwise it divides each row's mass by its sum, which
+ * goes to `sums`. A short row is unrolled, so that it is read once for both products. */
+static inline __attribute__((always_inline)) void there_and_back(const Work *w, const double *restrict x,
+                                                                 const double *restrict weights,
+                                                                 double *restrict sums, double *restrict y) {
+    const Row *rows = w->kernel.rows;
+    const int count = w->kernel.count;
+    int r = 0;
+    memset(y, 0, w->problem.m * sizeof(double));
+#define FACTOR(sum) (weights ? weights[r] * (sum) : rows[r].mass / (sums[r] = (sum)))
+#pragma GCC unroll 12
+    for (int length = 1; length <= 12; length++)
+        for (; r < count && rows[r].length == length && length < w->problem.m; r++) {
+            const float *restrict v = w->values + rows[r].start;
+            const Column *restrict c = w->kernel.columns + rows[r].start;
+            double sum = v[0] * x[c[0]];
+            for (int e = 1; e < length; e++) sum += v[e] * x[c[e]];
+            const double factor = FACTOR(sum);
+            for (int e = 0; e < length; e++) y[c[e]] += factor * v[e];
+        }
+    for (; r < count; r++) add_row(w, rows + r, FACTOR(row_times(w, rows + r, x)), false, y);
+#undef FACTOR
+}

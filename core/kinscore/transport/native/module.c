@@ -6,7 +6,8 @@
 #ifdef __x86_64__
 void solve_all_with_avx2(Work *w, double epsilon, int solves, Transport *transports, double *potentials);
 #define HAS_AVX2 \
-    (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi"))
+    (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") && \
+     __builtin_cpu_supports("popcnt"))
 #else
 #define HAS_AVX2 false
 #define solve_all_with_avx2 solve_all

@@ -11,7 +11,7 @@
 #define HALVINGS 12
 #define DAMPING 0.3  /* Times the mean error of a column. */
 #define FORCING 0.45 /* The share of the error that a Newton direction may leave. */
-#define CLASS_TOLERANCE 3e-4
+#define CLASS_TOLERANCE 1e-3
 #define LONGEST_STEP 4.0
 #define DRIFT 14.0 /* Once x spans this much, the entries left out may matter. */
 
@@ -29,14 +29,39 @@ static double distance_from(int count, const double *values, double centre) {
     return total;
 }
 
+static double mean_of(int count, const double *values) {
+    double total = 0;
+#pragma omp simd reduction(+ : total)
+    for (int j = 0; j < count; j++) total += values[j];
+    return total / count;
+}
+
+/* exp(x) up to LONGEST_STEP either way, within 2e-14 of its value, in a form that vectorises. */
+static inline double exp_of_step(double x) {
+    double value = 1;
+    for (int k = 11; k > 0; k--) value = 1 + x * (1.0 / (16 * k)) * value;
+    for (int k = 0; k < 4; k++) value *= value;
+    return value;
+}
+
+/* The sum of mass * log(trial's row sum / point's). Neighbours of equal mass share one logarithm. */
+static double log_growth(const Work *w) {
+    const Row *rows = w->kernel.rows;
+    double total = 0;
+    for (int r = 0; r < w->kernel.count;) {
+        const double mass = rows[r].mass;
+        double ratio = 1;
+        for (const int end = MIN(r + 64, w->kernel.count); r < end && rows[r].mass == mass; r++)
+            ratio *= w->trial.sums[r] / w->point.sums[r];
+        total += mass * log(ratio);
+    }
+    return total;
+}
+
 /* Fill in a point from its scaling. */
 static void evaluate(const Work *w, Point *point) {
     const int m = w->problem.m;
-    const Row *rows = w->kernel.rows;
-    memset(point->received, 0, m * sizeof(double));
-    for (int r = 0; r < w->kernel.count; r++) point->sums[r] = row_times(w, rows + r, point->scaling);
-    for (int r = 0; r < w->kernel.count; r++)
-        add_row(w, rows + r, rows[r].mass / point->sums[r], false, point->received);
+    there_and_back(w, point->scaling, NULL, point->sums, point->received);
     for (int j = 0; j < m; j++) point->received[j] *= point->scaling[j];
     point->error = distance_from(m, point->received, 1.0 / m);
 }
@@ -44,13 +69,9 @@ static void evaluate(const Work *w, Point *point) {
 /* image = (diag(received) - P' diag(1 / mass) P + damping) direction. */
 static void hessian_times(Work *w) {
     const int m = w->problem.m;
-    const Row *rows = w->kernel.rows;
     const double *scaling = w->point.scaling;
-    double *products = w->trial.sums;
     for (int j = 0; j < m; j++) w->spare[j] = scaling[j] * w->direction[j];
-    memset(w->image, 0, m * sizeof(double));
-    for (int r = 0; r < w->kernel.count; r++) products[r] = w->weights[r] * row_times(w, rows + r, w->spare);
-    for (int r = 0; r < w->kernel.count; r++) add_row(w, rows + r, products[r], false, w->image);
+    there_and_back(w, w->spare, w->weights, NULL, w->image);
     for (int j = 0; j < m; j++) w->image[j] = w->damped[j] * w->direction[j] - scaling[j] * w->image[j];
 }
 
@@ -93,19 +114,13 @@ static void find_step(Work *w) {
 /* Take the longest of the halved steps that raises F by a fair part of what its slope promises. */
 static void take_step(Work *w) {
     const int m = w->problem.m;
-    double mean = 0;
-    for (int j = 0; j < m; j++) mean += w->step[j] / m;
+    const double mean = mean_of(m, w->step);
     for (int j = 0; j < m; j++) w->step[j] = MAX(-LONGEST_STEP, MIN(w->step[j] - mean, LONGEST_STEP));
     for (int k = 0; k < HALVINGS; k++) {
-        double slope = 0, gain = 0;
-        for (int j = 0; j < m; j++) {
-            w->trial.scaling[j] = w->point.scaling[j] * exp(w->step[j]);
-            slope += (1.0 / m - w->point.received[j]) * w->step[j];
-            gain += w->step[j] / m;
-        }
+        for (int j = 0; j < m; j++) w->trial.scaling[j] = w->point.scaling[j] * exp_of_step(w->step[j]);
         evaluate(w, &w->trial);
-        for (int r = 0; r < w->kernel.count; r++)
-            gain -= w->kernel.rows[r].mass * log(w->trial.sums[r] / w->point.sums[r]);
+        const double rise = mean_of(m, w->step), slope = rise - dot(m, w->point.received, w->step);
+        const double gain = rise - log_growth(w);
         if (gain > MAX(0, 0.1 * slope) - 1e-15) {
             const Point before = w->point;
             w->point = w->trial, w->trial = before;
@@ -148,8 +163,8 @@ static bool climb(Work *w, double tolerance) {
         take_step(w);
     }
     /* A potential near 0 keeps the float32 gains within ROUNDING. */
-    double mean = 0;
-    for (int j = 0; j < m; j++) mean += (w->potential[j] += w->epsilon * log(w->point.scaling[j])) / m;
+    for (int j = 0; j < m; j++) w->potential[j] += w->epsilon * log(w->point.scaling[j]);
+    const double mean = mean_of(m, w->potential);
     for (int j = 0; j < m; j++) w->potential[j] -= mean;
     return balanced(w, tolerance);
 }

@@ -3,9 +3,9 @@
 
 #include "newton.h"
 
-#define STAGE_RATIO 3.0
+#define STAGE_RATIO 4.0
 #define ROUNDS 20           /* Kernels for one stage. */
-#define ENTRIES_A_COLUMN 14 /* While the kernel is dense, rows are skipped until about this many matter. */
+#define ENTRIES_A_COLUMN 7  /* While the kernel is dense, rows are skipped until about this many matter. */
 #define FEWEST_ROWS 48
 #define AIM 5e-6
 #define ACCEPTED 7e-6 /* With 2 * OMITTED and the values' rounding, this stays under 1e-5. */
@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     double first_epsilon, depth, tolerance;
-    int rounds; /* How many kernels the last stage may take before this schedule is given up. */
+    int rounds; /* How many kernels of the last stage may fail to halve the error before it is given up. */
     bool skips_rows;
 } Schedule;
 
@@ -49,7 +49,9 @@ static Coverage rebuild(Work *w, double depth, int stride, double caution) {
 static bool settle(Work *w, double depth, int stride, double tolerance, int rounds) {
     for (int round = 0; round < rounds; round++) {
         if (rebuild(w, depth, stride, round < 3 ? 0.5 : 1) == FAILED) return false;
+        const double before = w->point.error;
         if (climb(w, tolerance)) return true;
+        rounds += rounds < ROUNDS && w->point.error < 0.5 * before;
     }
     return false;
 }
