@@ -40,14 +40,30 @@ def diagonals(matrices: Floats) -> Floats:
 
 def inverses(matrices: Floats) -> Floats:
     """As `np.linalg.inv`, which solves for the identity and so takes half as long again."""
+    return inverses_and_sizes(matrices)[0] if matrices.shape[-1] > 1 else 1 / matrices
+
+
+def inverses_and_sizes(matrices: Floats) -> tuple[Floats, Floats]:
+    """With the logarithm of each determinant's size."""
     from scipy.linalg.lapack import dgetrf, dgetri
 
-    found = np.empty_like(matrices)
-    for matrix, inverse in zip(matrices.mT, found.mT, strict=True):
-        inverse[:], is_singular = dgetri(*dgetrf(matrix)[:2], overwrite_lu=True)
+    found, pivots = np.array(matrices, order="C"), np.empty(matrices.shape[:-1])
+    for matrix, diagonal in zip(found.mT, pivots, strict=True):
+        factors, order, is_singular = dgetrf(matrix, overwrite_a=True)
         if is_singular:
             raise np.linalg.LinAlgError("Singular matrix")
-    return found
+        diagonal[:] = factors.diagonal()
+        matrix[:] = dgetri(factors, order, overwrite_lu=True)[0]
+    return found, np.log(np.abs(pivots)).sum(axis=1)
+
+
+def is_positive(matrices: Floats) -> bool:
+    """Whether all their eigenvalues are."""
+    try:
+        np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def at_least(matrices: Floats, least: Floats) -> Floats:

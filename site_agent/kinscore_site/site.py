@@ -248,9 +248,9 @@ class Site:
         for entry in entries:
             if content := self.ledger.kept(entry.study, "result", ""):
                 result = Result.model_validate_json(content)
-                pairs = []
+                pairs, views = [], self.ledger.all_kept(entry.study, "columns")
                 for pair in result.pairs:
-                    view = self.ledger.kept(entry.study, "columns", pair.b if pair.a == self.name else pair.a)
+                    view = views.get(pair.b if pair.a == self.name else pair.a)
                     pairs.append(pair.replace(columns=view and COLUMN_VIEW.validate_json(view)))
                 return result.replace(pairs=tuple(pairs))
         raise KinscoreError(

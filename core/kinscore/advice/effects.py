@@ -98,17 +98,21 @@ class Effects:
         inside = (clusters == self.clusters)[:, None, None]
         doubts = inverses(self._precision[clusters] - inside * self._precisions)
         means = self._axes.mT @ doubts @ (self.told[clusters] - inside * self._sums)
-        doubt = np.sum(self._axes * (doubts @ self._axes), axis=1)[:, None, None]
-        stretch, values = self._stretches.values[:, None], self._values[:, None, None]
+        doubt = np.einsum("sik,sik->sk", self._axes, doubts @ self._axes)
+        stretch, values = self._stretches.values, self._values
         product, square, own = (
-            np.sum(a * b, axis=2)[:, None, None]
-            for a, b in ((means, self._told), (means, means), (self._told, self._told))
+            np.sum(a * b, axis=2) for a, b in ((means, self._told), (means, means), (self._told, self._told))
         )
-        variance = self.variances[..., None, None] + stretch**2 * doubt
-        spread = 1 + variance * values
-        fit = (2 * stretch * product - stretch**2 * values * square + variance * own) / spread
-        logs: Floats = np.sum(fit - means.shape[2] * np.log(spread), axis=3) / 2
-        return logs
+        # Along a direction, a site's coefficients have the variance `variances` + stretch^2 * `doubt`.
+        variances, squares = np.broadcast_arrays(self.variances[..., None], stretch**2)
+        terms = np.stack([np.ones_like(variances), variances, squares], axis=1).reshape(len(values), 3, -1)
+        spread = np.stack([np.ones_like(values), values, values * doubt], axis=2) @ terms
+        logs = _log_products(spread).reshape(variances.shape)
+        weights = np.stack([2 * product, own, doubt * own - values * square], axis=1)
+        sums = (weights @ np.reciprocal(spread, out=spread)).reshape(len(values), 3, *variances.shape[1:])
+        fit = stretch * sums[:, 0] + variances * sums[:, 1] + squares * sums[:, 2]
+        found: Floats = (fit - means.shape[2] * logs) / 2
+        return found
 
     def _weigh(self) -> None:
         logs = self._likelihoods(self.clusters) + np.log(self._stretches.chances)
@@ -154,6 +158,14 @@ class Effects:
         return times(
             self._axes, means + np.sqrt(kept * variances) * normals(rng, sites, width, count, outputs)
         )
+
+
+def _log_products(factors: Floats) -> Floats:
+    """Along the second axis. Four factors share a logarithm, which is the main cost, and cannot overflow."""
+    whole = factors.shape[1] // 4 * 4
+    fours = factors[:, :whole].reshape(len(factors), 4, whole // 4, factors.shape[2]).prod(axis=1)
+    logs: Floats = np.log(fours).sum(axis=1) + np.log(factors[:, whole:].prod(axis=1))
+    return logs
 
 
 def normals(rng: np.random.Generator, sites: int, width: int, count: int, outputs: int) -> Floats:

@@ -62,8 +62,9 @@ class Evidence:
         noise = unread[:, None, None] * stacked("gradient_covariance")
         missed = self._missed(gradients, noise, spreads)
         variances = self._label_variances(spreads, np.sum(weights * (gradients + self.crosses), axis=(1, 2)))
-        floors, self.penalties = self._cross_validated(variances)
+        floors, self.penalties = np.zeros((2, self.sites))
         """The ridge penalty that an exact site would pick alone."""
+        floors[self.exact], self.penalties[self.exact] = self._cross_validated(variances[self.exact])
         floors = np.where(
             self.exact, np.maximum(floors, 1e-6 * variances), np.minimum(spreads - missed, variances)
         )
@@ -148,14 +149,14 @@ class Evidence:
         return steadied
 
     def _cross_validated(self, variances: Floats) -> tuple[Floats, Floats]:
-        """Each site's residual variance and ridge penalty, by generalised cross-validation."""
-        values, vectors = np.linalg.eigh(self.covariances)
-        values, rows = np.maximum(values, TINY)[:, None], self.rows[:, None]
+        """Each exact site's residual variance and ridge penalty, by generalised cross-validation."""
+        values, vectors = np.linalg.eigh(self.covariances[self.exact])
+        values, rows = np.maximum(values, TINY)[:, None], self.rows[self.exact, None]
         kept = values / (values + (_PENALTIES / rows)[..., None])
-        explained = np.sum((vectors.mT @ self.crosses) ** 2, axis=2)[:, None] / values
+        explained = np.sum((vectors.mT @ self.crosses[self.exact]) ** 2, axis=2)[:, None] / values
         errors = np.maximum(variances[:, None] - np.sum(explained * kept * (2 - kept), axis=2), 0)
         unused = np.maximum(1 - (1 + kept.sum(axis=2)) / rows, 1 / rows)
-        best = np.arange(self.sites), np.argmin((errors + TINY) / unused**2, axis=1)
+        best = np.arange(len(rows)), np.argmin((errors + TINY) / unused**2, axis=1)
         return (errors / unused)[best], _PENALTIES[best[1]]
 
 

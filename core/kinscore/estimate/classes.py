@@ -16,7 +16,7 @@ from kinscore.privacy.clipping import clip
 from kinscore.privacy.measurement import Measurement
 from kinscore.privacy.scaling import projected
 from kinscore.privacy.sums import CLASS_LIFT
-from kinscore.symmetric import at_least, bounded, pack, packed_size, unpack
+from kinscore.symmetric import at_least, bounded, is_positive, pack, packed_size, unpack
 
 RIDGE = 0.05
 _PRIOR_ROWS = 10
@@ -48,10 +48,7 @@ class ClassPrior:
 
 @dataclass(frozen=True, eq=False)
 class ClassStatistics:
-    """Each class's count, and the posterior of the mean and covariance of its rows, in a prior's coordinates.
-
-    Means and covariances may carry leading axes of replicates.
-    """
+    """Each class's count, and the posterior of its rows' mean and covariance, in a prior's coordinates."""
 
     counts: Floats
     means: Floats
@@ -72,31 +69,37 @@ class ClassStatistics:
         return mix_of(self.counts)
 
     def moments(self) -> tuple[Floats, Floats]:
-        """The means and covariances that the score compares, in the label space.
-
-        A small class gives a poor estimate. So each is drawn towards its site's, and the site's covariance
-        towards that of the pooled rows, which is the identity.
-        """
+        """The means and covariances that the score compares, in the label space."""
         if not self.dimensions:
             return self.means, self.covariances
-        counts = np.maximum(self.counts, 0)
-        rows, weights = max(counts.sum(), 1), (counts + 1e-9) / np.sum(counts + 1e-9)
-        means, identity = self.means @ self.axes, np.eye(self.dimensions)
-        site = (weights @ means)[..., None, :]
-        means = site + (means - site) * (counts / (counts + 1))[:, None]
-        covariances = self.axes @ self.covariances @ self.axes
-        site = np.einsum("c,...cij->...ij", weights, covariances)[..., None, :, :]
-        covariances = (covariances - site) * (counts / (counts + _PRIOR_ROWS))[:, None, None]
-        covariances += identity + (site - identity) * rows / (rows + _PRIOR_ROWS)
-        inverse = np.linalg.inv(self.axes)
-        covariances = self.axes @ at_least(inverse @ covariances @ inverse, np.zeros(1)) @ self.axes
-        return means, covariances + RIDGE * identity
+        return steadied(
+            self.counts, self.means @ self.axes, self.axes @ self.covariances @ self.axes, self.axes
+        )
 
     @property
     def doubt(self) -> Floats:
         """For each class, about the Bhattacharyya distance from its estimate to its rows' own Gaussian."""
         k = self.dimensions
         return np.asarray(self.doubts**2 @ [k / 8, packed_size(k) / 16])
+
+
+def steadied(counts: Floats, means: Floats, covariances: Floats, axes: Floats) -> tuple[Floats, Floats]:
+    """Moments in the label space, which may carry leading axes of replicates.
+
+    A small class gives a poor estimate. So each is drawn towards its site's, and the site's covariance
+    towards that of the pooled rows, which is the identity.
+    """
+    counts, identity = np.maximum(counts, 0), np.eye(len(axes))
+    rows, weights = max(counts.sum(), 1), (counts + 1e-9) / np.sum(counts + 1e-9)
+    site = (weights @ means)[..., None, :]
+    means = site + (means - site) * (counts / (counts + 1))[:, None]
+    site = np.einsum("c,...cij->...ij", weights, covariances)[..., None, :, :]
+    covariances = (covariances - site) * (counts / (counts + _PRIOR_ROWS))[:, None, None]
+    covariances += identity + (site - identity) * rows / (rows + _PRIOR_ROWS)
+    if not is_positive(covariances):
+        inverse = np.linalg.inv(axes)
+        covariances = axes @ at_least(inverse @ covariances @ inverse, np.zeros(1)) @ axes
+    return means, covariances + RIDGE * identity
 
 
 def without_label(rows: float, noise: float) -> ClassStatistics:

@@ -12,6 +12,7 @@ from kinscore.privacy.measurement import MOST_ROWS
 from kinscore.privacy.scaling import corners as corners
 from kinscore.privacy.scaling import outputs as outputs
 from kinscore.rows import Dataset, Layout
+from kinscore.symmetric import is_positive
 
 LEAST_SPREAD = 1e-8
 _LARGEST_FIGURE = 1e12
@@ -67,12 +68,12 @@ class Regression:
         rows, covariance = int(arrays["rows"][0]), arrays["covariance"]
         if not (
             1 <= rows <= MOST_ROWS
-            and all(np.all(np.abs(arrays[name]) <= _LARGEST_FIGURE) for name in floats)
+            and np.abs(np.concatenate([arrays[name] for name in floats], axis=None)).max() <= _LARGEST_FIGURE
             and all(arrays[name][0] >= 0 for name in numbers)
             and arrays["spread"][0] >= LEAST_SPREAD
             and np.all(arrays["variances"] > 0)
-            and np.allclose(covariance, covariance.T)
-            and np.linalg.eigvalsh(covariance)[0] > -1e-6
+            and np.abs(covariance - covariance.T).max() <= 1e-5 * (1 + covariance.max())
+            and is_positive(covariance + 1e-6 * np.eye(count))
         ):
             raise ProtocolError(f"{what} holds a figure that is out of range.")
         fields: dict[str, Any] = {name: float(arrays[name][0]) for name in numbers}

@@ -69,16 +69,17 @@ class _RankMap:
 
     def __call__(self, latent: Floats) -> Floats:
         frame, columns = self._frame, self._frame.columns
-        keys, values = latent.T.copy(), np.empty_like(self._ascending)
+        keys, values = latent.T.copy(), np.zeros_like(self._ascending)
         for number, flag, count in zip(columns.flagged, columns.flags, self._missing, strict=True):
             keys[number, np.argsort(keys[flag])[len(latent) - count :]] = np.inf
-        np.put_along_axis(values, np.argsort(keys), self._ascending, axis=1)
+        for feature in np.flatnonzero(~columns.is_category):
+            values[feature, np.argsort(keys[feature])] = self._ascending[feature]
         for features, counts in self._categories:
             # The rarest category chooses its rows first.
             free = np.arange(len(latent))
             for feature, count in zip(features, counts, strict=True):
-                taken, free = np.split(free[np.argsort(-keys[feature, free])], [count])
-                values[feature, taken] = 1
+                free = free[np.argpartition(-keys[feature, free], count - 1)] if count else free
+                values[feature, free[:count]], free = 1, free[count:]
         return (values.T - frame.centre) / frame.scale
 
 

@@ -115,11 +115,12 @@ def _brier(squares: Floats, weights: Floats) -> dict[str, Any]:
 
 
 def _auc(risks: Floats, y: Ints, weights: Floats) -> tuple[float, Floats]:
-    from sklearn.metrics import roc_auc_score
+    from sklearn import metrics
 
-    auc = float(roc_auc_score(y, risks, sample_weight=weights))
     level = np.unique(risks, return_inverse=True)[1]
     others, cases = (np.bincount(level, weights * (y == k)) / weights[y == k].sum() for k in (0, 1))
+    curve = (np.append(0, each[::-1].cumsum()) for each in (others, cases))
+    auc = float(metrics.auc(*(rates / rates[-1] for rates in curve)))
     outranked = np.where(
         y == 1, (others.cumsum() - others / 2)[level], 1 - (cases.cumsum() - cases / 2)[level]
     )

@@ -1,12 +1,11 @@
 """A parametric bootstrap: how far apart two sites' classes would lie if the sites had one population."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from kinscore.arrays import Floats
-from kinscore.estimate.classes import LONG_TAILS, RIDGE
+from kinscore.estimate.classes import LONG_TAILS, RIDGE, steadied
 from kinscore.score.gaussians import Gaussians, hellinger
 from kinscore.score.summary import Summary
 from kinscore.symmetric import bounded, packed_size, unpack
@@ -38,13 +37,10 @@ def if_alike(a: Summary, b: Summary) -> Floats:
 
     def sampled(side: int, site: Summary) -> Gaussians:
         of_mean, of_scatter = (part[side][:, ranks] for part in _draws(len(mix), k))
-        inverse, size = np.linalg.inv(site.classes.axes), sizes[side][:, None]
-        root, scatters = inverse @ roots, np.eye(k) + unpack(of_scatter * np.sqrt(2 * LONG_TAILS / size))
-        found = means @ inverse + (root @ of_mean[..., None])[..., 0] / np.sqrt(size)
-        sample = replace(
-            site.classes, counts=counts[side], means=found, covariances=root @ scatters @ root.mT
-        )
-        return Gaussians(*sample.moments())
+        size = sizes[side][:, None]
+        scatters = np.eye(k) + of_scatter * np.sqrt(2 * LONG_TAILS / size)[..., None]
+        found = means + np.einsum("cij,rcj->rci", roots, of_mean) / np.sqrt(size)
+        return Gaussians(*steadied(counts[side], found, roots @ scatters @ roots, site.classes.axes))
 
     return hellinger(sampled(0, a), sampled(1, b)) @ mix
 
@@ -54,4 +50,4 @@ def _draws(classes: int, k: int) -> tuple[Floats, Floats]:
     """Fixed, so that one pair of sites gets one floor from every version. RandomState's stream is frozen."""
     replicates, size = max(_SIMULATED_CLASSES // classes, _FEWEST_REPLICATES), packed_size(k)
     normals = np.random.RandomState(0).standard_normal((2, replicates, classes, 2 * (1 + k + size)))
-    return normals[..., 2 + k : 2 + 2 * k], normals[..., -size:]
+    return normals[..., 2 + k : 2 + 2 * k], unpack(normals[..., -size:])

@@ -54,8 +54,8 @@ class Product:
         return cls(rows, arrays["classes"])
 
     def cosines(self, other: "Product") -> NDArray[np.float32]:
-        cosines = self.rows @ other.rows.T
-        return np.clip(cosines, -1, 1, out=cosines)
+        """Rounding can take one a little past 1, which the solver allows for."""
+        return self.rows @ other.rows.T
 
 
 def deal(secret: bytes) -> tuple[bytes, bytes]:
@@ -119,7 +119,7 @@ def combine(
     arrays = {"product": top.view(np.uint8), "classes": np.array(first["classes"])}
     # Shares that do not belong together leave uniform words, which would otherwise be scored as rows.
     lengths = np.linalg.norm(Product.from_arrays(arrays).rows, axis=1)
-    if np.any(np.minimum(lengths, np.abs(lengths - 1)) > 0.01):
+    if np.any((lengths > 0.01) & (np.abs(lengths - 1) > 0.004)):
         raise ProtocolError("The two shares do not add up to rows of length 1.")
     return arrays
 

@@ -28,7 +28,12 @@ class OwnData:
     frame: Frame
 
 
-def with_own_views(result: Result, held: Mapping[str, OwnData], releases: Mapping[str, Regression]) -> Result:
+def with_own_views(
+    result: Result,
+    held: Mapping[str, OwnData],
+    releases: Mapping[str, Regression],
+    shared: Model | None = None,
+) -> Result:
     """`held` has one site at that site, and all of them in a simulation."""
     # A cohort can leave a site with no rows to view.
     held = {name: own for name, own in held.items() if own.dataset.rows > 1}
@@ -39,9 +44,7 @@ def with_own_views(result: Result, held: Mapping[str, OwnData], releases: Mappin
     releases = {name: each for name, each in releases.items() if name in named or name in forecasts}
     if forecasts and named & releases.keys():
         frame, decided = next(iter(held.values())).frame, decided_sites(result)
-        posterior = Posterior(releases, frame.layout, CONSTANTS.prior)
-        if not posterior.seen.eventless:
-            shared = shared_model(frame, posterior)
+        if shared := shared or _shared(frame, releases):
             for name in forecasts:
                 sites[name] = _with_advice(
                     sites[name], held[name], releases, shared, undecided=name not in decided
@@ -58,6 +61,11 @@ def with_sites(result: Result, sites: Iterable[SiteResult]) -> Result:
 def is_own_view(site: SiteResult) -> bool:
     """Whether a private study's record of the site holds more than its noised releases."""
     return site.rho is not None and bool(site.histograms or (site.forecast and site.forecast.view == "own"))
+
+
+def _shared(frame: Frame, releases: Mapping[str, Regression]) -> Model | None:
+    posterior = Posterior(releases, frame.layout, CONSTANTS.prior)
+    return None if posterior.seen.eventless else shared_model(frame, posterior)
 
 
 def _with_advice(

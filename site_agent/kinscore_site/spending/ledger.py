@@ -313,6 +313,11 @@ class Ledger(LedgerFile):
         query = "SELECT content FROM received WHERE study = ? AND kind = ? AND name = ?"
         return next((content for (content,) in self._rows(query, study, kind, name)), None)
 
+    def all_kept(self, study: str, kind: Received) -> dict[str, bytes]:
+        return dict(
+            self._rows("SELECT name, content FROM received WHERE study = ? AND kind = ?", study, kind)
+        )
+
     def _grants(self, condition: str) -> Amounts:
         query = f"SELECT total(rho), total(rows), total(results) FROM grants WHERE {condition}"
         ((rho, rows, results),) = self._rows(query)

@@ -7,11 +7,11 @@ the modes. So a prior that the rows contradict counts for nothing, and no penalt
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from kinscore.arrays import Floats
 from kinscore.estimate.regression import corners
-from kinscore.symmetric import inverses
+from kinscore.symmetric import inverses_and_sizes
 
 _ROUNDS = 3
 
@@ -34,7 +34,7 @@ class Priors:
 
 def chances_of(sums: Floats) -> Floats:
     """Rows by classes, from a row's sums in the coordinates of `corners`."""
-    chances: Floats = softmax(sums @ corners(sums.shape[1] + 1).T, axis=1)
+    chances: Floats = softmax(corners(sums.shape[1] + 1) @ sums.T, axis=0).T
     return chances
 
 
@@ -75,11 +75,11 @@ def _weighed(curvature: Floats, told: Floats, priors: Priors) -> tuple[Floats, t
     It gives the posterior mean, the likeliest prior, and the degrees of freedom that the fit takes.
     """
     spread = np.eye(len(told)) + curvature @ priors.covariances
-    kept = inverses(spread)
+    kept, sizes = inverses_and_sizes(spread)
     left = told - curvature @ priors.means
     steps = (priors.covariances @ kept)[:, None] @ left
     fit = np.sum(priors.means * (told + left) + steps * left, axis=(2, 3))
-    logs = (fit - told.shape[1] * np.linalg.slogdet(spread)[1][:, None]) / 2 + np.log(priors.chances)
+    logs = (fit - told.shape[1] * sizes[:, None]) / 2 + np.log(priors.chances)
     weights = softmax(logs)
     prior, variant = divmod(int(weights.argmax()), weights.shape[1])
     freedom = len(told) - weights.sum(axis=1) @ np.trace(kept, axis1=1, axis2=2)
@@ -94,13 +94,18 @@ def _mode(
 
     points, precision = corners(targets.shape[1] + 1), np.linalg.inv(covariance)
     root = np.linalg.inv(np.linalg.cholesky(precision + curvature)).T
-    observed = targets @ points.T + 1 / len(points)
+    # Classes by rows: NumPy is slow to reduce a short last axis.
+    observed = points @ targets.T + 1 / len(points)
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         model = start + root @ flat.reshape(start.shape)
-        logs, pull = log_softmax(x @ model @ points.T, axis=1), precision @ (model - mean)
-        slope = x.T @ ((np.exp(logs) - observed) @ points) + pull
-        return float(np.sum(pull * (model - mean)) / 2 - np.sum(observed * logs)), (root.T @ slope).ravel()
+        logs, pull = np.dot(points, (x @ model).T), precision @ (model - mean)
+        logs -= logs.max(axis=0)
+        odds = np.exp(logs)
+        totals = odds.sum(axis=0)
+        slope = x.T @ ((odds / totals - observed).T @ points) + pull
+        loss = np.vdot(pull, model - mean) / 2 - np.vdot(observed, logs) + np.log(totals).sum()
+        return float(loss), (root.T @ slope).ravel()
 
     found = minimize(
         objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options={"gtol": 0.02, "maxiter": 60}

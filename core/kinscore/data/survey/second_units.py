@@ -65,7 +65,9 @@ def _converting(name: str, words: Sequence[str]) -> SecondUnit:
 
 def _named_in_cells(head: Head, at: int) -> SecondUnit | None:
     cells, mark = head.cells(at), head.table.marks[at]
-    if cells.dtype != pl.String or not cells.str.contains(r"\d ?[^\d\s.,:/eE-]").any():
+    if cells.dtype != pl.String or cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
+        return None
+    if not cells.str.contains(r"\d ?[^\d\s.,:/eE-]").any():
         return None
     first = cells.filter(cells.str.len_bytes() > 0).head(50).to_list()
     if 2 * sum(parse_measurement(cell, mark) is None for cell in first) > len(first):

@@ -101,13 +101,19 @@ class Delimited:
         separator, width = self._separator, 0
         for first, text in self.pieces():
             is_plain = '"' not in text and separator != " " and f"{separator} " not in text
-            if is_plain and first > _BELOW_ANY_HEADER and width:
+            if (
+                is_plain
+                and first > _BELOW_ANY_HEADER
+                and width
+                and text.count("\n") > rows_watched(width, mapping)
+            ):
                 lines = pl.Series([text[:-1]]).str.split("\n").explode()
                 alike = lines.str.count_matches(separator, literal=True) == width - 1
                 sound = (
                     alike & ~lines.str.starts_with(" ") & (lines.str.strip_chars(NOTHING + separator) != "")
                 )
-                if sound.all() and (many := len(lines) - rows_watched(width, mapping)) > 0:
+                if sound.all():
+                    many = len(lines) - rows_watched(width, mapping)
                     yield first, Run(lines[:many].str.split(separator).explode(), width)
                     first, text = first + many, "\n".join(lines[many:]) + "\n"
             for line in filled(self.rows([(first, text)])):
