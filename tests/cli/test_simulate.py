@@ -37,6 +37,21 @@ def test_without_noise_a_simulation_of_real_sites_agrees_with_compare(shared_dat
     assert scores(private) == pytest.approx(scores(expected), abs=1e-4)
 
 
+def test_agents_that_share_a_process_each_answer_for_their_own_file(tmp_path):
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    files = [write_site(tmp_path / f"{seed}.csv", seed, rows=60 + seed) for seed in range(6)]
+    arguments = [*files, "--label", "sick", "--json"]
+    command = [*one_core, sys.executable, "-m", "kinscore_cli", "simulate", *arguments, "--rho", "inf"]
+    private, expected = json.loads(subprocess.check_output(command)), result_of("compare", *arguments)
+    assert scores(private) == pytest.approx(scores(expected), abs=1e-4)
+    for site, alone in zip(private["sites"], expected["sites"], strict=True):
+        assert site["model"]["member"] == site["name"] == alone["name"]
+        assert site["comparison"]["alone"]["rows"] == alone["rows"]
+        assert site["shared_model"]["intercept"] == pytest.approx(
+            alone["shared_model"]["intercept"], abs=1e-4
+        )
+
+
 def test_one_seed_gives_different_noise(files):
     first, second = (result_of("simulate", *files, "--label", "sick", "--seed", "1") for _ in range(2))
     assert first["pairs"][0]["class_distances"] != second["pairs"][0]["class_distances"]

@@ -2,6 +2,7 @@
 
 import enum
 import gc
+import gc
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -154,8 +155,8 @@ def simulate(
 ) -> None:
     """Run a private study on this machine.
 
-    The coordinator and one agent for each file run as separate processes, over gRPC with mutual TLS.
-    `--rho inf` turns off the noise.
+    The coordinator and one agent for each file talk over gRPC with mutual TLS. Up to four agents, or one
+    for each core, have a process each. More share those. `--rho inf` turns off the noise.
     """
     from kinscore.settings import Settings
     from kinscore_cli.inputs import by_site, name_sites
@@ -177,8 +178,12 @@ def simulate(
     mappings = {site: Path(path) for site, path in by_site("--mapping", mapping or (), sites).items()}
     destination = Destination(json, report, csv, _inputs(files, schema, mappings.values()))
 
+    # The libraries leave next to no garbage as they load, and looking for it takes a fifth of their time.
+    gc.disable()
     from kinscore_cli.simulation.study import Simulation
 
+    gc.freeze()
+    gc.enable()
     _simulate(
         Simulation(
             sites, settings, label, no_label, schema, tuple(drop or ()), mappings, verbose, time, horizon

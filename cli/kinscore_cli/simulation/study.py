@@ -5,10 +5,11 @@ import gc
 import importlib
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import cycle
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -31,6 +32,7 @@ from kinscore_cli.waiting import stage
 from kinscore_coordinator import Client, StudyStatus
 from kinscore_coordinator.config import CoordinatorConfig
 from kinscore_coordinator.server import serve
+from kinscore_coordinator.workers.executor import cores
 from kinscore_site.agent import Agent
 from kinscore_site.config import Offer, Policy, SiteConfig
 from kinscore_site.site import Site
@@ -40,6 +42,8 @@ from kinscore_wire.program.service import log_as_json
 
 _DATASET = "data"
 _DEADLINE_SECONDS = 6 * 3600.0
+_OWN_PROCESSES = 4
+"""More sites than this, and than there are cores, share processes: each costs memory, and time to warm up."""
 _LOADED_LATE = (
     "numpy.ma",
     "numpy.random",
@@ -92,7 +96,12 @@ class Simulation:
         gc.freeze()
         with nursery() as parent:
             coordinator = parent.start("the coordinator", self._coordinator)
-            agents = {name: parent.start(name, partial(self._agent, name, schema)) for name in self.sites}
+            names, count = list(self.sites), min(len(self.sites), max(cores(), _OWN_PROCESSES))
+            hosts = [
+                parent.start(", ".join(names[at::count]), partial(self._agents, names[at::count], schema))
+                for at in range(count)
+            ]
+            agents = dict(zip(names, cycle(hosts)))
             provisioner = Provisioner(parent.folder)
             config = CoordinatorConfig(format=1, listen="127.0.0.1:0", deadline_seconds=_DEADLINE_SECONDS)
             coordinator.send(provisioner.coordinator(config))
@@ -191,39 +200,48 @@ class Simulation:
         self._set_up_logs()
         asyncio.run(serve(pipe.recv(), pipe.send))
 
-    def _agent(self, name: str, schema: Schema | None, pipe: Connection) -> None:
-        """What an administrator would do by hand: draft, check the file, run the agent, read the result."""
+    def _agents(self, names: Sequence[str], schema: Schema | None, pipe: Connection) -> None:
+        """What each administrator would do by hand: draft, check the file, run the agent, read the result.
+
+        At each stage it takes one message for each of these sites, or sends one, in their order.
+        """
         self._set_up_logs()
-        mapping = SiteMapping.load(self.mappings[name]) if name in self.mappings else None
-        if schema is not None:
-            pipe.send(taken_form(name, self.sites[name], schema, mapping, private=True))
-        else:
-            pipe.send(
-                profile(
-                    name,
-                    self.sites[name],
-                    mapping=mapping,
-                    label=self.label,
-                    drop=self.drop,
-                    no_label=self.no_label,
-                    time=self.time,
-                    horizon=self.horizon,
-                )
-            )
-        site = Site(pipe.recv())
-        agent = Agent(site)
-        catalogue, offer = agent.tasks.catalogue, site.config.datasets[_DATASET]
-        dataset = catalogue.open(offer).dataset
-        pipe.send((dataset.warnings, Pace.of(dataset, catalogue.schema(offer), catalogue.mapping(offer))))
+        for name in names:
+            pipe.send(self._survey(name, schema))
+        sites = [Site(pipe.recv()) for _ in names]
+        agents = [Agent(site) for site in sites]
+        for site, agent in zip(sites, agents, strict=True):
+            catalogue, offer = agent.tasks.catalogue, site.config.datasets[_DATASET]
+            dataset = catalogue.open(offer).dataset
+            pipe.send((dataset.warnings, Pace.of(dataset, catalogue.schema(offer), catalogue.mapping(offer))))
 
         async def take_part() -> None:
-            """Until the parent names the study that has ended. An error of the agent's is raised here."""
-            running = asyncio.create_task(agent.run())
+            """Until the parent names the study that has ended. An error of an agent's is raised here."""
+            running = asyncio.gather(*(agent.run() for agent in agents))
             loop = asyncio.get_running_loop()
             loop.add_reader(pipe.fileno(), lambda: (loop.remove_reader(pipe.fileno()), running.cancel()))
             with suppress(asyncio.CancelledError):
                 await running
 
         asyncio.run(take_part())
-        result = own_result(site, pipe.recv(), agent.tasks.catalogue)
-        pipe.send(next(each for each in result.sites if each.name == name))
+        shared = None
+        for site, agent, study in zip(sites, agents, [pipe.recv() for _ in names], strict=True):
+            result = own_result(site, study, agent.tasks.catalogue, shared)
+            own = next(each for each in result.sites if each.name == site.name)
+            shared = shared or own.shared_model
+            pipe.send(own)
+
+    def _survey(self, name: str, schema: Schema | None) -> object:
+        mapping = SiteMapping.load(self.mappings[name]) if name in self.mappings else None
+        if schema is not None:
+            return taken_form(name, self.sites[name], schema, mapping, private=True)
+        return profile(
+            name,
+            self.sites[name],
+            mapping=mapping,
+            label=self.label,
+            drop=self.drop,
+            no_label=self.no_label,
+            time=self.time,
+            horizon=self.horizon,
+        )

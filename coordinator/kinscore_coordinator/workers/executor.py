@@ -42,13 +42,15 @@ class Workers(Executor):
         pass
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class _Threads(ThreadPoolExecutor, Workers):
     """Threads are enough on one machine: the solver's kernels release the interpreter's lock."""
 
     def __init__(self) -> None:
-        self._cores = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        )
+        self._cores = cores()
         super().__init__(self._cores, "solver")
 
     async def room(self, in_memory: int) -> int:
