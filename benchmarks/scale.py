@@ -131,5 +131,5 @@ def one_study(count, rows=1000):
 
 if __name__ == "__main__":
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    for part in sys.argv[1:] or ("load", "10", "100", "256"):
+    for part in sys.argv[1:] or ("load", "10", "100", "512x100"):
         load() if part == "load" else one_study(*map(int, part.split("x")))

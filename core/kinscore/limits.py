@@ -5,4 +5,4 @@ MAX_BLIND_SAMPLE_ROWS = 2_000
 MAX_FEATURES = 4_096
 """Encoded columns: a category counts once for each of its values."""
 MAX_CLASSES = 100
-MAX_SITES = 256
+MAX_SITES = 512

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any, Literal, Self
 
@@ -29,6 +30,18 @@ class Record(BaseModel):
         if unknown := changes.keys() - type(self).model_fields.keys():
             raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}.")
         return self.model_validate(vars(self) | changes)
+
+
+class _Numerous(Record):
+    """A result has one or two for each pair. Pydantic's set of the fields given would be half of each."""
+
+    def model_post_init(self, _: object) -> None:
+        object.__setattr__(self, "__pydantic_fields_set__", _one_set(frozenset(self.model_fields_set)))
+
+
+@cache
+def _one_set(fields: frozenset[str]) -> set[str]:
+    return set(fields)
 
 
 class StudyWarning(Record):
@@ -81,7 +94,7 @@ class ColumnDifference(Record):
     hint: str | None = None
 
 
-class PairResult(Record):
+class PairResult(_Numerous):
     a: str
     b: str
     score: float
@@ -116,7 +129,7 @@ class MissingPair(Record):
     reason: str
 
 
-class Option(Record):
+class Option(_Numerous):
     """What one member can expect from training with these partners. Intervals are 90% intervals."""
 
     partners: tuple[str, ...]

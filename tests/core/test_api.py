@@ -134,7 +134,7 @@ def test_a_rare_class_is_pointed_out():
 @pytest.mark.parametrize(
     ("sites", "options", "cause"),
     [
-        ({"a": arrays(0)}, {}, "2 to 256 sites, not 1"),
+        ({"a": arrays(0)}, {}, "2 to 512 sites, not 1"),
         ("a.csv", {}, "Give the sites as"),
         (table(*arrays(0)), {}, "Give the sites as"),
         ([arrays(0), arrays(1)], {}, "Give the sites as"),

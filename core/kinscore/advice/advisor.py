@@ -1,6 +1,7 @@
 """The result's records of advice, all from one posterior: verdicts, the plan, and each member's options."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from kinscore.advice import plan
 from kinscore.advice.constants import CONSTANTS, Constants
-from kinscore.advice.forecast import Changes, Forecaster, Outlook, Sets
+from kinscore.advice.forecast import Forecaster, Outlook, Sets
 from kinscore.advice.partners import best_set, gains
 from kinscore.advice.posterior import Posterior
 from kinscore.advice.verdict import TOLERATED, Side, by_forecast
@@ -65,6 +66,16 @@ def decided_sites(result: Result) -> set[str]:
     return {name for pair in result.pairs if pair.verdict != "inconclusive" for name in (pair.a, pair.b)}
 
 
+@dataclass(frozen=True, eq=False)
+class _Figures:
+    """What options show of `Changes`, whose draws are too many to keep for every pair."""
+
+    loss: Outlook
+    flexible_loss: Outlook
+    auc_gain: Outlook | None
+    ranking_loss: Floats
+
+
 class Advisor:
     def __init__(
         self, releases: Mapping[str, Regression], layout: Layout, constants: Constants = CONSTANTS
@@ -76,13 +87,20 @@ class Advisor:
         self._by_name = np.array([self._index[name] for name in sorted(self._names)])
         self._everyone: Sets = np.ones(len(self._names), dtype=np.bool_)
         self._doubted = posterior.odds_unrelated > _UNCONFIRMED
-        self._singly: dict[int, Changes] = {}
+        self._singly: dict[int, _Figures] = {}
         self.eventless = self._seen.eventless
 
-    def _with_each(self, member: int) -> Changes:
+    def _figures(self, sets: Sets, member: int) -> _Figures:
+        found = self._forecaster.changes(sets, np.array([member]))
+        has_auc = self._seen.outputs == 1 and not self._seen.continuous
+        return _Figures(
+            found.loss, found.flexible_loss, found.auc_gain if has_auc else None, found.ranking_loss
+        )
+
+    def _with_each(self, member: int) -> _Figures:
         if member not in self._singly:
             each = self._forecaster.each
-            self._singly[member] = self._forecaster.changes(each | each[member], np.array([member]))
+            self._singly[member] = self._figures(each | each[member], member)
         return self._singly[member]
 
     @cached_property
@@ -113,7 +131,7 @@ class Advisor:
                 excess=pair.excess or 0.0,
             )
             found = {"pooling_loss": losses[a][b], "pooling_loss_interval": tuple(ends[a][b])}
-            return pair.model_copy(update={"verdict": verdict, "advice": advice, **found})
+            return pair.replace(verdict=verdict, advice=advice, **found)
 
         return [judge(pair) if pair.a in self._index and pair.b in self._index else pair for pair in pairs]
 
@@ -198,7 +216,7 @@ class Advisor:
         options = [options[site] for site in self._by_name if site != member]
         if larger := {sites.tobytes(): sites for sites in (self._everyone, best, planned) if sites.sum() > 2}:
             sets = np.array([*larger.values()])
-            options += self._options(sets, member, forecaster.changes(sets, members), None)
+            options += self._options(sets, member, self._figures(sets, member), None)
 
         if len(self._singly) == len(self._names):
             also = self._gaining[:, member]
@@ -222,13 +240,13 @@ class Advisor:
     def _gaining(self) -> Sets:
         return gains(self._pairs)
 
-    def _options(self, sets: Sets, member: int, shared: Changes, added: Floats | None) -> list[Option]:
+    def _options(self, sets: Sets, member: int, shared: _Figures, added: Floats | None) -> list[Option]:
         outlooks = {
             "loss": shared.loss,
             "flexible_loss": shared.flexible_loss,
             "personalised_loss": self._forecaster.changes(sets, np.array([member]), "slopes").loss,
         }
-        if self._seen.outputs == 1 and not self._seen.continuous:
+        if shared.auc_gain:
             outlooks["auc_gain"] = shared.auc_gain
         kinds = np.where(shared.ranking_loss > plan.NEGLIGIBLE_LOSS, "ranking", "calibration").tolist()
         losing = shared.loss.chance_below(plan.NEGLIGIBLE_LOSS) < 1 / 2

@@ -68,7 +68,7 @@ def test_features_alone_can_be_planned():
 @pytest.mark.parametrize(
     ("rows", "mix", "cause"),
     [
-        ({"a": 100}, None, "2 to 256 sites"),
+        ({"a": 100}, None, "2 to 512 sites"),
         ({"a": 100, "b": 0}, None, "b: a site needs"),
         ({"a": 100, "b": 100}, {"c": MIX}, 'class mix for "c"'),
         ({"a": 100, "b": 100}, {"a": {"sick": 0.1}}, 'no class "sick"'),
