@@ -2,7 +2,6 @@
 
 import enum
 import gc
-import gc
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

@@ -35,7 +35,7 @@ class HeatMap:
     """Each shade, with the least value that gets it."""
 
     def paths(self) -> dict[str, str]:
-        """One SVG path for each shade: an element for each cell would make megabytes for hundreds of sites."""
+        """One SVG path for each shade: an element for each cell would make megabytes in a large study."""
         runs: dict[str, list[str]] = {}
         for y, row in enumerate(self.cells):
             x = 0
