@@ -137,6 +137,13 @@ class Site:
         if not self.ledger.decide(entry, state):
             self.audit.record("decision void", study=entry.study, reason="the study changed")
             raise KinscoreError(f"The study {entry.study} changed or ended just now. Look at it again.")
+        if state == "declined":
+            self.note_stop(entry.study)
+
+    def note_stop(self, study: str) -> None:
+        """A study's key marks it as running, and a restore loses that while the site's product may wait."""
+        if self.ledger.steps(study):
+            self.keys.find_or_make(study)
 
     def stopped_studies(self) -> list[str]:
         """Those that it accepted and then declined, until it hears that they are over for it."""

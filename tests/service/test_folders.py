@@ -252,9 +252,12 @@ def test_column_views_outlast_the_revocation_of_the_hub(federation):
     assert "cd" in with_columns(fed.client.result(study))
 
 
-def test_a_decline_travels_in_the_folder_and_stops_the_pair_that_waits(federation):
+@pytest.mark.parametrize("has_lost_its_key", [False, True])
+def test_a_decline_travels_in_the_folder_and_stops_the_pair_that_waits(federation, has_lost_its_key):
     fed, study = two_by_folder(federation)
     fed.trip("c")
+    if has_lost_its_key:
+        fed.site("c").keys.erase(study)
     said = run(fed, "site", "approve", study, "--decline", "--yes", "--dir", fed.folders["c"])[1]
     assert "have the folder carried" in said
     fed.trip("c")
@@ -275,6 +278,9 @@ def test_nothing_leaves_under_a_basis_that_a_site_known_to_be_revoked_holds(fede
 
 def test_a_stated_total_stops_new_noise_for_a_paid_study_though_the_ledger_seems_in_place(federation):
     fed, study = two_by_folder(federation)
+    site = fed.site("c")
+    for decision in ("declined", "approved"):
+        site.decide(site.entry(study), decision)
     fed.exchange("c")
     assert run(fed, "site", "reconcile", "--spent", "0.5", "--dir", fed.folders["c"])[0] == 0
-    assert fed.site("c").ledger.is_sealed(study)
+    assert (site.ledger.is_sealed(study), site.entry(study).state) == (True, "approved")

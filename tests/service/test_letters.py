@@ -246,6 +246,44 @@ def test_products_from_before_and_after_a_sites_new_key_are_never_scored_togethe
     assert {pair: scores(fed, study)[pair] for pair in again} == pytest.approx(again, abs=1e-4)
 
 
+def test_sites_that_meet_a_new_key_late_in_a_long_study_wait_for_its_approval(federation):
+    fed = federation().start(COORDINATOR, "a", "b", tamper={COORDINATOR: _wait_briefly})
+    study = fed.submit()
+    until(lambda: fed.client.status(study).pairs_done == 1)
+    fed.kill(COORDINATOR)
+    with sqlite3.connect(fed.folders[COORDINATOR] / "coordinator.sqlite") as stored:
+        stored.execute("UPDATE studies SET invited_at = invited_at - 15 * 86400")
+    fed.start(COORDINATOR)
+    give_a_new_key(fed, "c")
+    fed.start("c")
+    until(lambda: "a person's approval" in awaited(fed, study).values() or fed.audit(COORDINATOR, "site out"))
+    for name in "ab":
+        approve_roster(fed, name)
+    assert (fed.wait(study).state, fed.audit(COORDINATOR, "site out")) == ("done", [])
+    assert [fed.site(name).ledger.spent() for name in "abc"] == [PAID] * 3
+
+
+def test_a_site_that_was_out_and_is_admitted_anew_does_not_cost_the_others_their_pairs(federation):
+    fed = federation(["a", "b", "gone", "late"])
+    fed.set_policy("gone", max_rho_total=0)
+    study = fed.start(COORDINATOR, "a", "b", "gone", tamper={COORDINATOR: _wait_briefly}).submit()
+    until(lambda: fed.client.status(study).pairs_done == 1 and fed.audit(COORDINATOR, "site out"))
+    fed.kill("gone")
+    fed.authority.revoke("gone")
+    fed.client.publish_roster(fed.authority.roster_path)
+    for name in "ab":
+        fed.kill(name)
+    late = fed.start("late").site("late")
+    until(lambda: "late" not in awaited(fed, study))
+    assert "gone" not in late.terms(late.entry(study)).sites
+    fed.add({"gone": fed.files["gone"]})
+    fed.client.publish_roster(fed.authority.roster_path)
+    for name in ("a", "b", "late"):
+        approve_roster(fed, name)
+    fed.start("a", "b").wait(study)
+    assert set(scores(fed, study)) == {("a", "b"), ("a", "late"), ("b", "late")}
+
+
 def _wait_briefly():
     study_run._GRACE_SECONDS = 0.5
 

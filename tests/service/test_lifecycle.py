@@ -82,7 +82,7 @@ def test_a_restart_does_not_put_off_the_deadline_for_approval(fed):
         study = pending(fed)
         fed.kill(COORDINATOR)
         with sqlite3.connect(database(fed)) as stored:
-            stored.execute("UPDATE studies SET invited_at = invited_at - 15 * 86400")
+            stored.execute("UPDATE members SET since = since - 15 * 86400")
         assert "approved the study in time" in fed.start(COORDINATOR).wait(study, timeout=60).reason
         until(lambda: site.entry(study).state == "closed")
 

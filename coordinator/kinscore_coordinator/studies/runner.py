@@ -238,6 +238,11 @@ class Runner:
                 signer = card and trust.identify(Letter.FromString(card).certificate).fingerprint
                 if member.site not in names or signer in roster.revoked:
                     run.drop(member, "refuse", REVOKED)
+            # The others' terms will leave these out, so only a resumption may bring them back.
+            for site in run.members.keys() - names:
+                if (member := run.members[site]).state != "withdrawn":
+                    member.reason = REVOKED
+                    run.changed(member)
         for member in run.live():
             if reason := run.lateness(member):
                 run.drop(member, "time out", reason)

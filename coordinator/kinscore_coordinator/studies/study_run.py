@@ -206,7 +206,7 @@ class StudyRun:
         patience = self.study.patience or (None if is_slow else self._config.patience_seconds)
         if patience is not None and self._away_for(member) > patience:
             return f"It stayed offline for {round(patience, 3):g} s."
-        if member.state == "pending" and time.time() - (self.study.invited_at or 0) > days * DAY:
+        if member.state == "pending" and self.waited_for(member) > days * DAY:
             return "Nobody at the site approved the study in time."
         if patience is None and not self.is_online(member) and self.waited_for(member) > days * DAY:
             return f"It did not answer for {days:g} days."

@@ -101,11 +101,16 @@ def _vouches(site: Site, held: Mark | None) -> bool:
 def _confirm(site: Site, by: str) -> None:
     site.audit.record("total confirmed", by=by, **site.ledger.mark().logged())
     # Since the backup, a person may have stopped a study that this ledger holds as approved.
-    declined = {entry["study"] for entry in site.audit.legible() if entry["event"] == "study declined"}
+    decisions = ("study declined", "study approved")
+    last = {each["study"]: each["event"] for each in site.audit.legible() if each["event"] in decisions}
     for entry in site.ledger.entries():
-        is_open = entry.state == "approved" and not site.ledger.kept(entry.study, "result", "")
-        if is_open and (entry.study in declined or site.config.policy.approval == "manual"):
-            site.ledger.decide(entry, "declined" if entry.study in declined else "pending")
+        if entry.state != "approved" or site.ledger.kept(entry.study, "result", ""):
+            continue
+        if last.get(entry.study) == "study declined":
+            site.ledger.decide(entry, "declined")
+            site.note_stop(entry.study)
+        elif site.config.policy.approval == "manual":
+            site.ledger.decide(entry, "pending")
     site.ledger.confirm()
 
 

@@ -28,7 +28,7 @@ class BadLetterError(ProtocolError):
         self.sender = sender
 
 
-class AwaitedError(Exception):
+class AwaitedError(RefusedError):
     """A site of the study has a new key, which a person here has yet to approve."""
 
 
@@ -49,11 +49,11 @@ class Leaving:
 
 @contextmanager
 def blaming(letter: Letter) -> Iterator[None]:
-    """A member that this site has not approved is this site's own reason to refuse."""
+    """A key that this site has yet to approve is no fault of the letter's."""
     try:
         yield
-    except UnapprovedError:
-        raise
+    except UnapprovedError as error:
+        raise AwaitedError(str(error)) from None
     except (ProtocolError, RefusedError) as error:
         raise BadLetterError(letter.address.sender, str(error)) from None
 

@@ -77,9 +77,10 @@ def test_a_kernel_that_outgrows_its_first_allocation_is_kept_whole():
 
 @compiled
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
-def test_costs_that_are_not_numbers_fail_and_do_not_crash(poison):
-    (problem, _), _ = drawn(0, sizes=[65])
-    problem.cosines[3] = poison
+@pytest.mark.parametrize("size", [30, 65, 100])
+def test_costs_that_are_not_numbers_fail_and_do_not_crash(poison, size):
+    (problem, _), _ = drawn(0, sizes=[size])
+    problem.cosines[3:] = poison
     ((transport, _),) = solver_native.solve([replace(problem, feature_share=1 / 3)], 1e-3)
     assert transport.marginal_error == np.inf
 

@@ -156,10 +156,10 @@ static bool scan(Work *w, double window, int stride) {
     memcpy(w->scanned, w->potential, m * sizeof(double));
 
     const float row_cut = -w->window - ROUNDING, column_window = COLUMN_WINDOW * w->window + ROUNDING;
-    const float *restrict gains = w->gains;
-    float *restrict cut = w->cut;
+    const float *gains = w->gains;
+    float *cut = w->cut;
     for (int j = 0; j < m; j++) cut[j] = MIN(w->column_best[j] - column_window, row_cut);
-    for (int j = m; j % MASK_BITS; j++) cut[j] = INFINITY;
+    for (int j = m; j % MASK_BITS; j++) cut[j] = NAN; /* Nothing passes this, whatever a row holds. */
     size_t used = 0;
     for (int r = 0; r < w->candidates.count; r++) {
         if (!reserve(w, used + m)) return false;
@@ -169,6 +169,7 @@ static bool scan(Work *w, double window, int stride) {
         const int length = list_passing(w, best, columns, row[r + 1 < w->candidates.count].index);
 #define RAISE_CUT(j) cut[j] = MAX(cut[j], MIN(gains[j] - best - column_window, row_cut))
         if (length == m)
+#pragma omp simd
             for (int j = 0; j < m; j++) columns[j] = j, RAISE_CUT(j);
         else
             for (int e = 0; e < length; e++) RAISE_CUT(columns[e]);
