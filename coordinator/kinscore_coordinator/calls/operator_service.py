@@ -8,8 +8,10 @@ from datetime import UTC, datetime
 
 import grpc
 from google.protobuf.message import Message
+from pydantic import TypeAdapter
 
 from kinscore.errors import InputError, ProtocolError, RefusedError
+from kinscore.result import Result
 from kinscore.study.modes import expected_traffic
 from kinscore_coordinator.calls.access import Context
 from kinscore_coordinator.calls.exchange import Dispatcher
@@ -26,6 +28,9 @@ from kinscore_wire.v1 import operator_pb2 as pb
 from kinscore_wire.v1.letters_pb2 import Letter
 
 _LONGEST_HOLD = 5.0
+
+_AS_BYTES = TypeAdapter(Result).dump_json
+"""`Result.to_json` would hold a large result as text too."""
 
 
 def _moment(seconds: float | None) -> str:
@@ -64,7 +69,7 @@ class OperatorService:
     async def Result(self, request: pb.StudyRequest, context: Context) -> None:
         async with self._call(context, "Result") as operator:
             study = await self.scheduler.kept_study(request.study, operator)
-            content = (await self.scheduler.results.assemble(study)).to_json().encode()
+            content = _AS_BYTES(await self.scheduler.results.assemble(study), exclude_none=True)
             Outflow(self.dispatcher.audit, study=request.study).note("result", operator.name, content)
             for piece in pieces(content):
                 await self._write(context, operator, pb.ResultPart(json=piece))

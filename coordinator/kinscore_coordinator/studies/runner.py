@@ -33,6 +33,8 @@ _GATHER_SECONDS = 5.0
 """How long pairs that could be scored wait for products that are on their way, so that each goes out once."""
 _STALE_SECONDS = 60.0
 _MOST_AT_ONCE, _MOST_AT_A_SITE, _BYTES_AT_ONCE = 32, 4, 256 << 20
+_BYTES_A_PEER = 100_000
+"""What a peer's statistics take in a result's letter, in all the copies that sealing and sending make."""
 
 
 class Runner:
@@ -198,7 +200,10 @@ class Runner:
         if self._scorable_since and (not under_way or now - self._scorable_since > _GATHER_SECONDS):
             self._scorer = await self._scoring.start(run, self._stirred.set)
         features, at_site = len(self._study.layout.features), Counter(due.site for due in self._asking)
-        room = _BYTES_AT_ONCE // (4 * features * (features + self._study.settings.rows))
+        size = 4 * features * (features + self._study.settings.rows)
+        if any(due.step == "deliver" for due in self._due.values()):
+            size = max(size, _BYTES_A_PEER * len(run.members))
+        room = _BYTES_AT_ONCE // size
         for due in self._online_due():
             has_room = (
                 len(self._asking) < min(max(room, 2), _MOST_AT_ONCE) and at_site[due.site] < _MOST_AT_A_SITE
