@@ -105,7 +105,7 @@ def workers_cpu(sites):
     )
 
 
-def with_workers(sites=40):
+def with_workers(sites):
     """The release has no workers, and nearly all that its coordinator does is for the pairs."""
     release = 1000 * run(released_python(), "simulate", sites).coordinator_cpu / math.comb(sites, 2)
     for what, today in zip(
@@ -114,7 +114,11 @@ def with_workers(sites=40):
         report(f"{sites} sites, the coordinator's CPU for a pair with workers, {what}", today, release, "ms")
 
 
-PARTS = {"40": forty, "workers": with_workers, "100": lambda: beside_release(100)}
+PARTS = {
+    "40": forty,
+    "workers": lambda: [with_workers(40), with_workers(100)],
+    "100": lambda: beside_release(100),
+}
 
 if __name__ == "__main__":
     # The command sets this itself, but a federation's parties are forked with NumPy loaded already.
