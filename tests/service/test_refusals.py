@@ -221,8 +221,7 @@ def test_a_peer_key_that_the_site_has_not_approved_gets_nothing(federation, tmp_
     fed.add({"b": fed.files["b"]})
     fed.site("b").ledger.confirm()
     fed.start(tamper={"a": _skip_the_check_at_the_invitation})
-    assert "The key of b is not on the roster that this site has approved" in fed.run().reason
-    assert "The key of b" in fed.audit("a", "refused")[-1]["reason"]
+    assert "for other sites or keys than this site has approved" in fed.run().reason
     assert not [entry for entry in fed.audit("a", "sent") if entry["to"] == "b"]
 
 

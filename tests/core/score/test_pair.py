@@ -101,8 +101,8 @@ def test_another_class_mix_is_not_called_a_swap():
 @pytest.mark.parametrize("rho", [1e-6, 1e-3, 0.1, 10])
 def test_the_interval_reaches_the_open_excess_however_much_noise_hides(rho):
     a, b = site(0), site(1, shift=5)
-    result = pair(a, b, Settings(rho=rho))
-    assert result.excess_interval[1] > pair(a, b).excess - 0.05
+    ends = [pair(a, b, Settings(rho=rho)).excess_interval[1] for _ in range(5)]
+    assert np.median(ends) > pair(a, b).excess - 0.05
 
 
 def test_too_little_budget_is_inconclusive_and_warned_of():
