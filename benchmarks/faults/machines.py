@@ -79,6 +79,8 @@ class AgentDisk(_FullDisk):
         self.fed.kill(self.party)
         code, said = self.command("run", prepare=tampering.fill_disk)
         assert code == 1 and "File too large" in said and "backup" not in said, said
+        # A study can end before a site whose disk was full has its result.
+        self.trial.restart(self.party)
         super().check(status)
 
 
