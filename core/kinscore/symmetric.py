@@ -40,7 +40,7 @@ def diagonals(matrices: Floats) -> Floats:
 
 def inverses(matrices: Floats) -> Floats:
     """As `np.linalg.inv`, which solves for the identity and so takes half as long again."""
-    return inverses_and_sizes(matrices)[0] if matrices.shape[-1] > 1 else 1 / matrices
+    return inverses_and_sizes(matrices)[0]
 
 
 def inverses_and_sizes(matrices: Floats) -> tuple[Floats, Floats]:

@@ -177,7 +177,7 @@ def simulate(
     mappings = {site: Path(path) for site, path in by_site("--mapping", mapping or (), sites).items()}
     destination = Destination(json, report, csv, _inputs(files, schema, mappings.values()))
 
-    # The libraries leave next to no garbage as they load, and looking for it takes a fifth of their time.
+    # The libraries leave next to no garbage as they load, so looking for it only takes time.
     gc.disable()
     from kinscore_cli.simulation.study import Simulation
 

@@ -170,6 +170,7 @@ class Runner:
             if study.invited_at is None:
                 study.invited_at = time.time()
                 run.changed(study)
+            self._follow_the_roster()
             self._drop_the_overdue()
         if run.pending and not self._scorer:
             hub.arrange(run)
@@ -233,24 +234,27 @@ class Runner:
             letter = await requests.write(run, self._deliveries, self._mailbox, due, session.holder)
         return await run.dispatcher.ask(due.site, self._study.id, letter.SerializeToString())
 
-    def _drop_the_overdue(self) -> None:
+    def _follow_the_roster(self) -> None:
         run, trust = self._run, self._mailbox.me.trust
-        if (roster := trust.roster) is not run.roster:
-            run.roster, names = roster, set(roster.names("site"))
-            for member in run.live():
-                # One roster can revoke the key that accepted the study, and admit the site's next.
-                card = member.card if member.state == "accepted" else None
-                signer = card and trust.identify(Letter.FromString(card).certificate).fingerprint
-                if member.site not in names or signer in roster.revoked:
-                    run.drop(member, "refuse", REVOKED)
-            # The others' terms will leave these out, so only a resumption may bring them back.
-            for site in run.members.keys() - names:
-                if (member := run.members[site]).state != "withdrawn":
-                    member.reason = REVOKED
-                    run.changed(member)
+        if (roster := trust.roster) is run.roster:
+            return
+        run.roster, names = roster, set(roster.names("site"))
         for member in run.live():
-            if reason := run.lateness(member):
-                run.drop(member, "time out", reason)
+            # One roster can revoke the key that accepted the study, and admit the site's next.
+            card = member.card if member.state == "accepted" else None
+            signer = card and trust.identify(Letter.FromString(card).certificate).fingerprint
+            if member.site not in names or signer in roster.revoked:
+                run.drop(member, "refuse", REVOKED)
+        # The others' terms will leave these out, so only a resumption may bring them back.
+        for site in run.members.keys() - names:
+            if (member := run.members[site]).state != "withdrawn":
+                member.reason = REVOKED
+                run.changed(member)
+
+    def _drop_the_overdue(self) -> None:
+        for member in self._run.live():
+            if reason := self._run.lateness(member):
+                self._run.drop(member, "time out", reason)
 
     def _note_waits(self, found: list[Due]) -> None:
         """A result that waits for its site holds nothing up."""

@@ -102,7 +102,6 @@ class Forecaster:
         return Changes(self, sets, members, self._trial(sets, members, sharing))
 
     def _trial(self, sets: Sets, members: Ints, sharing: Sharing) -> _Trial:
-        from scipy.linalg.blas import dger
         from scipy.sparse import csr_array
 
         seen, draws = self.seen, self._draws
@@ -113,8 +112,7 @@ class Forecaster:
 
         def mean(values: Floats) -> Floats:
             flat = values.reshape(seen.sites, -1)
-            common = seen.rows[usual] @ flat[usual]
-            found: Floats = dger(1.0, common, 1 / rows, a=(shares @ flat).T, overwrite_a=True).T
+            found: Floats = shares @ flat + np.outer(1 / rows, seen.rows[usual] @ flat[usual])
             return found.reshape(len(sets), *values.shape[1:])
 
         gram, cross = mean(self._grams[sharing]), mean(self._crosses[sharing])

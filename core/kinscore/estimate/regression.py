@@ -72,7 +72,7 @@ class Regression:
             and all(arrays[name][0] >= 0 for name in numbers)
             and arrays["spread"][0] >= LEAST_SPREAD
             and np.all(arrays["variances"] > 0)
-            and np.abs(covariance - covariance.T).max() <= 1e-5 * (1 + covariance.max())
+            and np.allclose(covariance, covariance.T)
             and is_positive(covariance + 1e-6 * np.eye(count))
         ):
             raise ProtocolError(f"{what} holds a figure that is out of range.")

@@ -91,9 +91,11 @@ def keep(
 
 def for_operator(site: Site, terms: Terms) -> dict[str, Leaving]:
     """The views that the last delivery asked for, by peer. They need no study key, so they outlast it."""
-    due, views = site.ledger.kept(terms.study, "views", ""), {}
-    for peer, (a, b) in json.loads(due).items() if due and shows_columns(site, terms) else ():
-        view = site.ledger.kept(terms.study, "columns", peer) or b""
+    if not ((due := site.ledger.kept(terms.study, "views", "")) and shows_columns(site, terms)):
+        return {}
+    kept, views = site.ledger.all_kept(terms.study, "columns"), {}
+    for peer, (a, b) in json.loads(due).items():
+        view = kept.get(peer, b"")
         # Padded, so that its length tells the coordinator nothing of which columns it names.
         padded = view.ljust(-(-len(view) // _PADDED_TO) * _PADDED_TO)
         sealed = seal_columns(terms.operator, terms.study, a, b, padded)

@@ -28,11 +28,7 @@ def bounds(
     is_ended: bool = True,
 ) -> dict[str, Any]:
     """The mapping's keys, from a grid's first and last rows. Its header may have `expected` names."""
-    lines = [
-        (number, [cell if type(cell) is str else spelt(cell) for cell in row])
-        for number, row in head
-        if number > (mapping.skip_rows or 0)
-    ]
+    lines = [(number, list(map(spelt, row))) for number, row in head if number > (mapping.skip_rows or 0)]
     if not lines:
         raise InputError(f"{origin} is empty. Export it again.")
     widths = Counter(len(row) for _, row in lines)
